@@ -1,0 +1,5 @@
+"""The code that runs in the fork server and its children. It imports the standard library only.
+
+A child reads lines of JSON: first its program, then the arguments of each item, or `null` to load the source without
+calling it. It answers each line with one frame: `FRAME_START`, JSON, and a newline. Whatever else it writes is a log.
+"""

@@ -1,0 +1,120 @@
+"""The fork server. It never sees source or data: it forks a confined child onto each socket that the host hands it.
+
+Standard input is a socket to the host, which sends one JSON request at a time and waits for the answer. The server
+ends when the host is gone, and its children end with it.
+"""
+
+import gc
+import importlib
+import importlib.util
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from . import confinement, landlock, python_runner
+from .limits import LIBRARIES
+
+_NO_LANDLOCK = (
+    "Python evaluators need Linux 5.13 or later with Landlock enabled, on x86-64 or arm64. "
+    "They never run unconfined. TypeScript evaluators work here."
+)
+
+
+def load_libraries(names: list[str]) -> None:
+    """Import libraries here, once, so that no item pays for it."""
+    missing = [name for name in names if name not in sys.modules and importlib.util.find_spec(name)]
+    for name in missing:
+        for module in LIBRARIES[name]:
+            importlib.import_module(module)
+        if name == "sklearn":
+            # It finds its thread pools through /proc on first use, which a child cannot read.
+            importlib.import_module("sklearn.utils.parallel")._get_threadpool_controller()
+    if missing:
+        gc.freeze()
+
+
+def fork(channel: int, become: Callable[[], object]) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        for standard_stream in (0, 1, 2):
+            os.dup2(channel, standard_stream)
+        become()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def start_python(channel: int, libraries: list[str], packages: tuple[str, ...]) -> int:
+    load_libraries(libraries)
+    # A child cannot list site-packages, so it needs a current listing in the import system's cache.
+    importlib.util.find_spec("tzdata")
+    ruleset = confinement.python_ruleset(packages)
+
+    def become() -> None:
+        confinement.confine_python(ruleset)
+        python_runner.serve()
+
+    return fork(channel, become)
+
+
+def start_deno(channel: int, command: list[str], environment: dict[str, str]) -> int:
+    ruleset = confinement.deno_ruleset(command[0], command[-1]) if landlock.abi_version() else None
+
+    def become() -> NoReturn:
+        if ruleset is not None:
+            confinement.confine_deno(ruleset)
+        os.execve(command[0], command, environment)
+
+    return fork(channel, become)
+
+
+def stop(pid: int) -> int:
+    """End a child and return its exit code. It is reaped only here, so its id cannot have been reused."""
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def main() -> None:
+    settings = json.loads(sys.argv.pop())
+    sys.path[:] = [path for path in sys.path if path != os.environ["PYTHONPATH"]] + settings["sites"]
+    del os.environ["PYTHONPATH"]
+    python_runner.prepare(settings["headers"])
+    gc.freeze()
+
+    children: set[int] = set()
+    host = socket.socket(fileno=os.dup(0))
+    while True:
+        data, channels, _, _ = socket.recv_fds(host, 65536, 1)
+        if not data:
+            break
+        answer: dict[str, Any]
+        match json.loads(data):
+            case {"stop": pid}:
+                children.remove(pid)
+                answer = {"exit": stop(pid)}
+            case {"python": _} if not landlock.abi_version():
+                answer = {"refused": _NO_LANDLOCK}
+            case {"python": libraries}:
+                answer = {"pid": start_python(channels[0], libraries, tuple(settings["packages"]))}
+            case request:
+                answer = {"pid": start_deno(channels[0], request["deno"], request["environment"])}
+        if "pid" in answer:
+            children.add(answer["pid"])
+        for channel in channels:
+            os.close(channel)
+        host.sendall(json.dumps(answer).encode())
+    for pid in children:
+        stop(pid)
+
+
+with suppress(ConnectionError):
+    main()

@@ -1,0 +1,16 @@
+"""Values that both sides of the sandbox know."""
+
+FRAME_START = b"\x1e"
+MAX_LOG_BYTES = 16 * 1024
+MAX_RESULT_BYTES = 256 * 1024
+MAX_MESSAGE_LENGTH = 2000
+MEMORY_BYTES = 512 * 1024 * 1024
+
+# Import name of each library, and the modules of it that the fork server loads ahead.
+LIBRARIES = {
+    "numpy": ["numpy", "numpy.random"],
+    "pandas": ["pandas"],
+    "jsonschema": ["jsonschema"],
+    "scipy": ["scipy.stats", "scipy.spatial"],
+    "sklearn": ["sklearn.metrics", "sklearn.feature_extraction.text"],
+}

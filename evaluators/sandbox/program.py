@@ -1,0 +1,106 @@
+"""What goes into the sandbox, what comes out, and the limits on both."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from .guest.limits import LIBRARIES
+
+DEFAULT_TIMEOUT_SECONDS = 2.0
+MAX_TIMEOUT_SECONDS = 30.0
+MAX_SOURCE_BYTES = 256 * 1024
+MAX_PAYLOAD_BYTES = 5632 * 1024
+
+_DEFINITION = r"^(?:export\s+(?:default\s+)?)?(?:(?:async\s+)?(?:def|function)\s+{0}\b|(?:(?:const|let|var)\s+)?{0}\s*[:=])"
+_PERFORM_EVAL = "(?:perform_eval|performEval)"
+
+
+class Language(StrEnum):
+    PYTHON = "PYTHON"
+    TYPESCRIPT = "TYPESCRIPT"
+
+    @property
+    def label(self) -> str:
+        return "Python" if self is Language.PYTHON else "TypeScript"
+
+    @property
+    def suffix(self) -> str:
+        return ".py" if self is Language.PYTHON else ".ts"
+
+
+class Form(StrEnum):
+    EVALUATE = "evaluate"
+    PERFORM_EVAL = "perform_eval"
+
+    @classmethod
+    def of(cls, source: str) -> "Form":
+        """The entry point of a source. Where it defines both, the one that it calls is a helper."""
+        if not re.search(_DEFINITION.format(_PERFORM_EVAL), source, re.MULTILINE):
+            return cls.EVALUATE
+        defines_evaluate = re.search(_DEFINITION.format("evaluate"), source, re.MULTILINE)
+        calls_perform_eval = re.search(rf"(?<!def )(?<!function )\b{_PERFORM_EVAL}\(", source)
+        return cls.EVALUATE if defines_evaluate and calls_perform_eval else cls.PERFORM_EVAL
+
+
+class ErrorCode(StrEnum):
+    INVALID_SOURCE = "INVALID_SOURCE"
+    TIMEOUT = "TIMEOUT"
+    MEMORY_LIMIT = "MEMORY_LIMIT"
+    SOURCE_TOO_LARGE = "SOURCE_TOO_LARGE"
+    PAYLOAD_TOO_LARGE = "PAYLOAD_TOO_LARGE"
+    RESULT_TOO_LARGE = "RESULT_TOO_LARGE"
+    INVALID_RESULT = "INVALID_RESULT"
+    USER_CODE_ERROR = "USER_CODE_ERROR"
+    SANDBOX_UNAVAILABLE = "SANDBOX_UNAVAILABLE"
+    INTERNAL_ERROR = "INTERNAL_ERROR"
+
+
+@dataclass(frozen=True)
+class Program:
+    """Source to run. A process only ever serves one program, so two projects (`owner`) never share one."""
+
+    language: Language
+    source: str
+    timeout: float = DEFAULT_TIMEOUT_SECONDS
+    owner: int | None = None
+
+    @cached_property
+    def form(self) -> Form:
+        return Form.of(self.source)
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.source.encode())
+
+    @cached_property
+    def libraries(self) -> list[str]:
+        """The libraries to have loaded before the clock starts. A mere mention loads one needlessly, and no more."""
+        if self.language is not Language.PYTHON:
+            return []
+        return [name for name in LIBRARIES if re.search(rf"\b{name}\b", self.source)]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    code: ErrorCode
+    message: str
+    line: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What one item came to: the value that the entry point returned, as JSON data, or a failure."""
+
+    value: Any = None
+    failure: Failure | None = None
+    logs: str = ""
+    latency_ms: float = 0.0
+
+
+@cache
+def header(language: Language, form: Form) -> str:
+    """The type definitions that a source may rely on."""
+    return (Path(__file__).parent / "headers" / f"{form}{language.suffix}").read_text()
