@@ -10,11 +10,14 @@ from typing import Any
 from .guest.limits import LIBRARIES
 
 DEFAULT_TIMEOUT_SECONDS = 2.0
+MIN_TIMEOUT_SECONDS = 0.1
 MAX_TIMEOUT_SECONDS = 30.0
 MAX_SOURCE_BYTES = 256 * 1024
 MAX_PAYLOAD_BYTES = 5632 * 1024
 
-_DEFINITION = r"^(?:export\s+(?:default\s+)?)?(?:(?:async\s+)?(?:def|function)\s+{0}\b|(?:(?:const|let|var)\s+)?{0}\s*[:=])"
+_DEFINITION = (
+    r"^(?:export\s+(?:default\s+)?)?(?:(?:async\s+)?(?:def|function)\s+{0}\b|(?:(?:const|let|var)\s+)?{0}\s*[:=])"
+)
 _PERFORM_EVAL = "(?:perform_eval|performEval)"
 
 

@@ -58,7 +58,10 @@ def _size(item: list[Any] | None) -> int:
     first, *rest = item or [None]
     if isinstance(first, dict) and "observation" in first:
         once = {"inputText": None, "outputText": None}
-        first = first | {"observation": first["observation"] | once, "trace": [o | once for o in first.get("trace", [])]}
+        first = first | {
+            "observation": first["observation"] | once,
+            "trace": [o | once for o in first.get("trace", [])],
+        }
     return len(json.dumps([first, *rest], ensure_ascii=False, separators=(",", ":")).encode())
 
 

@@ -19,6 +19,7 @@ class Run(TypedDict):
     completion_tokens: int | None  # Output tokens
     total_tokens: int | None  # All tokens
     total_cost: float | None  # In US dollars; None if unknown
+    child_runs: list["Run"]  # For trace and session rules: the other runs, oldest first
 
 
 class Example(TypedDict):

@@ -15,6 +15,7 @@ type Run = {
   completion_tokens: number | null; // Output tokens
   total_tokens: number | null; // All tokens
   total_cost: number | null; // In US dollars; null if unknown
+  child_runs: Run[]; // For trace and session rules: the other runs, oldest first
 };
 
 type Example = {

@@ -1,0 +1,3 @@
+from evalhub.cli import main
+
+main(prog_name="evalhub")

@@ -1,0 +1,79 @@
+"""One error shape, with the keys of both of Langfuse's: `message`, `code`, `error` and `details`."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig, ValidationError
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework import exceptions
+from rest_framework.response import Response
+from rest_framework.serializers import as_serializer_error
+
+logger = logging.getLogger(__name__)
+
+_CODES = {
+    401: "authentication_failed",
+    403: "access_denied",
+    404: "resource_not_found",
+    405: "method_not_allowed",
+    409: "conflict",
+    500: "internal_error",
+    503: "internal_error",
+}
+
+
+class ConflictError(exceptions.APIException):
+    status_code = 409
+
+
+def handle(error: Exception, context: dict[str, Any]) -> Response:
+    if isinstance(error, ValidationError | exceptions.ValidationError):
+        issues = list(_issues(as_serializer_error(error), []))
+        code = "invalid_query" if context["request"].method == "GET" else "invalid_body"
+        return Response(_body(400, describe(error), code) | {"error": issues, "details": {"issues": issues}}, 400)
+    if isinstance(error, Http404):
+        return Response(_body(404, str(error)), 404)
+    if isinstance(error, RequestDataTooBig):
+        return Response(_body(413, f"The body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."), 413)
+    if isinstance(error, OperationalError | InterfaceError):
+        logger.warning("Answered 503: %s", error)
+        return Response(
+            _body(503, "The database is busy or unavailable. Try again."), 503, headers={"Retry-After": "1"}
+        )
+    if isinstance(error, exceptions.APIException):
+        headers = {"WWW-Authenticate": challenge} if (challenge := getattr(error, "auth_header", None)) else None
+        return Response(_body(error.status_code, str(error.detail)), error.status_code, headers=headers)
+    logger.error("Unexpected error in %s", context["request"].path, exc_info=error)
+    return Response(_body(500, "Something went wrong on the server. Its log has the cause."), 500)
+
+
+def describe(error: ValidationError | exceptions.ValidationError) -> str:
+    """Every problem on one line, each after the field that has it."""
+    return " ".join(
+        f"{'.'.join(map(str, issue['path']))}: {issue['message']}" if issue["path"] else issue["message"]
+        for issue in _issues(as_serializer_error(error), [])
+    )
+
+
+@csrf_exempt
+def unknown_endpoint(request: HttpRequest) -> JsonResponse:
+    return JsonResponse(_body(404, f"There is no endpoint at {request.path}."), status=404)
+
+
+def _body(status: int, message: str, code: str = "invalid_request") -> dict[str, Any]:
+    return {"message": message, "code": _CODES.get(status, code), "error": message}
+
+
+def _issues(detail: Any, path: list[str | int]) -> Iterator[dict[str, Any]]:
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            yield from _issues(inner, path if key in ("non_field_errors", "__all__") else [*path, key])
+    elif isinstance(detail, list):
+        for index, inner in enumerate(detail):
+            yield from _issues(inner, path if isinstance(inner, str) else [*path, index])
+    else:
+        yield {"code": getattr(detail, "code", None) or "invalid", "message": str(detail), "path": path}

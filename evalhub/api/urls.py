@@ -1,0 +1,48 @@
+from django.urls import include, path, re_path
+
+from evalhub.projects.api import Projects
+from evalhub.traces.api.export import Traces
+from evalhub.traces.api.observations import Observations, TraceDeletion
+from evaluators.api import Evaluators, OneEvaluator, Versions
+from rules.api import OneRule, Rules, WhyNotScored
+from scoring.api import configs, scores, sending, trials, work
+
+from .errors import unknown_endpoint
+
+langfuse = [
+    path("otel/v1/traces", Traces.as_view()),
+    path("health", work.Health.as_view()),
+    path("projects", Projects.as_view()),
+    path("ingestion", sending.Ingestion.as_view()),
+    path("scores", sending.Scores.as_view()),
+    path("scores/<path:score_id>", scores.OneScore.as_view()),
+    path("v2/scores", scores.ScoresV2.as_view()),
+    path("v2/scores/<path:score_id>", scores.OneScore.as_view()),
+    path("v3/scores", scores.ScoresV3.as_view()),
+    path("score-configs", configs.Configs.as_view()),
+    path("score-configs/<pk>", configs.OneConfig.as_view()),
+    path("v2/observations", Observations.as_view()),
+    path("traces", TraceDeletion.as_view()),
+    path("traces/<trace_id>", TraceDeletion.as_view()),
+    path("v2/evaluators", Evaluators.as_view()),
+    path("v2/evaluators/<pk>", OneEvaluator.as_view()),
+    path("v2/evaluators/<pk>/versions", Versions.as_view()),
+    path("v2/evaluation-rules", Rules.as_view()),
+    path("v2/evaluation-rules/<pk>", OneRule.as_view()),
+]
+own = [
+    path("test-runs", trials.TestRuns.as_view()),
+    path("impact-previews", trials.ImpactPreviews.as_view()),
+    path("batches", work.Batches.as_view()),
+    path("batches/<pk>", work.OneBatch.as_view()),
+    path("batches/<pk>/cancel", work.BatchCancellation.as_view()),
+    path("batches/<pk>/retry", work.BatchRetry.as_view()),
+    path("executions", work.Executions.as_view()),
+    path("observations/<span_id>/explanation", WhyNotScored.as_view()),
+]
+urlpatterns = [
+    path("api/public/", include(langfuse)),
+    path("api/v1/", include(own)),
+    path("v1/traces", Traces.as_view()),
+    re_path("^(?:api|v1)/", unknown_endpoint),
+]

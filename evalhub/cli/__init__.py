@@ -1,0 +1,82 @@
+"""The `evalhub` command. Each subcommand imports what it needs, since the client commands run without Django."""
+
+import os
+from pathlib import Path
+
+import click
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_EXISTING_FOLDER = click.Path(file_okay=False, exists=True, path_type=Path)
+
+
+@click.group()
+@click.version_option(package_name="django-evalhub")
+def main() -> None:
+    """Evaluate LLM applications with small, sandboxed checks."""
+
+
+@main.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
+@click.option("--no-worker", is_flag=True, help="Leave the scoring to separate `evalhub worker` processes.")
+@click.option("--demo", is_flag=True, help="Add the Demo project, once.")
+def serve(host: str, port: int, no_worker: bool, demo: bool) -> None:
+    """Run the web server and a worker."""
+    from .serve import serve
+
+    serve(host, port, with_worker=not no_worker, with_demo=demo)
+
+
+@main.command()
+@click.option("--with-parent", is_flag=True, hidden=True, help="Stop when standard input closes.")
+def worker(with_parent: bool) -> None:
+    """Run a worker, which scores."""
+    from .site import set_up
+
+    set_up()
+    from .worker import work
+
+    work(with_parent=with_parent)
+
+
+@main.command(context_settings={"ignore_unknown_options": True, "help_option_names": []})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def manage(arguments: tuple[str, ...]) -> None:
+    """Run a Django command, such as `changepassword admin`."""
+    from django.core.management import execute_from_command_line
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "evalhub.settings"
+    execute_from_command_line(["evalhub manage", *arguments])
+
+
+@main.command()
+@click.argument("folder", type=_FOLDER)
+@click.option("--force", is_flag=True, help="Overwrite edits that have not been pushed.")
+def pull(folder: Path, force: bool) -> None:
+    """Write the project's evaluators and rules into FOLDER."""
+    from .sync import pull
+
+    pull(folder, force=force)
+
+
+@main.command()
+@click.argument("folder", type=_EXISTING_FOLDER)
+@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+@click.option("--prune", is_flag=True, help="Delete the evaluators and rules that were removed from FOLDER.")
+@click.option("--force", is_flag=True, help="Overwrite edits made on the server since the pull.")
+@click.option("--allow-failing-cases", is_flag=True, help="Save evaluators whose test cases fail.")
+@click.option("--note", "-m", default="", help="The note for new versions.")
+def push(folder: Path, dry_run: bool, prune: bool, force: bool, allow_failing_cases: bool, note: str) -> None:
+    """Make the project's evaluators and rules those of FOLDER."""
+    from .sync import push
+
+    push(folder, dry_run=dry_run, prune=prune, force=force, allow_failing_cases=allow_failing_cases, note=note)
+
+
+@main.command()
+@click.argument("folder", type=_EXISTING_FOLDER)
+def check(folder: Path) -> None:
+    """Run the test cases of the evaluators in FOLDER, with no server."""
+    from .check import check
+
+    check(folder)

@@ -1,0 +1,68 @@
+import errno
+import ipaddress
+import os
+import signal
+import socket
+from contextlib import nullcontext, suppress
+
+import click
+import waitress
+
+from .site import set_up
+
+_THREADS = 12
+_READ_BYTES = 2**20
+# Above the product's own limits, so that those answer with their reason.
+_MAX_BODY_BYTES = 256 * 2**20
+
+
+def serve(host: str, port: int, *, with_worker: bool, with_demo: bool) -> None:
+    # Before anything is created: the first start's secrets are printed only once.
+    listener = _listen(host, port)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        set_up()
+        from django.conf import settings
+        from django.core.handlers.wsgi import WSGIHandler
+        from django.db import connection
+
+        from .first_start import prepare
+        from .supervisor import supervised_worker
+
+        address, port = listener.getsockname()[:2]
+        name = f"[{host}]" if ":" in host else host
+        if ipaddress.ip_address(address).is_unspecified:
+            name = "localhost"
+            settings.ALLOWED_HOSTS += [] if os.environ.get("EVALHUB_ALLOWED_HOSTS") else ["*"]
+        settings.ALLOWED_HOSTS.append(name)
+        url = f"http://{name}:{port}"
+        prepare(url, with_demo=with_demo)
+        with supervised_worker() if with_worker else nullcontext():
+            server = waitress.create_server(
+                WSGIHandler(),
+                sockets=[listener],
+                threads=_THREADS,
+                ident="evalhub",
+                recv_bytes=_READ_BYTES,
+                inbuf_overflow=8 * _READ_BYTES,
+                max_request_body_size=_MAX_BODY_BYTES,
+                connection_limit=1000,
+                asyncore_use_poll=True,
+            )
+            connection.close()
+            click.echo(f"evalhub is running at {url}. Stop it with Ctrl-C.")
+            server.run()
+    click.echo("Stopped.")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            advice = "Stop the program that has it, or choose another with --port (with make: make run PORT=8001)."
+            raise click.ClickException(f"Port {port} is already in use. {advice}") from None
+        raise click.ClickException(f"Cannot listen on {host}, port {port}: {error}.") from None

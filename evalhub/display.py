@@ -1,0 +1,141 @@
+"""Template filters and tags that every page has. Users' text goes through format_html, so it stays text."""
+
+import json
+from datetime import datetime, timedelta
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from evalhub.text import as_text, decode, dump_json, readable
+from evalhub.traces import messages
+
+register = template.Library()
+register.filter(messages.preview)
+register.filter(messages.gist)
+register.filter(as_text)
+
+_MAX_TREE_LENGTH = 200_000
+_OPEN_DEPTH = 3
+_MAX_TREE_DEPTH = 12
+# Tone and icon: colour is never the only signal.
+_BADGES = {
+    **dict.fromkeys(["completed", "active", "enabled", "scored", "passed"], ("good", "check_circle")),
+    **dict.fromkeys(["error", "failed", "blocked", "revoked"], ("bad", "error")),
+    **dict.fromkeys(["pending", "running"], ("busy", "schedule")),
+    **dict.fromkeys(["inactive", "disabled"], ("plain", "pause_circle")),
+    **dict.fromkeys(["skipped", "cancelled"], ("plain", "block")),
+    "warning": ("warn", "warning"),
+    "generation": ("accent", "auto_awesome"),
+    "tool": ("warn", "build"),
+    "retriever": ("busy", "search"),
+    "agent": ("good", "smart_toy"),
+}
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<span class="material-symbols-outlined" aria-hidden="true">{}</span>', name)
+
+
+@register.filter
+def badge(word: object) -> SafeString:
+    text = str(word).lower()
+    tone, symbol = _BADGES.get(text, ("plain", ""))
+    return format_html(
+        '<span class="badge {}">{}{}</span>', tone, icon(symbol) if symbol else "", text.replace("_", " ")
+    )
+
+
+@register.filter
+def duration(length: timedelta | float | None) -> str:
+    """A number is milliseconds."""
+    if length is None:
+        return "–"
+    ms = length.total_seconds() * 1000 if isinstance(length, timedelta) else length
+    if abs(ms) < 1000:
+        return f"{ms:.2g} ms" if abs(ms) < 10 else f"{ms:.0f} ms"
+    for limit, unit, size in ((90, "s", 1), (5400, "min", 60), (172_800, "h", 3600)):
+        if ms / 1000 < limit:
+            return f"{round(ms / 1000 / size, 1):g} {unit}"
+    return f"{ms / 86_400_000:.0f} days"
+
+
+@register.filter
+def money(dollars: float | None) -> str:
+    return "–" if dollars is None else f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.6f}".rstrip("0").rstrip(".")
+
+
+@register.filter
+def percent(share: float) -> str:
+    return f"{round(share * 100, 2):g}"
+
+
+@register.filter
+def when(moment: datetime | None) -> str:
+    if moment is None:
+        return "–"
+    local = timezone.localtime(moment)
+    shown = f"{local:%b %-d, %H:%M:%S}" if abs(timezone.now() - moment).days < 300 else f"{local:%b %-d %Y, %H:%M}"
+    return format_html('<time datetime="{0}" title="{0}">{1}</time>', local.isoformat(timespec="milliseconds"), shown)
+
+
+@register.filter
+def plain(value: Any) -> str:
+    """A score's value, or any small piece of data, in few characters."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.4g}"
+    return as_text(value) or ""
+
+
+@register.filter
+def pairs(data: dict[str, Any]) -> list[tuple[str, Any]]:
+    """A template's `data.items` would find a user's key of that name."""
+    return list(data.items())
+
+
+@register.filter
+def tree(value: Any) -> SafeString:
+    """Data as foldable JSON."""
+    if len(dump_json(value)) > _MAX_TREE_LENGTH:
+        return format_html('<pre class="text">{}</pre>', json.dumps(value, ensure_ascii=False, indent=2))
+    return format_html('<div class="json">{}</div>', _node("", value, 0))
+
+
+def _node(key: str, value: Any, depth: int) -> SafeString:
+    label = format_html('<span class="key">{}</span> ', key) if key else ""
+    if not isinstance(value, list | dict) or not value or depth > _MAX_TREE_DEPTH:
+        kind, text = ("string", f'"{value}"') if isinstance(value, str) else ("literal", dump_json(value))
+        return format_html('<div>{}<span class="{}">{}</span></div>', label, kind, text)
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return format_html(
+        '<details{}><summary>{}<span class="muted">{}</span></summary>{}</details>',
+        " open" if depth < _OPEN_DEPTH else "",
+        label,
+        f"{{{len(value)}}}" if isinstance(value, dict) else f"[{len(value)}]",
+        format_html_join("", "{}", ([_node(f"{name}:", item, depth + 1)] for name, item in items)),
+    )
+
+
+@register.inclusion_tag("traces/pane.html")
+def pane(title: str, text: str | None) -> dict[str, Any]:
+    """Stored text as a chat, as data or as it is, with a button that copies it."""
+    value = decode(text)
+    return {
+        "title": title,
+        "text": None if text is None else readable(text),
+        "value": value,
+        "is_text": isinstance(value, str),
+        "chat": messages.chat(value),
+    }
+
+
+def link(url: str, text: object) -> SafeString:
+    return format_html('<a class="link" href="{}">{}</a>', url, text)
+
+
+def clipped(text: str, width: str = "") -> SafeString:
+    """One line in a table's cell, with all of it on hover."""
+    return format_html('<span class="clip {}" title="{}">{}</span>', width, text[:1000], text[:300])

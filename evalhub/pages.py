@@ -1,0 +1,102 @@
+"""How pages join the admin: each belongs to the request's project, and needs a role there."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.db.models import Manager, Model, QuerySet
+from django.http import HttpResponse, HttpResponseNotAllowed
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, render
+from django.urls import URLPattern, path, reverse
+from unfold.admin import ModelAdmin
+
+from evalhub.ids import parse_id
+from evalhub.projects.middleware import ProjectRequest
+from evalhub.projects.models import Role
+
+M = TypeVar("M", bound=Model)
+View = Callable[..., HttpResponseBase]
+
+
+def page(route: str, view: View, name: str, *, get: Role | None = Role.VIEWER, post: Role | None = None) -> URLPattern:
+    """A URL with the role that each method needs. A method without one is not allowed."""
+    roles = {method: role for method, role in (("GET", get), ("HEAD", get), ("POST", post)) if role}
+
+    def guarded(request: Any, **kwargs: Any) -> Any:
+        if request.method not in roles:
+            return HttpResponseNotAllowed(roles)
+        if request.role < roles[request.method]:
+            raise PermissionDenied(f"This needs the role {roles[request.method].label.lower()} in the project.")
+        return view(request, **kwargs)
+
+    return path(route, admin.site.admin_view(guarded), name=name)
+
+
+def editor_page(route: str, view: View, name: str) -> URLPattern:
+    return page(route, view, name, get=Role.EDITOR, post=Role.EDITOR)
+
+
+def editor_action(route: str, view: View, name: str) -> URLPattern:
+    return page(route, view, name, get=None, post=Role.EDITOR)
+
+
+def find(request: ProjectRequest, rows: Manager[M] | QuerySet[M], pk: object) -> M:
+    return get_object_or_404(rows.filter(project=request.project), pk=parse_id(pk))
+
+
+def list_of(model: type[Model]) -> tuple[str, str]:
+    """A step of a page's trail: the model's list."""
+    opts = model._meta
+    return str(opts.verbose_name_plural), reverse(f"admin:{opts.app_label}_{opts.model_name}_changelist")
+
+
+def show(
+    request: ProjectRequest, template: str, title: object, trail: Sequence[tuple[object, str]] = (), **context: Any
+) -> HttpResponse:
+    """A whole page, inside the admin's frame."""
+    crumbs = [*({"title": label, "link": link} for label, link in trail), {"title": title}]
+    return render(request, template, admin.site.each_context(request) | {"title": title, "crumbs": crumbs} | context)
+
+
+class ProjectAdmin(ModelAdmin):
+    """A list of the project's rows. Its other pages are its own."""
+
+    pages: Sequence[URLPattern] = ()
+    # What the list shows while the project has none of these rows.
+    empty_template = ""
+
+    list_fullwidth = True
+    list_per_page = 50
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    ordering: Sequence[str] = ("-pk",)
+
+    def get_queryset(self, request: ProjectRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).filter(project=request.project)
+
+    def get_urls(self) -> list[URLPattern]:
+        return [*self.pages, *(url for url in super().get_urls() if url.name and url.name.endswith("_changelist"))]
+
+    def get_actions(self, request: ProjectRequest) -> dict[str, Any]:
+        return {name: action for name, action in super().get_actions(request).items() if name != "delete_selected"}
+
+    def changelist_view(self, request: ProjectRequest, extra_context: Any = None) -> HttpResponse:
+        title = str(self.opts.verbose_name_plural)
+        return super().changelist_view(request, {"title": title[0].upper() + title[1:]} | (extra_context or {}))
+
+    def has_module_permission(self, request: Any) -> bool:
+        return False
+
+    def has_view_permission(self, request: ProjectRequest, obj: Any = None) -> bool:
+        return True
+
+    def has_change_permission(self, request: ProjectRequest, obj: Any = None) -> bool:
+        return request.role >= Role.EDITOR
+
+    def has_add_permission(self, request: ProjectRequest) -> bool:
+        return self.has_change_permission(request)
+
+    def has_delete_permission(self, request: ProjectRequest, obj: Any = None) -> bool:
+        return self.has_change_permission(request)

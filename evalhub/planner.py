@@ -1,0 +1,47 @@
+"""Fixed statistics for SQLite's query planner.
+
+Without any, it takes `project_id = ?` to leave ten rows, and reads a whole project rather than look up 500 spans.
+Measured ones would describe a database that has since grown a thousandfold.
+"""
+
+from typing import Any
+
+from django.db import connections
+
+_ROWS = 1_000_000
+# How many values a column is taken to have. Any other is taken to be close to unique.
+_VALUES = {
+    **dict.fromkeys(["project_id", "superseded", "revision"], 1),
+    **dict.fromkeys(["is_root", "lane", "status"], 2),
+    **dict.fromkeys(["evaluator_id", "version_id", "rule_id", "batch_id", "name"], 10),
+}
+_PARTIAL_SHARE = 100
+
+
+def describe_tables(using: str, **kwargs: Any) -> None:
+    connection = connections[using]
+    if connection.vendor != "sqlite":
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE sqlite_schema")
+        cursor.execute(
+            "SELECT t.name, i.name, i.partial, (SELECT group_concat(name) FROM pragma_index_info(i.name)) "
+            "FROM sqlite_schema AS t, pragma_index_list(t.name) AS i WHERE t.type = 'table'"
+        )
+        described = {
+            (table, index, _statistics(columns.split(","), partial))
+            for table, index, partial, columns in cursor.fetchall()
+        }
+        cursor.execute("SELECT tbl, idx, stat FROM sqlite_stat1")
+        if set(cursor.fetchall()) != described:
+            cursor.execute("DELETE FROM sqlite_stat1")
+            cursor.executemany("INSERT INTO sqlite_stat1 VALUES (%s, %s, %s)", sorted(described))
+            cursor.execute("ANALYZE sqlite_schema")
+
+
+def _statistics(columns: list[str], partial: bool) -> str:
+    """The rows in the index, then the rows that are left after each of its columns."""
+    rows = [_ROWS // _PARTIAL_SHARE if partial else _ROWS]
+    for column in columns:
+        rows.append(max(1, rows[-1] // _VALUES.get(column, _ROWS // 2)))
+    return " ".join(map(str, rows))

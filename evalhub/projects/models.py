@@ -1,0 +1,83 @@
+import hashlib
+from typing import Self
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import models
+from django.utils import timezone
+
+
+class Role(models.IntegerChoices):
+    """Each role may do all that the ones below it may."""
+
+    VIEWER = 1
+    EDITOR = 2
+    OWNER = 3
+
+
+class ProjectQuerySet(models.QuerySet["Project"]):
+    def open_to(self, user: User) -> Self:
+        return self.all() if user.is_superuser else self.filter(memberships__user=user)
+
+
+class Project(models.Model):
+    name = models.CharField(max_length=100)
+    # The project's id in URLs and in the API. The SDKs derive experiment ids from it, so it never changes.
+    slug = models.SlugField(unique=True)
+    is_demo = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = ProjectQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return f"/project/{self.slug}/"
+
+    def role_of(self, user: User) -> Role | None:
+        if user.is_superuser:
+            return Role.OWNER
+        role = self.memberships.filter(user=user).values_list("role", flat=True).first()
+        return Role(role) if role else None
+
+
+class Membership(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.PositiveSmallIntegerField(choices=Role)
+
+    class Meta:
+        verbose_name = "member"
+        constraints = [models.UniqueConstraint(fields=["project", "user"], name="one_membership")]
+
+    def __str__(self) -> str:
+        return str(self.user)
+
+
+class ApiKey(models.Model):
+    class Scope(models.TextChoices):
+        INGEST = "ingest", "Ingestion only: send traces and scores"
+        FULL = "full", "Everything: also read data and run evaluators"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="keys")
+    name = models.CharField(max_length=100)
+    scope = models.CharField(max_length=10, choices=Scope)
+    public_key = models.CharField(max_length=200, unique=True)
+    secret_hash = models.CharField(max_length=64)
+    created_at = models.DateTimeField(default=timezone.now)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @staticmethod
+    def hash(secret: str) -> str:
+        """A fast hash is enough for a long random secret, and every request needs one."""
+        return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,0 +1,53 @@
+import itertools
+import secrets
+from dataclasses import dataclass
+
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+from django.utils.text import slugify
+
+from .models import ApiKey, Membership, Project, Role
+
+
+@dataclass(frozen=True)
+class IssuedKey:
+    """The only place where a secret key ever is in full."""
+
+    key: ApiKey
+    secret: str
+
+
+@transaction.atomic
+def create_project(name: str, owner: User | None, *, is_demo: bool = False) -> Project:
+    stem = slugify(name)[:40].strip("-_") or "project"
+    candidates = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    slug = next(slug for slug in candidates if not Project.objects.filter(slug=slug).exists())
+    project = Project.objects.create(name=name, slug=slug, is_demo=is_demo)
+    if owner:
+        Membership.objects.create(project=project, user=owner, role=Role.OWNER)
+    return project
+
+
+def issue_key(project: Project, name: str, scope: str, *, public_key: str = "", secret: str = "") -> IssuedKey:
+    secret = secret or f"sk-lf-{secrets.token_hex(20)}"
+    public_key = public_key or f"pk-lf-{secrets.token_hex(12)}"
+    key = project.keys.create(name=name, scope=scope, public_key=public_key, secret_hash=ApiKey.hash(secret))
+    return IssuedKey(key, secret)
+
+
+def revoke_key(key: ApiKey) -> None:
+    ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())
+
+
+@transaction.atomic
+def set_role(project: Project, user: User, role: Role | None) -> None:
+    """Give a user a role in the project, or with None take them out of it."""
+    owners = list(project.memberships.select_for_update().filter(role=Role.OWNER).values_list("user_id", flat=True))
+    if owners == [user.pk] and role != Role.OWNER:
+        raise ValidationError(f"{user} is the only owner. Make someone else an owner first.")
+    if role:
+        project.memberships.update_or_create(user=user, defaults={"role": role})
+    else:
+        project.memberships.filter(user=user).delete()

@@ -1,0 +1,11 @@
+from typing import Any
+
+from .text import as_text
+
+
+def as_cell(value: Any) -> str | int | float:
+    """A value for a CSV file. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    text = as_text(value) or ""
+    return f"'{text}" if text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@")) else text

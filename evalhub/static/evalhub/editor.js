@@ -1,0 +1,183 @@
+// The evaluator editor: a read-only header above the body, and what ties the body to the test panel.
+import { Assistant } from "./completion.js";
+
+const form = document.getElementById("editor");
+const byId = (id) => document.getElementById(id);
+const headers = JSON.parse(byId("headers").textContent);
+const starters = JSON.parse(byId("starters").textContent);
+const { source, language, filter } = form.elements;
+const readOnly = "readOnly" in form.dataset;
+const isPython = () => language.value === "PYTHON";
+const debounced = (action, milliseconds) => {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, milliseconds);
+  };
+};
+
+const common = { fontSize: 13, showPrintMargin: false, useWorker: false };
+const header = ace.edit("header-code", { ...common, readOnly: true, showGutter: false, highlightActiveLine: false, textInputAriaLabel: "Header, read-only" });
+const body = ace.edit("body-code", { ...common, readOnly, value: source.value, newLineMode: "unix", textInputAriaLabel: "Code. Press Escape to leave it." });
+const assistant = new Assistant(body, isPython);
+header.renderer.setPadding(10);
+header.commands.removeCommands(["indent", "outdent"]);
+body.commands.addCommand({ name: "leave", bindKey: "Escape", readOnly: true, exec: () => language.focus() });
+
+function applyLanguage() {
+  for (const editor of [header, body]) editor.session.setMode(`ace/mode/${language.value.toLowerCase()}`);
+  body.session.setTabSize(isPython() ? 4 : 2);
+  const text = headers[language.value][form.dataset.entryPoint].trimEnd();
+  if (header.getValue() !== text) header.session.setValue(text);
+}
+
+function applyTheme() {
+  const theme = document.documentElement.classList.contains("dark") ? "github_dark" : "github_light_default";
+  for (const editor of [header, body]) editor.setTheme(`ace/theme/${theme}`);
+}
+
+// Resolves to null if the answer is of no use: the text changed in the meantime, or something went wrong.
+async function ask(url, { quietly = false } = {}) {
+  const asked = source.value;
+  const answer = await fetch(url, { method: "POST", body: new URLSearchParams(new FormData(form)) })
+    .then((response) => response.json())
+    .catch(() => ({ problem: "The server cannot be reached, or you are signed out." }));
+  if (answer.problem && !quietly) toast(answer.problem);
+  return answer.problem || asked !== source.value ? null : answer;
+}
+
+// As one step that Undo takes back.
+function replaceSource(text) {
+  const cursor = body.getCursorPosition();
+  body.session.markUndoGroup();
+  body.setValue(text, -1);
+  body.moveCursorToPosition(cursor);
+}
+
+let diagnostics = [];
+let failure = null;
+let marker = null;
+
+function annotate() {
+  const all = failure ? [failure, ...diagnostics.filter(({ message }) => message !== failure.message)] : diagnostics;
+  body.session.setAnnotations(all.map(({ line, severity, message }) => ({ row: line - 1, column: 0, type: severity, text: message })));
+  body.session.removeMarker(marker);
+  marker = failure && body.session.addMarker(new ace.Range(failure.line - 1, 0, failure.line - 1, 1), "failed-line", "fullLine");
+  byId("diagnostics").replaceChildren(
+    ...diagnostics.map(({ line, severity, message }) => {
+      const item = document.createElement("li");
+      const button = item.appendChild(document.createElement("button"));
+      Object.assign(button, { type: "button", className: severity === "error" ? "bad" : "warn", textContent: `Line ${line}, ${severity}: ${message}` });
+      button.addEventListener("click", () => {
+        body.gotoLine(line);
+        body.focus();
+      });
+      return item;
+    }),
+  );
+}
+
+function markFailure(within) {
+  const { errorLine, error } = within.querySelector("[data-error-line]")?.dataset ?? {};
+  failure = errorLine ? { line: Number(errorLine), severity: "error", message: error } : null;
+  if (failure) body.scrollToLine(failure.line - 1, true);
+  annotate();
+}
+
+async function loadHints() {
+  if (!readOnly) assistant.hints = (await ask(form.dataset.completionsUrl, { quietly: true })) ?? assistant.hints;
+}
+
+const diagnose = debounced(async () => {
+  const answer = !readOnly && (await ask(form.dataset.assistanceUrl, { quietly: true }));
+  if (!answer) return;
+  diagnostics = answer.diagnostics;
+  annotate();
+  if (answer.form !== form.dataset.entryPoint || !Object.keys(assistant.hints.types).length) {
+    form.dataset.entryPoint = answer.form;
+    applyLanguage();
+    loadHints();
+  }
+}, 400);
+
+async function loadSamples(observation = "") {
+  const query = new URLSearchParams({ filter: filter.value, observation });
+  for (const preset of form.querySelectorAll("[data-filter-presets] button")) preset.ariaPressed = preset.value === filter.value;
+  await htmx.ajax("GET", `${form.dataset.samplesUrl}?${query}`, { source: "#samples", target: "#samples" });
+  if (observation) form.querySelector("[name=observation]:checked")?.scrollIntoView({ block: "nearest" });
+  loadHints();
+}
+
+body.on("change", () => {
+  source.value = body.getValue();
+  source.dispatchEvent(new Event("input", { bubbles: true }));
+  if (failure) markFailure(document.createElement("div"));
+  diagnose();
+});
+
+body.on("paste", () =>
+  setTimeout(async () => {
+    const answer = await ask(form.dataset.pastedUrl, { quietly: true });
+    if (!answer || answer.source === source.value) return;
+    replaceSource(answer.source);
+    toast("Dropped the pasted copy of the header: those types are already defined above.");
+  }),
+);
+
+byId("format")?.addEventListener("click", async () => {
+  const answer = await ask(form.dataset.formatUrl);
+  if (answer && answer.source !== source.value) replaceSource(answer.source);
+});
+
+language.addEventListener("change", () => {
+  if (Object.values(starters).includes(source.value)) replaceSource(starters[language.value]);
+  applyLanguage();
+  diagnose();
+  loadHints();
+});
+
+const reloadSamples = debounced(loadSamples, 200);
+const reloadHints = debounced(loadHints, 200);
+form.querySelector(".sample").addEventListener("change", ({ target }) => (target === filter ? reloadSamples() : reloadHints()));
+
+form.addEventListener("click", async ({ target }) => {
+  const preset = target.closest("[data-filter-presets] button");
+  if (preset) filter.parentElement.dispatchEvent(new CustomEvent("load-filter", { detail: preset.value }));
+  const change = target.closest("[data-sample]");
+  if (change) {
+    form.querySelector("[name=origin][value=stored]").click();
+    await loadSamples(change.dataset.sample);
+    byId("run-test").click();
+  }
+});
+
+// Enter in a field of the test panel must not save the evaluator.
+form.querySelector(".testing").addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.matches("input")) event.preventDefault();
+});
+
+form.addEventListener("htmx:afterSwap", ({ target }) => target.id === "result" && markFailure(target));
+
+document.addEventListener(
+  "keydown",
+  (event) => {
+    const button = (event.ctrlKey || event.metaKey) && { Enter: "run-test", s: "save" }[event.key];
+    if (!button) return;
+    event.preventDefault();
+    event.stopPropagation();
+    byId(button)?.click();
+  },
+  true,
+);
+
+const fold = form.querySelector(".header");
+fold.open = localStorage.getItem("evalhub-header") !== "folded";
+fold.addEventListener("toggle", () => localStorage.setItem("evalhub-header", fold.open ? "open" : "folded"));
+
+new MutationObserver(applyTheme).observe(document.documentElement, { attributeFilter: ["class"] });
+new ResizeObserver(() => form.style.setProperty("--above", `${form.getBoundingClientRect().top + scrollY}px`)).observe(document.body);
+applyTheme();
+applyLanguage();
+markFailure(document);
+diagnose();
+loadSamples(byId("samples").dataset.first);

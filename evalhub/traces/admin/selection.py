@@ -1,0 +1,69 @@
+"""Which observations a list shows. All of it is in the URL, so that it can be shared and handed to other pages."""
+
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.db.models.functions import Left
+
+from evalhub.forms import PERIOD_CHOICES, FilterField, Form, period_entries
+from evalhub.projects.models import Project
+from evalhub.text import dump_json
+from scoring.columns import LIST_COLUMNS
+
+from ..filters import COLUMNS, Filter, entry
+from ..filters.columns import ALIASES
+from ..filters.grammar import MAX_TEXT_LENGTH
+from ..models import Observation
+from ..search import text_search
+
+ROOTS_ONLY = entry("isRootObservation", "boolean", "=", True)
+_PREVIEW_SOURCE_LENGTH = 30_000
+
+
+class SelectionForm(Form):
+    q = forms.CharField(
+        required=False,
+        max_length=MAX_TEXT_LENGTH,
+        widget=forms.SearchInput({"placeholder": "Search text, names and ids", "aria-label": "Search"}),
+    )
+    period = forms.ChoiceField(
+        choices=[("", "All time"), *PERIOD_CHOICES], required=False, widget=forms.Select({"aria-label": "Time range"})
+    )
+    roots = forms.BooleanField(required=False)
+    filter = FilterField(LIST_COLUMNS)
+
+    @property
+    def entries(self) -> list[Any]:
+        """The conditions, without the period and the search."""
+        return self.cleaned_data.get("filter", []) + ([ROOTS_ONLY] if self.cleaned_data.get("roots") else [])
+
+    def observations(self, project: Project) -> QuerySet[Observation]:
+        """None at all if the URL is wrong, which the form's errors then explain."""
+        if not self.is_valid():
+            return project.observations.none()
+        conditions = Filter.parse(self.entries + period_entries(self.cleaned_data["period"]), LIST_COLUMNS)
+        return project.observations.filter(conditions.q(), text_search(self.cleaned_data["q"]))
+
+    def as_parameters(self) -> dict[str, str]:
+        """For the pages that start from this selection."""
+        data = self.cleaned_data
+        values = {"filter": self.entries and dump_json(self.entries), "period": data.get("period"), "q": data.get("q")}
+        return {key: value for key, value in values.items() if value}
+
+
+def split_for_rule(entries: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The entries that a rule can have, and those that only a list can."""
+    usable = [item for item in entries if ALIASES.get(item["column"], item["column"]) in COLUMNS]
+    return usable, [item for item in entries if item not in usable]
+
+
+def with_previews(ids: list[int]) -> list[Any]:
+    """The observations in this order, each with the start of its input and output."""
+    starts = {f"{side}_start": Left(f"content__{side}", _PREVIEW_SOURCE_LENGTH) for side in ("input", "output")}
+    found = Observation.objects.defer("metadata_index").annotate(**starts).in_bulk(ids)
+    return [found[pk] for pk in ids if pk in found]
+
+
+def newest(observations: QuerySet[Observation], count: int) -> list[int]:
+    return list(observations.order_by("-start_time", "-pk").values_list("pk", flat=True)[:count])

@@ -1,0 +1,97 @@
+"""Sessions, and one session as a conversation."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import Count, F, Max, Min, Sum
+from django.http import Http404, HttpResponse
+from django.urls import reverse
+
+from evalhub.pages import show
+from evalhub.projects.middleware import ProjectRequest
+from evalhub.text import clean
+from scoring.models import Score
+
+from ..filters.expressions import search
+from ..models import Content, Observation
+
+_PER_PAGE = 50
+_TOTALS = {
+    "first": Min("start_time"),
+    "last": Max("start_time"),
+    "traces": Count("trace_id", distinct=True),
+    "user": Max("user_id"),
+    "tokens": Sum("total_tokens"),
+    "total_cost": Sum("cost"),
+}
+
+
+@dataclass
+class Turn:
+    root: Observation
+    asked: str | None
+    answered: str | None
+    scores: list[Score]
+
+
+def sessions(request: ProjectRequest) -> HttpResponse:
+    if "id" in request.GET:
+        return _session(request, clean(request.GET["id"]))
+    observations = request.project.observations.filter(session_id__gt="")
+    if text := clean(request.GET.get("q", "")).strip()[:200]:
+        observations = observations.filter(search(F("session_id"), text) | search(F("user_id"), text))
+    totals = observations.values("session_id").annotate(**_TOTALS).order_by("-last", "session_id")
+    page = Paginator(totals, _PER_PAGE).get_page(request.GET.get("page"))
+    scores = _session_scores(request, [row["session_id"] for row in page])
+    rows = [row | {"scores": scores[row["session_id"]]} for row in page]
+    return show(request, "traces/sessions.html", "Sessions", page=page, rows=rows)
+
+
+def _session(request: ProjectRequest, session_id: str) -> HttpResponse:
+    observations = request.project.observations.filter(session_id=session_id, session_id__gt="")
+    traces = observations.values("trace_id").annotate(start=Min("start_time")).order_by("start", "trace_id")
+    page = Paginator(traces, _PER_PAGE).get_page(request.GET.get("page"))
+    if not page:
+        raise Http404("This project has no such session.")
+    return show(
+        request,
+        "traces/session.html",
+        session_id,
+        [("Sessions", reverse("admin:sessions"))],
+        page=page,
+        totals=observations.aggregate(**_TOTALS),
+        turns=_turns(request, [row["trace_id"] for row in page]),
+        scores=_session_scores(request, [session_id])[session_id],
+    )
+
+
+def _session_scores(request: ProjectRequest, ids: list[str]) -> dict[str, list[Score]]:
+    by_session = defaultdict(list)
+    for score in request.project.scores.current().filter(session_id__in=ids, session_id__gt=""):
+        by_session[score.session_id].append(score)
+    return by_session
+
+
+def _turns(request: ProjectRequest, trace_ids: list[str]) -> list[Turn]:
+    """What each trace's root was asked and answered. Where it has no content, its generations speak for it."""
+    members = defaultdict(list)
+    of_traces = request.project.observations.filter(trace_id__in=trace_ids).defer("metadata_index")
+    for observation in of_traces.order_by("-is_root", "start_time"):
+        members[observation.trace_id].append(observation)
+    speakers: dict[str, list[Any]] = {}
+    for trace_id, (root, *others) in members.items():
+        generations = [observation for observation in others if observation.type == "GENERATION"] or [root]
+        speakers[trace_id] = [root, generations[0], generations[-1]]
+    content = Content.objects.only("input", "output").in_bulk([o.pk for three in speakers.values() for o in three])
+    scores = list(request.project.scores.current().filter(trace_id__in=trace_ids).order_by("name"))
+    return [
+        Turn(
+            root,
+            content[root.pk].input or content[first.pk].input,
+            content[root.pk].output or content[last.pk].output,
+            [score for score in scores if score.trace_id == root.trace_id],
+        )
+        for root, first, last in (speakers[trace_id] for trace_id in trace_ids if trace_id in speakers)
+    ]

@@ -1,0 +1,83 @@
+"""One trace: its tree and timeline, and the observation that is chosen in it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Q
+from django.http import Http404, HttpResponse
+
+from evalhub.pages import list_of, show
+from evalhub.projects.middleware import ProjectRequest
+from evalhub.text import clean
+from rules.explanations import explain
+from scoring.attached import attach_scores
+
+from ..models import Observation
+
+_MAX_NODES = 2000
+_MAX_INDENT = 8
+
+
+@dataclass
+class Node:
+    observation: Observation
+    depth: int
+    # The bar's place on the timeline, as shares of the trace's length.
+    offset: float
+    width: float
+
+
+def trace(request: ProjectRequest, trace_id: str) -> HttpResponse:
+    of_trace = request.project.observations.filter(trace_id=trace_id)
+    observations = list(of_trace.defer("metadata_index").order_by("start_time", "pk")[:_MAX_NODES])
+    if not observations:
+        raise Http404("This project has no such trace. If it was only just sent, it may still be on its way.")
+    nodes = _tree(observations)
+    wanted = of_trace.filter(span_id=clean(request.GET.get("observation", ""))).first()
+    chosen = wanted or nodes[0].observation
+    attach_scores(request.project, [*observations, chosen])
+    root = nodes[0].observation
+    return show(
+        request,
+        "traces/trace.html",
+        root.trace_name or root,
+        [list_of(Observation)],
+        nodes=nodes,
+        omitted=of_trace.count() - len(nodes),
+        chosen=chosen,
+        explanations=explain(chosen),
+        executions=chosen.executions.select_related("version__evaluator").order_by("-pk")[:50],
+        **_neighbours(request, root),
+    )
+
+
+def _tree(observations: list[Observation]) -> list[Node]:
+    """Depth first. Spans whose parent is missing, or whose parents run in a circle, stand at the top level."""
+    children = defaultdict(list)
+    for observation in observations:
+        children[observation.parent_span_id].append(observation)
+    present = {observation.span_id for observation in observations}
+    start = observations[0].start_time
+    length = max((max(o.end_time for o in observations) - start).total_seconds(), 1e-6)
+    nodes: dict[str, Node] = {}
+    stack = [(o, 0) for o in reversed(sorted(observations, key=lambda o: (o.parent_span_id in present, not o.is_root)))]
+    while stack:
+        observation, depth = stack.pop()
+        if observation.span_id not in nodes:
+            offset = (observation.start_time - start).total_seconds() / length
+            width = max(observation.latency_ms, 0) / 1000 / length
+            nodes[observation.span_id] = Node(observation, min(depth, _MAX_INDENT), offset, width)
+            stack += [(child, depth + 1) for child in reversed(children[observation.span_id])]
+    return list(nodes.values())
+
+
+def _neighbours(request: ProjectRequest, root: Observation) -> dict[str, Any]:
+    roots = request.project.observations.filter(is_root=True).exclude(trace_id=root.trace_id)
+    time = root.start_time
+    later = roots.filter(Q(start_time__gt=time) | Q(pk__gt=root.pk), start_time__gte=time)
+    earlier = roots.filter(Q(start_time__lt=time) | Q(pk__lt=root.pk), start_time__lte=time)
+    return {
+        "newer": later.order_by("start_time", "pk").first(),
+        "older": earlier.order_by("-start_time", "-pk").first(),
+    }

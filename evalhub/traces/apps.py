@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+from evalhub.planner import describe_tables
+
+
+class TracesConfig(AppConfig):
+    name = "evalhub.traces"
+
+    def ready(self) -> None:
+        post_migrate.connect(describe_tables, sender=self)

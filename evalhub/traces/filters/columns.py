@@ -1,0 +1,166 @@
+"""What can be filtered on, and how each kind of column turns a condition into a query."""
+
+import operator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, ClassVar
+
+from django.db.models import F, Q, TextField, Value
+from django.db.models.functions import Coalesce, Left
+from django.db.models.lookups import Exact, GreaterThan, GreaterThanOrEqual, IsNull, LessThan, LessThanOrEqual
+
+from ..models import Observation
+from .expressions import Holds, ValueAt, as_number, json_text_matches, text_matches
+
+COMPARISONS = {"=": Exact, ">": GreaterThan, "<": LessThan, ">=": GreaterThanOrEqual, "<=": LessThanOrEqual}
+
+
+@dataclass(frozen=True)
+class Column:
+    # The types of condition that it takes, the usual one first.
+    types: ClassVar[tuple[str, ...]]
+
+    name: str
+    label: str
+    field: str = ""
+    # The only values that it can have, if those are known.
+    choices: tuple[str, ...] = ()
+    # Whether a child may get the value from a root that has not arrived yet.
+    of_trace: bool = False
+
+    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        raise NotImplementedError
+
+    def actual(self, key: str) -> Any:
+        """The value that a condition looks at."""
+        return F(self.field)
+
+
+Columns = dict[str, Column]
+
+
+def _text_q(text: Any, operator: str, value: str, matches: Any = text_matches) -> Q:
+    if operator == "is not empty":
+        return ~text_matches(text, "=", "")
+    return ~matches(text, "contains", value) if operator == "does not contain" else matches(text, operator, value)
+
+
+class Text(Column):
+    types = ("string", "stringOptions", "null")
+
+    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        if type == "string":
+            return _text_q(F(self.field), operator, value)
+        among = Q(**{f"{self.field}__in": value if type == "stringOptions" else [""]})
+        return among if operator in ("any of", "is null") else ~among
+
+
+class Options(Text):
+    types = ("stringOptions", "string", "null")
+
+
+class Reference(Text):
+    types = ("null", "string", "stringOptions")
+
+
+class LongText(Column):
+    types = ("string",)
+
+    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        return _text_q(Coalesce(self.field, Value(""), output_field=TextField()), operator, value, json_text_matches)
+
+    def actual(self, key: str) -> Any:
+        return Left(self.field, 200)
+
+
+class List(Column):
+    types = ("arrayOptions",)
+
+    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        held = [Q(Holds(self.field, item)) for item in value]
+        return Q(*held) if operator == "all of" else any_of(held) if operator == "any of" else ~any_of(held)
+
+
+class Number(Column):
+    types: ClassVar[tuple[str, ...]] = ("number",)
+
+    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        return Q(COMPARISONS[operator](self.actual(key), Value(value)))
+
+
+class Seconds(Number):
+    def actual(self, key: str) -> Any:
+        return F(self.field) / 1000.0
+
+
+class Time(Number):
+    types = ("datetime",)
+
+
+class Flag(Column):
+    types = ("boolean",)
+
+    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        return Q(**{self.field: value == (operator == "=")})
+
+
+class Metadata(Column):
+    types = ("stringObject", "numberObject")
+
+    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        text = self.actual(key)
+        if type == "numberObject":
+            return Q(COMPARISONS[operator](as_number(text), Value(value)))
+        if operator in ("is set", "is not set"):
+            return Q(IsNull(text, operator == "is not set"))
+        # A missing key fails every comparison, "does not contain" too.
+        return Q(IsNull(text, False)) & _text_q(text, operator, value)
+
+    def actual(self, key: str) -> Any:
+        return ValueAt(self.field, key)
+
+
+def any_of(conditions: list[Q]) -> Q:
+    return reduce(operator.or_, conditions)
+
+
+def by_name(*columns: Column) -> Columns:
+    return {column.name: column for column in columns}
+
+
+COLUMNS = by_name(
+    Options("name", "Name", "name"),
+    Options("type", "Type", "type", tuple(Observation.Type.values)),
+    Options("environment", "Environment", "environment"),
+    Options("level", "Level", "level", tuple(Observation.Level.values)),
+    Flag("isRootObservation", "Is root", "is_root"),
+    LongText("input", "Input", "content__input"),
+    LongText("output", "Output", "content__output"),
+    Metadata("metadata", "Metadata", "metadata_index"),
+    Text("providedModelName", "Model", "model"),
+    Options("traceName", "Trace name", "trace_name", of_trace=True),
+    Text("userId", "User", "user_id", of_trace=True),
+    Text("sessionId", "Session", "session_id", of_trace=True),
+    List("tags", "Tags", "tags", of_trace=True),
+    List("calledToolNames", "Tools called", "tool_names"),
+    Number("toolCalls", "Number of tool calls", "tool_call_count"),
+    Seconds("latency", "Latency in seconds", "latency_ms"),
+    Number("inputTokens", "Input tokens", "input_tokens"),
+    Number("outputTokens", "Output tokens", "output_tokens"),
+    Number("totalTokens", "Total tokens", "total_tokens"),
+    Number("totalCost", "Cost in USD", "cost"),
+    Text("version", "Version", "version"),
+    Text("release", "Release", "release"),
+    Text("statusMessage", "Status message", "status_message"),
+    Text("promptName", "Prompt", "prompt_name"),
+    Flag("isExperimentItemRootSpan", "Is experiment item", "is_item_root"),
+    Options("experimentId", "Experiment id", "experiment_id"),
+    Options("datasetId", "Dataset id", "dataset_id"),
+    Text("traceId", "Trace id", "trace_id"),
+    Text("id", "Observation id", "span_id"),
+    Reference("parentObservationId", "Parent id", "parent_span_id"),
+)
+# A rule sees only what arrives from now on, so time is for lists and batches.
+TIME_COLUMNS = by_name(Time("startTime", "Start time", "start_time"), Time("endTime", "End time", "end_time"))
+# Names that parts of Langfuse's API use for the same columns.
+ALIASES = {"traceTags": "tags", "experimentDatasetId": "datasetId", "model": "providedModelName"}

@@ -1,0 +1,105 @@
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from evalhub.db import JSONTextField
+from evalhub.projects.models import Project
+
+
+class Observation(models.Model):
+    """One span. The row holds what lists and filters need; the bulk is in `Content`, so that scans stay fast."""
+
+    Type = models.TextChoices("Type", "SPAN GENERATION EVENT EMBEDDING AGENT TOOL CHAIN RETRIEVER GUARDRAIL EVALUATOR")
+    Level = models.TextChoices("Level", "DEBUG DEFAULT WARNING ERROR")
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="observations", db_index=False)
+    trace_id = models.CharField(max_length=32)
+    span_id = models.CharField(max_length=16)
+    parent_span_id = models.CharField(max_length=16, default="")
+    is_root = models.BooleanField(default=False)
+    type = models.CharField(max_length=12, choices=Type, default="SPAN")
+    name = models.TextField(default="")
+    level = models.CharField(max_length=8, choices=Level, default="DEFAULT")
+    environment = models.CharField(max_length=40, default="default")
+    version = models.TextField(default="")
+    release = models.TextField(default="")
+    start_time = models.DateTimeField("time")
+    end_time = models.DateTimeField()
+    latency_ms = models.FloatField(default=0)
+
+    # Fields of the trace, which a child inherits from its root.
+    trace_name = models.TextField(default="")
+    user_id = models.TextField(default="")
+    session_id = models.TextField(default="")
+    tags = JSONTextField(default=list)
+
+    model = models.TextField(default="")
+    usage = JSONTextField(default=dict)
+    input_tokens = models.BigIntegerField(null=True)
+    output_tokens = models.BigIntegerField(null=True)
+    total_tokens = models.BigIntegerField(null=True)
+    cost = models.FloatField(null=True)
+    tool_names = JSONTextField(default=list)
+    tool_call_count = models.IntegerField(default=0)
+    prompt_name = models.TextField(default="")
+
+    experiment_id = models.TextField(default="")
+    dataset_id = models.TextField(default="")
+    item_id = models.TextField(default="")
+    is_item_root = models.BooleanField(default=False)
+
+    sampling_point = models.FloatField(default=0)
+    # Goes up when the span is sent again with other content, which the hash detects.
+    revision = models.IntegerField(default=1)
+    content_hash = models.CharField(max_length=32, default="")
+    # Of the content, in characters. Workers size their chunks by it.
+    size = models.IntegerField(default=0)
+    # When the span last arrived with other content, or inherited from its root.
+    received_at = models.DateTimeField(default=timezone.now)
+
+    # The long columns come last: SQLite reads a row only as far as the column that it needs.
+    status_message = models.TextField(default="")
+    metadata_index = JSONTextField(default=dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "span_id", "trace_id"], name="one_row_per_span")]
+        indexes = [
+            models.Index(fields=["project", "trace_id", "is_root"], name="observation_trace"),
+            models.Index(fields=["project", "start_time", "id"], name="observation_time"),
+            models.Index(fields=["project", "session_id"], name="observation_session"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name or self.span_id
+
+    def get_absolute_url(self) -> str:
+        return f"{reverse('admin:trace', args=[self.trace_id])}?observation={self.span_id}"
+
+
+class Content(models.Model):
+    observation = models.OneToOneField(Observation, models.CASCADE, primary_key=True, related_name="content")
+    # The text as sent. Null is no input at all, which is not an empty one.
+    input = models.TextField(null=True)  # noqa: DJ001
+    output = models.TextField(null=True)  # noqa: DJ001
+    expected_output = models.TextField(null=True)  # noqa: DJ001
+    metadata = JSONTextField(default=dict)
+    item_metadata = JSONTextField(null=True)
+    tool_calls = JSONTextField(default=list)
+    details = JSONTextField(default=dict)
+
+    def __str__(self) -> str:
+        return f"Content of observation {self.pk}"
+
+
+class Arrival(models.Model):
+    """An observation that is new or changed, and that the rules have yet to see."""
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False, related_name="+")
+    observation = models.ForeignKey(Observation, models.CASCADE, related_name="arrivals")
+    due_at = models.DateTimeField()
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "due_at"], name="arrival_due")]
+
+    def __str__(self) -> str:
+        return f"Arrival of observation {self.observation_id}"

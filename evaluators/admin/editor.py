@@ -1,0 +1,146 @@
+"""The gallery, the editor's page, and saving."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+
+from evalhub.pages import find, list_of, show
+from evalhub.projects.middleware import ProjectRequest
+from evalhub.text import dump_json
+from evalhub.traces.admin.selection import SelectionForm
+from evalhub.traces.filters import entry
+from rules.models import Rule
+from rules.services import attach
+from scoring.models import TargetKind
+from scoring.summaries import summarize_recent
+
+from .. import services
+from ..gallery import templates
+from ..models import Evaluator
+from ..samples import Sample
+from ..sandbox import Form, Language
+from ..sandbox.program import header
+from ..services import Draft
+from .forms import EvaluatorForm, SampleForm, typed_initial
+from .history import diff
+
+_PRESETS = {
+    "All": [],
+    "Roots": [entry("isRootObservation", "boolean", "=", True)],
+    "Generations": [entry("type", "stringOptions", "any of", ["GENERATION"])],
+    "Tools": [entry("type", "stringOptions", "any of", ["TOOL"])],
+    "Experiment items": [entry("isExperimentItemRootSpan", "boolean", "=", True)],
+}
+_FIRST_SAMPLE = Sample("What is the capital of Portugal?", "The capital of Portugal is Lisbon.")
+
+
+def add(request: ProjectRequest) -> HttpResponse:
+    """The gallery, and once a template is chosen the editor."""
+    if "template" not in request.GET:
+        return show(
+            request, "evaluators/gallery.html", "New evaluator", [list_of(Evaluator)], templates=templates().values()
+        )
+    template = templates().get(request.GET["template"])
+    language = next((language for language in Language if language == request.GET.get("language", "PYTHON")), None)
+    if template is None or language not in template.definitions:
+        raise Http404("The gallery has no such template.")
+    start = template.definitions[language]
+    is_blank = not start.cases
+    rule = find(request, Rule.objects, request.GET["rule"]) if "rule" in request.GET else None
+    selection = SelectionForm(request.GET)
+    entries = rule.filter if rule else selection.entries if selection.is_valid() else []
+    draft = Draft(
+        "" if is_blank else start.name, start.program, "" if is_blank else start.description, start.cases, entries
+    )
+    return _edit(request, None, draft, rule)
+
+
+def change(request: ProjectRequest, object_id: str) -> HttpResponse:
+    evaluator = find(request, Evaluator.objects.existing(), object_id)
+    return _edit(request, evaluator, Draft.of(evaluator), None)
+
+
+def _edit(request: ProjectRequest, evaluator: Evaluator | None, start: Draft, rule: Rule | None) -> HttpResponse:
+    context: dict[str, Any] = {}
+    if request.method == "POST":
+        data = request.POST.copy()
+        form, sample_form = EvaluatorForm(data), SampleForm(data)
+        if form.is_valid():
+            draft = form.draft(request.project)
+            data.setlist("cases", EvaluatorForm.initial_from(draft)["cases"])
+            try:
+                return _save(request, evaluator, draft, form.cleaned_data, rule)
+            except services.SourceError as error:
+                context["failure"] = error.failure
+            except services.FailingCasesError as error:
+                context["failing"] = error.failing
+            except services.EditConflictError as error:
+                context |= {"conflict": error.stored, "diff": diff(error.stored.current.source, draft.program.source)}
+                data["revision"] = str(error.stored.revision)
+    else:
+        form = EvaluatorForm(initial=EvaluatorForm.initial_from(start) | {"revision": evaluator and evaluator.revision})
+        sample_form = SampleForm(initial=_first_sample(request, start, rule))
+    if evaluator:
+        context |= {
+            "summary": summarize_recent([evaluator]).get(evaluator.pk),
+            "rules": evaluator.rules.all(),
+            "other_rules": request.project.rules.exclude(evaluators=evaluator),
+            "handover": urlencode({"evaluator": evaluator.pk, "filter": dump_json(evaluator.sample_filter)}),
+        }
+    return show(
+        request,
+        "evaluators/editor.html",
+        evaluator or "New evaluator",
+        [list_of(Evaluator)],
+        evaluator=evaluator,
+        form=form,
+        sample_form=sample_form,
+        rule=rule,
+        headers={
+            language: {entry_point: header(language, entry_point) for entry_point in Form} for language in Language
+        },
+        starters={language: blank.program.source for language, blank in templates()["blank"].definitions.items()},
+        entry_point=Form.of(form["source"].value() or ""),
+        presets={label: dump_json(entries) for label, entries in _PRESETS.items()},
+        **context,
+    )
+
+
+def _first_sample(request: ProjectRequest, start: Draft, rule: Rule | None) -> dict[str, Any]:
+    """A first test should work without any set-up, in a project with no data too."""
+    return typed_initial(start.cases[0].sample if start.cases else _FIRST_SAMPLE) | {
+        "origin": "stored" if request.project.observations.exists() else "typed",
+        "observation": request.GET.get("observation"),
+        "scope": rule.target if rule else TargetKind.OBSERVATION,
+    }
+
+
+def _save(
+    request: ProjectRequest, evaluator: Evaluator | None, draft: Draft, data: dict[str, Any], rule: Rule | None
+) -> HttpResponse:
+    services.check_draft(draft, allow_failing_cases="despite_cases" in request.POST)
+    if evaluator:
+        saved = services.update_evaluator(
+            evaluator, draft, author=request.user, note=data["note"], revision=data["revision"]
+        )
+    else:
+        active = "activate" in request.POST
+        saved = services.create_evaluator(
+            request.project.pk, draft, active=active, author=request.user, note=data["note"]
+        )
+    is_new_version = evaluator is None or saved.version_id != evaluator.version_id
+    text = (
+        f"Saved “{saved}” as version {saved.current.number}."
+        if is_new_version
+        else f"Saved “{saved}”. The code is unchanged."
+    )
+    if rule:
+        attach(rule, saved)
+        messages.success(request, f"{text} It is attached to this rule.")
+        return redirect(rule)
+    messages.success(request, text)
+    return redirect(reverse("admin:evaluators_evaluator_change", args=[saved.pk], query={"saved": "1"}))

@@ -1,0 +1,54 @@
+"""An evaluator's versions."""
+
+import difflib
+from dataclasses import replace
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from evalhub.ids import parse_id
+from evalhub.pages import find, list_of, show
+from evalhub.projects.middleware import ProjectRequest
+
+from .. import services
+from ..models import Evaluator
+
+_KINDS = {"+": "added", "-": "removed", "@": "gap", " ": "same"}
+
+
+def diff(before: str, after: str) -> list[tuple[str, str]]:
+    """The changed lines with some around them, each with its kind."""
+    lines = list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm=""))[2:]
+    return [(_KINDS[line[0]], line) for line in lines]
+
+
+def versions(request: ProjectRequest, pk: str) -> HttpResponse:
+    evaluator = find(request, Evaluator.objects.existing(), pk)
+    page = Paginator(evaluator.versions.select_related("author").order_by("-number"), 20).get_page(
+        request.GET.get("page")
+    )
+    earlier = evaluator.versions.filter(number__in=[version.number - 1 for version in page])
+    sources = dict(earlier.values_list("number", "source"))
+    rows = [(version, diff(sources.get(version.number - 1, ""), version.source)) for version in page]
+    trail = [list_of(Evaluator), (evaluator, evaluator.get_absolute_url())]
+    return show(request, "evaluators/versions.html", "Versions", trail, evaluator=evaluator, page=page, rows=rows)
+
+
+def restore(request: ProjectRequest, pk: str, number: str) -> HttpResponse:
+    """Save an old version's code as a new version, so that the history stays whole."""
+    evaluator = find(request, Evaluator.objects.existing(), pk)
+    old = get_object_or_404(evaluator.versions, number=parse_id(number))
+    draft = replace(services.Draft.of(evaluator), program=old.program)
+    try:
+        services.check_draft(draft, allow_failing_cases="confirmed" in request.POST)
+    except services.FailingCasesError as error:
+        title, trail = f"Restore version {old.number}?", [list_of(Evaluator), (evaluator, evaluator.get_absolute_url())]
+        return show(request, "confirm.html", title, trail, consequence=str(error), verb="Restore anyway")
+    except services.SourceError as error:
+        messages.error(request, f"Version {old.number} no longer loads. {error}")
+        return redirect(evaluator)
+    saved = services.update_evaluator(evaluator, draft, author=request.user, note=f"Restored version {old.number}")
+    messages.success(request, f"Version {saved.current.number} has the code of version {old.number}.")
+    return redirect(saved)

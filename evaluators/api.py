@@ -1,0 +1,158 @@
+"""`/v2/evaluators`."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from evalhub.api.errors import ConflictError
+from evalhub.api.fields import Number, OptionalText
+from evalhub.api.paging import cursor_page
+from evalhub.api.views import ProjectView
+from rules.services import delete_evaluator
+
+from . import services
+from .cases import Case, read_cases
+from .models import Evaluator, Version
+from .sandbox import Language, Program
+from .sandbox.program import DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS, MIN_TIMEOUT_SECONDS
+from .services import Draft
+from .values import MAX_NAME_LENGTH
+
+_PROGRAM_FIELDS = ("language", "source", "timeout")
+
+
+class EvaluatorBody(serializers.Serializer):
+    type = serializers.ChoiceField(["code"])
+    name = serializers.CharField(max_length=MAX_NAME_LENGTH)
+    description = OptionalText()
+    sourceCode = serializers.CharField(source="source", trim_whitespace=False)
+    sourceCodeLanguage = serializers.ChoiceField(list(Language), source="language")
+    timeoutSeconds = Number(
+        source="timeout", min_value=MIN_TIMEOUT_SECONDS, max_value=MAX_TIMEOUT_SECONDS, default=DEFAULT_TIMEOUT_SECONDS
+    )
+    active = serializers.BooleanField(default=True)
+    testCases = serializers.JSONField(source="cases", default=list)
+    allowFailingCases = serializers.BooleanField(default=False)
+    note = OptionalText()
+    revision = serializers.IntegerField(required=False)
+
+    def validate_testCases(self, given: Any) -> list[Case]:
+        try:
+            return read_cases(given)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+
+def draft_from(body: dict[str, Any], project_id: int) -> Draft:
+    program = Program(body["language"], body["source"], body["timeout"], project_id)
+    return Draft(body["name"], program, body["description"], body["cases"])
+
+
+def person(user: User | None) -> dict[str, str] | None:
+    return {"id": str(user.pk), "name": user.get_username()} if user else None
+
+
+def _definition(version: Version) -> dict[str, Any]:
+    return {
+        "type": "code",
+        "sourceCode": version.source,
+        "sourceCodeLanguage": version.language,
+        "timeoutSeconds": version.timeout_seconds,
+    }
+
+
+def _version(version: Version) -> dict[str, Any]:
+    return _definition(version) | {
+        "id": str(version.pk),
+        "version": version.number,
+        "note": version.note or None,
+        "createdAt": version.created_at,
+        "createdBy": person(version.author),
+    }
+
+
+def _evaluator(evaluator: Evaluator) -> dict[str, Any]:
+    version, is_paused = evaluator.current, not evaluator.is_active
+    return _definition(version) | {
+        "id": str(evaluator.pk),
+        "name": evaluator.name,
+        "description": evaluator.description or None,
+        "active": evaluator.is_active,
+        "status": "paused" if is_paused else "active",
+        "pausedAt": evaluator.state_changed_at if is_paused else None,
+        "pausedReason": evaluator.state.upper() if is_paused else None,
+        "pausedMessage": evaluator.blocked_reason or None,
+        "evaluationRuleAssignments": [{"evaluationRuleId": str(a.rule_id)} for a in evaluator.assignments.all()],
+        "testCases": evaluator.cases,
+        "revision": evaluator.revision,
+        "createdAt": evaluator.created_at,
+        "createdBy": person(evaluator.created_by),
+        "updatedAt": evaluator.updated_at,
+        "versionId": str(version.pk),
+        "version": version.number,
+        "versionCreatedAt": version.created_at,
+        "versionCreatedBy": person(version.author),
+    }
+
+
+def _check(draft: Draft, body: dict[str, Any]) -> None:
+    try:
+        services.check_draft(draft, allow_failing_cases=body.get("allowFailingCases", False))
+    except services.SourceError as error:
+        raise serializers.ValidationError({"sourceCode": str(error)}, code=error.failure.code) from None
+    except services.FailingCasesError as error:
+        raise ConflictError(f"{error} To save all the same, send allowFailingCases: true.") from None
+
+
+class Evaluators(ProjectView):
+    def get(self, request: Request) -> Response:
+        rows = self.project.evaluators.existing().select_related("created_by", "version__author")
+        return cursor_page(request, rows.prefetch_related("assignments"), _evaluator)
+
+    def post(self, request: Request) -> Response:
+        body = self.read(EvaluatorBody, request.data)
+        draft = draft_from(body, self.project.pk)
+        _check(draft, body)
+        evaluator = services.create_evaluator(self.project.pk, draft, active=body["active"], note=body["note"])
+        return Response(_evaluator(evaluator), 201)
+
+
+class OneEvaluator(ProjectView):
+    def get(self, request: Request, pk: str) -> Response:
+        return Response(_evaluator(self.find(Evaluator.objects.existing(), pk)))
+
+    def patch(self, request: Request, pk: str) -> Response:
+        evaluator = self.find(Evaluator.objects.existing(), pk)
+        body = self.read(EvaluatorBody, request.data, partial=True)
+        if not body:
+            raise serializers.ValidationError("Send at least one field to change.")
+        before = Draft.of(evaluator)
+        program = replace(before.program, **{key: body[key] for key in _PROGRAM_FIELDS if key in body})
+        draft = replace(before, program=program, **{k: body[k] for k in ("name", "description", "cases") if k in body})
+        if (draft.program, draft.cases) != (before.program, before.cases):
+            _check(draft, body)
+        try:
+            with transaction.atomic():
+                revision = body.get("revision", evaluator.revision)
+                services.update_evaluator(evaluator, draft, note=body.get("note", ""), revision=revision)
+                if "active" in body:
+                    services.set_active(Evaluator.objects.filter(pk=evaluator.pk), body["active"])
+        except services.EditConflictError as error:
+            raise ConflictError(str(error)) from None
+        return self.get(request, pk)
+
+    def delete(self, request: Request, pk: str) -> Response:
+        delete_evaluator(self.find(Evaluator.objects.existing(), pk))
+        return Response({"id": pk})
+
+
+class Versions(ProjectView):
+    def get(self, request: Request, pk: str) -> Response:
+        return cursor_page(
+            request, self.find(Evaluator.objects.existing(), pk).versions.select_related("author"), _version
+        )

@@ -1,0 +1,89 @@
+"""Test cases: samples that are pinned with the scores that they must get."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .results import Result, evaluate
+from .samples import Sample
+from .sandbox import Program
+
+MAX_CASES = 100
+SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    sample: Sample
+    # Score name → value, or several if the name is given more than once; or SKIPPED. Other scores do not matter.
+    expect: dict[str, Any] | str
+
+    @classmethod
+    def from_json(cls, given: Any) -> "Case":
+        """From `{title, expect}` beside the keys of a context. Raises ValueError."""
+        if not isinstance(given, dict) or not isinstance(given.get("title"), str) or not given["title"].strip():
+            raise ValueError("Each test case needs a title.")
+        context = dict(given)
+        title, expect = context.pop("title"), context.pop("expect", None)
+        try:
+            if expect != SKIPPED and not (isinstance(expect, dict) and expect):
+                raise ValueError(f'expect must be score names with their values, or "{SKIPPED}".')
+            return cls(title, Sample.from_context(context), expect)
+        except ValueError as error:
+            raise ValueError(f"Test case “{title}”: {error}") from None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"title": self.title, "expect": self.expect, **self.sample.to_context()}
+
+    def complaint(self, result: Result) -> str:
+        """How the result differs from the expected one. Empty if it does not."""
+        if result.failure:
+            return result.failure.message + (f" (line {result.failure.line})" if result.failure.line else "")
+        got = verdict(result)
+        if isinstance(self.expect, str):
+            return "" if got == SKIPPED else f"expected a skip, got {_show(got)}"
+        if isinstance(got, str):
+            return f"expected {_show(self.expect)}, but it was skipped: {result.skip_reason}"
+        return "; ".join(
+            f"{name}: expected {_show(value)}, got {_show(got[name]) if name in got else 'no such score'}"
+            for name, value in self.expect.items()
+            if not same_value(value, got.get(name))
+        )
+
+
+def read_cases(given: Any) -> list[Case]:
+    if not isinstance(given, list) or len(given) > MAX_CASES:
+        raise ValueError(f"The test cases must be a list of at most {MAX_CASES}.")
+    return [Case.from_json(entry) for entry in given]
+
+
+def verdict(result: Result) -> dict[str, Any] | str:
+    """A result that is no error, in the form of an expectation."""
+    if result.skip_reason:
+        return SKIPPED
+    by_name: dict[str, list[Any]] = {}
+    for score in result.scores:
+        by_name.setdefault(score.name, []).append(score.value)
+    return {name: values[0] if len(values) == 1 else values for name, values in by_name.items()}
+
+
+def run_cases(program: Program, name: str, cases: Sequence[Case]) -> list[tuple[Case, str]]:
+    """Each case with its complaint."""
+    results = evaluate(program, name, [case.sample for case in cases], interactive=True)
+    return [(case, case.complaint(result)) for case, result in zip(cases, results, strict=True)]
+
+
+def same_value(one: Any, other: Any) -> bool:
+    """Numbers are the same up to rounding in the sixth decimal."""
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same_value, one, other))
+    if isinstance(one, int | float) and isinstance(other, int | float):
+        return math.isclose(one, other, rel_tol=0, abs_tol=1e-6)
+    return one == other
+
+
+def _show(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,85 @@
+from typing import Self
+
+from django.conf import settings
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from evalhub.db import JSONTextField
+from evalhub.projects.models import Project
+
+from .sandbox import Language, Program
+from .sandbox.program import DEFAULT_TIMEOUT_SECONDS
+from .values import MAX_NAME_LENGTH
+
+LANGUAGE_CHOICES = [(language.value, language.label) for language in Language]
+
+
+class EvaluatorQuerySet(models.QuerySet["Evaluator"]):
+    def existing(self) -> Self:
+        """A deleted evaluator stays in the table for the sake of its scores."""
+        return self.filter(deleted_at=None).select_related("version")
+
+
+class Evaluator(models.Model):
+    class State(models.TextChoices):
+        ACTIVE = "active"
+        INACTIVE = "inactive"
+        BLOCKED = "blocked"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="evaluators")
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    description = models.TextField(blank=True, default="")
+    state = models.CharField(max_length=10, choices=State, default=State.INACTIVE)
+    state_changed_at = models.DateTimeField(default=timezone.now)
+    blocked_reason = models.TextField(default="")
+    # Null only inside the transaction that creates the evaluator.
+    version = models.OneToOneField("Version", models.SET_NULL, null=True, related_name="+")
+    cases = JSONTextField(default=list)
+    sample_filter = JSONTextField(default=list)
+    # Goes up with every edit, so that an edit of something outdated can be refused.
+    revision = models.IntegerField(default=0)
+    created_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField("changed", default=timezone.now)
+    deleted_at = models.DateTimeField(null=True)
+
+    objects = EvaluatorQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:evaluators_evaluator_change", args=[self.pk])
+
+    @property
+    def current(self) -> "Version":
+        assert self.version is not None
+        return self.version
+
+    @property
+    def is_active(self) -> bool:
+        return self.state == self.State.ACTIVE
+
+
+class Version(models.Model):
+    """One save of the source. It never changes."""
+
+    evaluator = models.ForeignKey(Evaluator, models.CASCADE, related_name="versions", db_index=False)
+    number = models.IntegerField()
+    language = models.CharField(max_length=10, choices=LANGUAGE_CHOICES)
+    source = models.TextField()
+    timeout_seconds = models.FloatField(default=DEFAULT_TIMEOUT_SECONDS)
+    note = models.TextField(default="")
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["evaluator", "number"], name="one_version_per_number")]
+
+    def __str__(self) -> str:
+        return f"{self.evaluator} v{self.number}"
+
+    @property
+    def program(self) -> Program:
+        return Program(Language(self.language), self.source, self.timeout_seconds, self.evaluator.project_id)

@@ -1,0 +1,103 @@
+"""Runs a program over samples, and reads what it returned by shape."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from evalhub.text import clean
+
+from . import sandbox
+from .samples import Sample
+from .sandbox import ErrorCode, Failure, Form, Language, Outcome, Program
+from .values import ScoreValue, describe
+
+_MAX_RETURNED_LENGTH = 2000
+_EXAMPLES = {
+    Language.PYTHON: 'EvaluationResult(scores=[Score(name="correct", value=True)])',
+    Language.TYPESCRIPT: '{ scores: [{ name: "correct", value: true }] }',
+}
+_SKIPS = {
+    Language.PYTHON: 'EvaluationResult(scores=[], skipped="why")',
+    Language.TYPESCRIPT: '{ scores: [], skipped: "why" }',
+}
+
+
+class Status(StrEnum):
+    PENDING = "PENDING"
+    COMPLETED = "COMPLETED"
+    ERROR = "ERROR"
+    SKIPPED = "SKIPPED"
+
+
+@dataclass(slots=True)
+class Result:
+    """Scores, or a reason to have none: an error or a skip is never a zero."""
+
+    scores: list[ScoreValue] = field(default_factory=list)
+    skip_reason: str = ""
+    failure: Failure | None = None
+    logs: str = ""
+    latency_ms: float | None = None
+    # The start of a result that was refused.
+    returned: str = ""
+
+    @property
+    def status(self) -> Status:
+        return Status.ERROR if self.failure else Status.SKIPPED if self.skip_reason else Status.COMPLETED
+
+    def refuse(self, reason: str) -> None:
+        self.scores, self.failure = [], Failure(ErrorCode.INVALID_RESULT, clean(reason))
+
+
+def evaluate(
+    program: Program, name: str, samples: Sequence[Sample], *, seconds: float = math.inf, interactive: bool = False
+) -> list[Result]:
+    """One result per sample, or fewer once `seconds` have passed. `name` is the evaluator's."""
+    items = [sample.arguments(program.form) for sample in samples]
+    outcomes = sandbox.run(program, items, seconds=seconds, interactive=interactive)
+    return [_read(outcome, program, name) for outcome in outcomes]
+
+
+def _read(outcome: Outcome, program: Program, name: str) -> Result:
+    result = Result(logs=clean(outcome.logs), latency_ms=outcome.latency_ms)
+    if failure := outcome.failure:
+        result.failure = Failure(failure.code, clean(failure.message), failure.line)
+        return result
+    try:
+        if program.form is Form.EVALUATE:
+            scores, result.skip_reason = _evaluation_result(outcome.value, program.language)
+        else:
+            scores, result.skip_reason = _feedback(outcome.value, name)
+        result.scores = [ScoreValue.read(score) for score in scores]
+    except ValueError as error:
+        result.refuse(str(error))
+        result.returned = clean(json.dumps(outcome.value, ensure_ascii=False)[:_MAX_RETURNED_LENGTH])
+    return result
+
+
+def _evaluation_result(value: Any, language: Language) -> tuple[list[Any], str]:
+    if not isinstance(value, dict) or not value.keys() & {"scores", "skipped"}:
+        raise ValueError(f"evaluate returned {describe(value)}. It must return a result, as in {_EXAMPLES[language]}.")
+    scores, skipped = value.get("scores") or [], value.get("skipped")
+    if not isinstance(scores, list):
+        raise ValueError(f"scores must be a list, not {describe(scores)}.")
+    if skipped and not isinstance(skipped, str):
+        raise ValueError(f"skipped must be text that says why, as in {_SKIPS[language]}.")
+    if scores and skipped:
+        raise ValueError("The result has scores and is also skipped. Return one or the other.")
+    if not scores and not skipped:
+        raise ValueError(f"The result has no scores. To skip an item on purpose, return {_SKIPS[language]}.")
+    return scores, clean(skipped or "")
+
+
+def _feedback(value: Any, name: str) -> tuple[list[Any], str]:
+    if not isinstance(value, dict):
+        raise ValueError(f'perform_eval returned {describe(value)}. It must return scores, as in {{"correct": 1}}.')
+    if not value:
+        return [], "The evaluator returned no feedback."
+    if "score" in value and value.keys() <= {"score", "key", "comment"}:
+        return [{"name": value.get("key") or name, "value": value["score"], "comment": value.get("comment")}], ""
+    return [{"name": key, "value": score} for key, score in value.items()], ""

@@ -1,0 +1,124 @@
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from . import sandbox
+from .cases import Case, read_cases, run_cases
+from .models import Evaluator
+from .sandbox import ErrorCode, Failure, Program
+from .values import MAX_NAME_LENGTH
+
+# A server that cannot run code says nothing about the source.
+_NOT_THE_SOURCE = (ErrorCode.SANDBOX_UNAVAILABLE, ErrorCode.INTERNAL_ERROR)
+
+
+class SourceError(Exception):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(f"{failure.code}: {failure.message}" + (f" (line {failure.line})" if failure.line else ""))
+        self.failure = failure
+
+
+class FailingCasesError(Exception):
+    def __init__(self, failing: list[tuple[Case, str]]) -> None:
+        super().__init__(" ".join(f"Test case “{case.title}” fails: {complaint}." for case, complaint in failing))
+        self.failing = failing
+
+
+class EditConflictError(Exception):
+    def __init__(self, stored: Evaluator) -> None:
+        super().__init__(f"“{stored}” was changed by someone else in the meantime.")
+        self.stored = stored
+
+
+@dataclass
+class Draft:
+    """All that can be edited of an evaluator."""
+
+    name: str
+    program: Program
+    description: str = ""
+    cases: list[Case] = field(default_factory=list)
+    sample_filter: list[Any] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, evaluator: Evaluator) -> "Draft":
+        cases = read_cases(evaluator.cases)
+        return cls(evaluator.name, evaluator.current.program, evaluator.description, cases, evaluator.sample_filter)
+
+
+def check_draft(draft: Draft, *, allow_failing_cases: bool = False) -> None:
+    """Refuse source that does not load or that fails its cases. This runs code, so keep it out of transactions."""
+    if (failure := sandbox.check(draft.program)) and failure.code not in _NOT_THE_SOURCE:
+        raise SourceError(failure)
+    if allow_failing_cases:
+        return
+    if failing := [
+        (case, complaint) for case, complaint in run_cases(draft.program, draft.name, draft.cases) if complaint
+    ]:
+        raise FailingCasesError(failing)
+
+
+@transaction.atomic
+def create_evaluator(
+    project_id: int, draft: Draft, *, active: bool, author: User | None = None, note: str = ""
+) -> Evaluator:
+    state = Evaluator.State.ACTIVE if active else Evaluator.State.INACTIVE
+    evaluator = Evaluator.objects.create(project_id=project_id, name=draft.name, state=state, created_by=author)
+    return update_evaluator(evaluator, draft, author=author, note=note)
+
+
+@transaction.atomic
+def update_evaluator(
+    evaluator: Evaluator, draft: Draft, *, author: User | None = None, note: str = "", revision: int | None = None
+) -> Evaluator:
+    """Save the draft, as a new version if its program differs. `revision` is the one that the draft started from."""
+    stored = Evaluator.objects.select_for_update().get(pk=evaluator.pk)
+    before = stored.version
+    cases = [case.to_json() for case in draft.cases]
+    is_new_program = before is None or before.program != replace(draft.program, owner=stored.project_id)
+    if is_new_program or (stored.name, stored.description, stored.cases) != (draft.name, draft.description, cases):
+        if revision not in (None, stored.revision):
+            raise EditConflictError(stored)
+        stored.revision += 1
+        stored.updated_at = timezone.now()
+    if is_new_program:
+        stored.version = stored.versions.create(
+            number=before.number + 1 if before else 1,
+            language=draft.program.language.value,
+            source=draft.program.source,
+            timeout_seconds=draft.program.timeout,
+            note=note,
+            author=author,
+        )
+    stored.name, stored.description = draft.name, draft.description
+    stored.cases, stored.sample_filter = cases, draft.sample_filter
+    stored.save()
+    return stored
+
+
+def clone_evaluator(evaluator: Evaluator, author: User) -> Evaluator:
+    draft = replace(Draft.of(evaluator), name=f"Copy of {evaluator.name}"[:MAX_NAME_LENGTH])
+    return create_evaluator(
+        evaluator.project_id, draft, active=False, author=author, note=f"Cloned from {evaluator.current}"
+    )
+
+
+def set_active(evaluators: QuerySet[Evaluator], active: bool) -> int:
+    state = Evaluator.State.ACTIVE if active else Evaluator.State.INACTIVE
+    return evaluators.exclude(state=state).update(state=state, state_changed_at=timezone.now(), blocked_reason="")
+
+
+def block_evaluator(evaluator: Evaluator, reason: str) -> None:
+    """Stop an evaluator whose every run would fail, until a person activates it again."""
+    Evaluator.objects.filter(pk=evaluator.pk).update(
+        state=Evaluator.State.BLOCKED, state_changed_at=timezone.now(), blocked_reason=reason
+    )
+
+
+def retire_evaluator(evaluator: Evaluator) -> None:
+    """Take it out of use. Its versions stay, so that each of its scores still shows the code that made it."""
+    Evaluator.objects.filter(pk=evaluator.pk).update(deleted_at=timezone.now(), revision=F("revision") + 1)

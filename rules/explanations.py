@@ -1,0 +1,177 @@
+"""Why an observation was scored, or was not, by each rule and evaluator. It asks what routing asks, in its order."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from django.db.models import Prefetch, Q
+from django.utils import timezone
+
+from evalhub.text import as_text
+from evalhub.traces.filters import Condition
+from evalhub.traces.models import Observation
+from evalhub.traces.sampling import sampling_point
+from evaluators.models import Evaluator
+from evaluators.results import Status
+from scoring.models import Execution, TargetKind
+from scoring.targets import GROUP_FIELDS, group_name, members
+
+from .models import Assignment, Match, Rule
+from .routing import ROOT_GRACE, as_flag
+
+
+class Reason(StrEnum):
+    SCORED = "SCORED"
+    PENDING = "PENDING"
+    FAILED = "FAILED"
+    SKIPPED = "SKIPPED"
+    FILTER_FAILED = "FILTER_FAILED"
+    NO_SESSION = "NO_SESSION"
+    SAMPLED_OUT = "SAMPLED_OUT"
+    RULE_DISABLED = "RULE_DISABLED"
+    BEFORE_RULE = "BEFORE_RULE"
+    EVALUATOR_INACTIVE = "EVALUATOR_INACTIVE"
+    EVALUATOR_BLOCKED = "EVALUATOR_BLOCKED"
+
+
+@dataclass
+class Finding:
+    reason: Reason
+    message: str
+    execution: Execution | None = None
+
+
+@dataclass
+class FailedCondition:
+    condition: Condition
+    actual: Any
+
+    def __str__(self) -> str:
+        if self.actual in (None, "", []):
+            return f"{self.condition}, but here it is {'not set' if self.actual is None else 'empty'}"
+        shown = str(as_text(self.actual))[:200]
+        return f"{self.condition}, but here it is " + (f'"{shown}"' if isinstance(self.actual, str) else shown)
+
+
+@dataclass
+class Explanation:
+    rule: Rule
+    failed_conditions: list[FailedCondition]
+    # What keeps the whole rule from this observation, if anything does.
+    obstacle: Finding | None
+    evaluators: list[tuple[Evaluator, Finding]] = field(default_factory=list)
+
+
+def explain(observation: Observation) -> list[Explanation]:
+    assignments = Prefetch("assignments", Assignment.objects.select_related("evaluator"))
+    rules = observation.project.rules.prefetch_related(assignments).order_by("pk")
+    groups = {kind: group_name(kind, getattr(observation, name)) for kind, name in GROUP_FIELDS.items()}
+    here = Q(observation=observation, group="") | Q(group__in=groups.values(), group__gt="")
+    matches = {match.rule_id: match for match in Match.objects.filter(here)}
+    executions = Execution.objects.filter(here, project=observation.project).order_by("revision", "version_id")
+    latest = {(e.evaluator_id, e.group): e for e in executions if e.group or e.revision == observation.revision}
+    unrouted = observation.arrivals.exists()
+
+    explanations = []
+    for rule in rules:
+        match = matches.get(rule.pk)
+        failed = [] if match and match.group else _failed_conditions(rule, observation, groups.get(rule.target))
+        explanation = Explanation(rule, failed, _obstacle(rule, observation, failed, match))
+        for assignment in rule.assignments.all():
+            execution = latest.get((assignment.evaluator_id, groups.get(rule.target, "")))
+            finding = explanation.obstacle or _progress(assignment, observation, match, execution, unrouted)
+            # A batch or another rule may have run the evaluator where this rule did not.
+            if execution and execution.status == Status.COMPLETED and finding.execution is None:
+                finding = Finding(finding.reason, finding.message, execution)
+            explanation.evaluators.append((assignment.evaluator, finding))
+        explanations.append(explanation)
+    return explanations
+
+
+def _failed_conditions(rule: Rule, observation: Observation, group: str | None) -> list[FailedCondition]:
+    conditions = rule.conditions.conditions
+    if not conditions or (group and members(rule.project_id, group).filter(rule.conditions.q()).exists()):
+        return []
+    columns = [column for c in conditions for column in (as_flag(c.q()), c.column.actual(c.key))]
+    row = Observation.objects.filter(pk=observation.pk).values_list(*columns).get()
+    return [
+        FailedCondition(c, actual)
+        for c, holds, actual in zip(conditions, row[::2], row[1::2], strict=True)
+        if not holds
+    ]
+
+
+def _obstacle(
+    rule: Rule, observation: Observation, failed: list[FailedCondition], match: Match | None
+) -> Finding | None:
+    if rule.target == TargetKind.SESSION and not observation.session_id:
+        return Finding(Reason.NO_SESSION, "The rule scores sessions, and this observation has none.")
+    if failed:
+        return Finding(Reason.FILTER_FAILED, f"The rule wants {'; and '.join(map(str, failed))}.")
+    if match and match.is_sampled:
+        return None
+    point = sampling_point(getattr(observation, GROUP_FIELDS.get(rule.target, "span_id")))
+    if point >= rule.sampling:
+        shares = f"the rule takes {rule.sampling * 100:g} %, and this one needs more than {point * 100:.3g} %"
+        return Finding(Reason.SAMPLED_OUT, f"Sampled out: {shares}.")
+    if match:
+        return Finding(Reason.SAMPLED_OUT, "Sampled out when it arrived. The rule's rate was raised since.")
+    if not rule.enabled:
+        return Finding(Reason.RULE_DISABLED, "The rule is disabled.")
+    if observation.received_at < rule.created_at:
+        return Finding(Reason.BEFORE_RULE, f"It arrived before the rule was created, {_when(rule.created_at)}.")
+    if observation.received_at < rule.enabled_at:
+        return Finding(Reason.BEFORE_RULE, f"It arrived before the rule was enabled, {_when(rule.enabled_at)}.")
+    return None
+
+
+def _progress(
+    assignment: Assignment, observation: Observation, match: Match | None, execution: Execution | None, unrouted: bool
+) -> Finding:
+    rule, evaluator, arrived = assignment.rule, assignment.evaluator, observation.received_at
+    if match and match.due_at and rule.enabled and evaluator.is_active:
+        return Finding(
+            Reason.PENDING, f"Waiting for the {rule.target} to go quiet, which it does {_when(match.due_at)}."
+        )
+    if execution:
+        return _outcome(execution)
+    if evaluator.state == Evaluator.State.BLOCKED:
+        return Finding(Reason.EVALUATOR_BLOCKED, f"The evaluator is blocked: {evaluator.blocked_reason}")
+    if not evaluator.is_active:
+        return Finding(Reason.EVALUATOR_INACTIVE, "The evaluator is inactive, so rules do not run it.")
+    if not rule.enabled:
+        return Finding(Reason.RULE_DISABLED, "The rule is disabled.")
+    if arrived < assignment.created_at:
+        return Finding(
+            Reason.BEFORE_RULE, f"It arrived before the evaluator was attached, {_when(assignment.created_at)}."
+        )
+    if arrived < evaluator.state_changed_at:
+        since = _when(evaluator.state_changed_at)
+        return Finding(Reason.EVALUATOR_INACTIVE, f"It arrived before the evaluator was activated, {since}.")
+    if not unrouted:
+        return Finding(Reason.BEFORE_RULE, f"It arrived before the rule was last changed, {_when(rule.updated_at)}.")
+    if _awaits_root(rule, observation):
+        wait = f"for its root, which the filter needs, for at most {ROOT_GRACE.seconds} seconds"
+        return Finding(Reason.PENDING, f"Waiting since its arrival {_when(arrived)} {wait}.")
+    return Finding(Reason.PENDING, f"Waiting for a worker since its arrival {_when(arrived)}.")
+
+
+def _awaits_root(rule: Rule, observation: Observation) -> bool:
+    roots = observation.project.observations.filter(trace_id=observation.trace_id, is_root=True)
+    is_recent = timezone.now() - observation.received_at < ROOT_GRACE
+    return is_recent and any(condition.needs_root for condition in rule.conditions.conditions) and not roots.exists()
+
+
+def _outcome(execution: Execution) -> Finding:
+    reason, message = {
+        Status.COMPLETED: (Reason.SCORED, "Scored."),
+        Status.PENDING: (Reason.PENDING, f"Pending since it was queued {_when(execution.queued_at)}."),
+        Status.ERROR: (Reason.FAILED, f"Failed with {execution.error_code}: {execution.error_message}"),
+        Status.SKIPPED: (Reason.SKIPPED, f"Skipped: {execution.skip_reason}"),
+    }[Status(execution.status)]
+    return Finding(reason, message, execution)
+
+
+def _when(moment: datetime) -> str:
+    return f"on {timezone.localtime(moment):%Y-%m-%d at %H:%M:%S %Z}"

@@ -1,0 +1,90 @@
+from django.conf import settings
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from evalhub.db import JSONTextField
+from evalhub.projects.models import Project
+from evalhub.traces.filters import Filter
+from evalhub.traces.models import Observation
+from evaluators.models import Evaluator
+from scoring.models import Batch, TargetKind
+
+DEFAULT_QUIET_SECONDS: dict[str, int] = {TargetKind.TRACE: 10, TargetKind.SESSION: 60}
+MAX_QUIET_SECONDS = 24 * 3600
+
+
+class Rule(models.Model):
+    """Which of the arriving observations get scored, and by which evaluators."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="rules")
+    name = models.CharField(max_length=200)
+    enabled = models.BooleanField(default=True)
+    # It applies to what arrived since.
+    enabled_at = models.DateTimeField(default=timezone.now)
+    target = models.CharField(max_length=12, choices=TargetKind, default=TargetKind.OBSERVATION)
+    # For a trace or a session: how long nothing must have arrived. Null is the target's default.
+    quiet_seconds = models.IntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(MAX_QUIET_SECONDS)]
+    )
+    filter = JSONTextField(default=list)
+    sampling = models.FloatField(default=1)
+    evaluators = models.ManyToManyField(Evaluator, through="Assignment", related_name="rules")
+    batches = models.ManyToManyField(Batch, related_name="rules")
+    # Goes up with every edit, so that an edit of something outdated can be refused.
+    revision = models.IntegerField(default=0)
+    created_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:rules_rule_change", args=[self.pk])
+
+    @property
+    def conditions(self) -> Filter:
+        return Filter.parse(self.filter)
+
+    @property
+    def quiet_period(self) -> int:
+        return self.quiet_seconds or DEFAULT_QUIET_SECONDS.get(self.target, 0)
+
+
+class Assignment(models.Model):
+    rule = models.ForeignKey(Rule, models.CASCADE, related_name="assignments", db_index=False)
+    evaluator = models.ForeignKey(Evaluator, models.CASCADE, related_name="assignments")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["rule", "evaluator"], name="one_assignment")]
+
+    def __str__(self) -> str:
+        return f"{self.evaluator} on {self.rule}"
+
+
+class Match(models.Model):
+    """An observation, or a trace or session, that passed a rule's filter."""
+
+    rule = models.ForeignKey(Rule, models.CASCADE, related_name="matches", db_index=False)
+    observation = models.ForeignKey(Observation, models.CASCADE, null=True, related_name="matches")
+    # Named as an execution's is.
+    group = models.TextField(default="")
+    is_sampled = models.BooleanField()
+    # When the group's quiet period ends. Null once it is queued.
+    due_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["rule", "observation"], name="one_match_per_observation"),
+            models.UniqueConstraint(
+                fields=["group", "rule"], condition=models.Q(group__gt=""), name="one_match_per_group"
+            ),
+        ]
+        indexes = [models.Index(fields=["due_at"], condition=models.Q(due_at__isnull=False), name="match_due")]
+
+    def __str__(self) -> str:
+        return f"Match of rule {self.rule_id}"

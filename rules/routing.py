@@ -1,0 +1,170 @@
+"""Shows the rules what has arrived, and queues the executions that they want. Routing twice changes nothing."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Prefetch, Q, QuerySet
+from django.utils import timezone
+
+from evalhub.db import insert_rows, write_transaction
+from evalhub.projects.models import Project
+from evalhub.traces.models import Arrival, Observation
+from evalhub.traces.sampling import sampling_point
+from evaluators.models import Version
+from scoring.committing import supersede_outdated
+from scoring.models import TargetKind
+from scoring.queueing import SCORES, want_live
+from scoring.targets import GROUP_FIELDS, Target, group_name, group_targets
+
+from .models import Assignment, Match, Rule
+
+# How long a negative condition on a field of the trace waits for the root, and how often it looks.
+ROOT_GRACE = timedelta(seconds=30)
+_ROOT_RECHECK = timedelta(seconds=2)
+_MAX_ARRIVALS = 1000
+# A step writes about this many executions at most, however many evaluators the rules have.
+_MAX_EXECUTIONS = 2000
+_RULES_PER_QUERY = 50
+
+Row = dict[str, Any]
+
+
+def due_projects() -> list[int]:
+    now = timezone.now()
+    arrivals = Arrival.objects.filter(project=OuterRef("pk"), due_at__lte=now)
+    quiet = Match.objects.filter(due_at__lte=now).values("rule__project")
+    return list(Project.objects.filter(Exists(arrivals) | Q(pk__in=quiet)).values_list("pk", flat=True))
+
+
+def route(project_id: int) -> None:
+    assignments = Assignment.objects.select_related("evaluator__version")
+    rules = list(
+        Rule.objects.filter(project_id=project_id, enabled=True).prefetch_related(Prefetch("assignments", assignments))
+    )
+    evaluators = {assignment.evaluator_id for rule in rules for assignment in rule.assignments.all()}
+    limit = min(max(_MAX_EXECUTIONS // max(len(evaluators), 1), 100), _MAX_ARRIVALS)
+    _route_arrivals(project_id, rules, limit)
+    _queue_quiet_groups(project_id, rules, limit)
+
+
+def as_flag(condition: Q) -> ExpressionWrapper:
+    return ExpressionWrapper(condition or Q(pk__isnull=False), output_field=BooleanField())
+
+
+def live_since(assignment: Assignment) -> datetime | None:
+    """Since when arrivals are scored by this assignment of an enabled rule. None if they are not."""
+    evaluator = assignment.evaluator
+    return (
+        max(assignment.rule.enabled_at, assignment.created_at, evaluator.state_changed_at)
+        if evaluator.is_active
+        else None
+    )
+
+
+def _route_arrivals(project_id: int, rules: list[Rule], limit: int) -> None:
+    now = timezone.now()
+    due = Arrival.objects.filter(project_id=project_id, due_at__lte=now).order_by("due_at")
+    arrivals = dict(due.values_list("pk", "observation_id")[:limit])
+    if not arrivals:
+        return
+    observations = Observation.objects.filter(pk__in=set(arrivals.values()))
+    columns = ("pk", "revision", "size", "received_at", "sampling_point", *GROUP_FIELDS.values())
+    rows: dict[int, Row] = {row["pk"]: dict(row) for row in observations.values(*columns)}
+    matched, waiting = _match(project_id, rules, observations, rows, now)
+
+    with write_transaction(project_id, SCORES):
+        # A trace may have been deleted in the meantime, and its arrivals with it.
+        present = set(Arrival.objects.filter(pk__in=arrivals).values_list("observation_id", flat=True))
+        supersede_outdated([pk for pk, row in rows.items() if row["revision"] > 1])
+        wanted = _Wanted()
+        matches = []
+        for rule in rules:
+            passed = [row for row in matched[rule.pk] if row["pk"] in present]
+            if rule.target != TargetKind.OBSERVATION:
+                _restart_quiet_periods(rule, passed, list(rows.values()), now)
+                continue
+            matches += [
+                {"rule_id": rule.pk, "observation_id": row["pk"], "is_sampled": row["sampling_point"] < rule.sampling}
+                for row in passed
+            ]
+            sampled = [row for row in passed if row["sampling_point"] < rule.sampling]
+            wanted.add(rule, {Target(row["pk"], row["revision"], row["size"]): row["received_at"] for row in sampled})
+        insert_rows(Match, matches, skip_existing=True)
+        wanted.queue()
+        held = {pk for pk, observation_id in arrivals.items() if observation_id in waiting}
+        Arrival.objects.filter(pk__in=held).update(due_at=now + _ROOT_RECHECK)
+        Arrival.objects.filter(pk__in=arrivals.keys() - held).delete()
+
+
+def _match(
+    project_id: int, rules: list[Rule], observations: QuerySet[Observation], rows: dict[int, Row], now: datetime
+) -> tuple[dict[int, list[Row]], set[int]]:
+    """The rows that each rule matches, and the observations on which some rule cannot decide without their root."""
+    filters = {rule.pk: rule.conditions for rule in rules}
+    careful = {pk for pk, filter in filters.items() if any(condition.needs_root for condition in filter.conditions)}
+    root = Observation.objects.filter(project_id=project_id, trace_id=OuterRef("trace_id"), is_root=True)
+    # In the same query as the filters, so that a root that arrives in between cannot be seen by one alone.
+    is_rootless = as_flag(Q(~Exists(root), received_at__gt=now - ROOT_GRACE) if careful else Q(pk=None))
+    matched: dict[int, list[Row]] = defaultdict(list)
+    waiting = set()
+    for start in range(0, len(rules), _RULES_PER_QUERY):
+        part = rules[start : start + _RULES_PER_QUERY]
+        for pk, rootless, *flags in observations.values_list(
+            "pk", is_rootless, *(as_flag(filters[r.pk].q()) for r in part)
+        ):
+            for rule, flag in zip(part, flags, strict=True):
+                if not flag or pk not in rows or rows[pk]["received_at"] < rule.enabled_at:
+                    continue
+                if rootless and rule.pk in careful:
+                    waiting.add(pk)
+                else:
+                    matched[rule.pk].append(rows[pk])
+    return matched, waiting
+
+
+def _restart_quiet_periods(rule: Rule, passed: list[Row], arrived: list[Row], now: datetime) -> None:
+    """One matching observation brings in its trace or session. After that, every arrival there restarts the wait."""
+    field = GROUP_FIELDS[rule.target]
+    new = [
+        {"rule_id": rule.pk, "group": group_name(rule.target, key), "is_sampled": sampling_point(key) < rule.sampling}
+        for key in {row[field] for row in passed if row[field]}
+    ]
+    insert_rows(Match, new, skip_existing=True)
+    touched = {group_name(rule.target, row[field]) for row in arrived}
+    due_at = now + timedelta(seconds=rule.quiet_period)
+    rule.matches.filter(group__in=touched, group__gt="", is_sampled=True).update(due_at=due_at)
+
+
+def _queue_quiet_groups(project_id: int, rules: list[Rule], limit: int) -> None:
+    now = timezone.now()
+    due = Match.objects.filter(rule__project_id=project_id, due_at__lte=now)
+    if not due.exists():
+        return
+    with write_transaction(project_id, SCORES):
+        quiet = list(due.order_by("due_at")[:limit])
+        wanted = _Wanted()
+        for rule in rules:
+            if keys := [match.group.partition(":")[2] for match in quiet if match.rule_id == rule.pk]:
+                wanted.add(rule, dict.fromkeys(group_targets(project_id, rule.target, keys), now))
+        wanted.queue()
+        Match.objects.filter(pk__in=[match.pk for match in quiet]).update(due_at=None)
+
+
+class _Wanted:
+    """Collects the targets of all rules by version, so that two rules that want the same one ask once."""
+
+    def __init__(self) -> None:
+        self._targets: dict[Version, dict[Target, None]] = defaultdict(dict)
+
+    def add(self, rule: Rule, arrival_times: dict[Target, datetime]) -> None:
+        for assignment in rule.assignments.all() if arrival_times else []:
+            if since := live_since(assignment):
+                version = assignment.evaluator.current
+                version.evaluator = assignment.evaluator
+                self._targets[version] |= {target: None for target, time in arrival_times.items() if time >= since}
+
+    def queue(self) -> None:
+        for version, targets in self._targets.items():
+            if targets:
+                want_live(version, list(targets))

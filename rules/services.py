@@ -1,0 +1,89 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from evalhub.traces.filters import Filter
+from evaluators.models import Evaluator
+from evaluators.services import retire_evaluator
+from scoring.batches import start_batch
+from scoring.models import Batch
+
+from .models import Assignment, Rule
+
+_EDITABLE = ("name", "enabled", "target", "quiet_seconds", "filter", "sampling")
+
+
+class RuleConflictError(Exception):
+    pass
+
+
+@transaction.atomic
+def save_rule(rule: Rule, evaluators: Sequence[Evaluator], *, revision: int | None = None) -> Rule:
+    """Store a new or edited rule with exactly these evaluators. `revision` is the one that the edit started from."""
+    Filter.parse(rule.filter)
+    if rule.enabled and not evaluators:
+        raise ValidationError("An enabled rule needs at least one evaluator.")
+    now = timezone.now()
+    wanted = list(dict.fromkeys(evaluator.pk for evaluator in evaluators))
+    stored = Rule.objects.select_for_update().filter(pk=rule.pk).first()
+    assigned = list(stored.assignments.values_list("evaluator_id", flat=True)) if stored else []
+    if stored:
+        if set(assigned) == set(wanted) and all(getattr(stored, name) == getattr(rule, name) for name in _EDITABLE):
+            return stored
+        if revision not in (None, stored.revision):
+            raise RuleConflictError(f"“{stored}” was changed by someone else in the meantime.")
+        if stored.target != rule.target:
+            raise ValidationError("A rule's target cannot change. Make a new rule instead.")
+    rule.enabled_at = stored.enabled_at if stored and stored.enabled else now
+    rule.revision, rule.updated_at = stored.revision + 1 if stored else 1, now
+    rule.save()
+    rule.assignments.exclude(evaluator_id__in=wanted).delete()
+    Assignment.objects.bulk_create(Assignment(rule=rule, evaluator_id=pk) for pk in wanted if pk not in assigned)
+    return rule
+
+
+def attach(rule: Rule, evaluator: Evaluator) -> None:
+    """Neither the rule's state nor the evaluator's changes."""
+    save_rule(rule, [*rule.evaluators.all(), evaluator])
+
+
+def set_enabled(rules: QuerySet[Rule], enabled: bool) -> int:
+    """A rule without evaluators stays disabled."""
+    changing = rules.filter(enabled=not enabled, pk__in=Assignment.objects.values("rule"))
+    return changing.update(enabled=enabled, enabled_at=timezone.now(), revision=F("revision") + 1)
+
+
+def clone_rule(rule: Rule) -> Rule:
+    values = {name: getattr(rule, name) for name in _EDITABLE} | {"name": f"Copy of {rule}"[:200], "enabled": False}
+    return save_rule(Rule(project_id=rule.project_id, **values), list(rule.evaluators.all()))
+
+
+@transaction.atomic
+def delete_evaluator(evaluator: Evaluator) -> None:
+    """Its scores stay. A rule that is left without evaluators is disabled."""
+    for rule in evaluator.rules.all():
+        others = list(rule.evaluators.exclude(pk=evaluator.pk))
+        rule.enabled = rule.enabled and bool(others)
+        save_rule(rule, others)
+    retire_evaluator(evaluator)
+
+
+def draft_batch(rule: Rule, further_conditions: list[Any]) -> Batch:
+    """An unsaved batch over what the rule would have scored, whether it is enabled or not."""
+    return Batch(
+        project_id=rule.project_id,
+        name=f"Backfill of {rule}",
+        target=rule.target,
+        filter=[*rule.filter, *further_conditions],
+        sampling=rule.sampling,
+    )
+
+
+def start_backfill(rule: Rule, batch: Batch, evaluators: Sequence[Evaluator] | None = None) -> Batch:
+    start_batch(batch, list(rule.evaluators.select_related("version")) if evaluators is None else evaluators)
+    rule.batches.add(batch)
+    return batch

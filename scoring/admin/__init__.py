@@ -1,0 +1,3 @@
+from . import batches, executions, scores
+
+__all__ = ["batches", "executions", "scores"]

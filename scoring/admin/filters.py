@@ -1,0 +1,48 @@
+"""List filters whose choices come from the project alone, which those of the admin's own do not."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+
+from evalhub.ids import parse_id
+from evalhub.text import clean
+
+_MAX_CHOICES = 200
+
+
+class _RowFilter(admin.SimpleListFilter):
+    lookup: str
+
+    def has_output(self) -> bool:
+        """Without choices the admin would drop the filter, and list everything."""
+        return True
+
+    def queryset(self, request: Any, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(**{self.lookup: parse_id(self.value())}) if self.value() else queryset
+
+
+class EvaluatorFilter(_RowFilter):
+    title = parameter_name = lookup = "evaluator"
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[Any, str]]:
+        return list(request.project.evaluators.existing().order_by("name").values_list("pk", "name")[:_MAX_CHOICES])
+
+
+class BatchFilter(_RowFilter):
+    title = parameter_name = "batch"
+    lookup = "batch_items__batch"
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[Any, str]]:
+        return [(batch.pk, f"{batch.pk}: {batch}") for batch in request.project.batches.order_by("-pk")[:10]]
+
+
+class ScoreNameFilter(_RowFilter):
+    title, parameter_name = "name", "score"
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[Any, str]]:
+        recent = request.project.scores.order_by("-timestamp").values_list("name", flat=True)[:5000]
+        return [(name, name) for name in sorted(set(recent))[:_MAX_CHOICES]]
+
+    def queryset(self, request: Any, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(name=clean(name)) if (name := self.value()) else queryset

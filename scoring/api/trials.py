@@ -1,0 +1,98 @@
+"""Running code without scoring: `/api/v1/test-runs` and `/api/v1/impact-previews`."""
+
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from evalhub.api.fields import Conditions, ProjectRow
+from evalhub.api.views import ProjectView
+from evalhub.traces.filters import Filter
+from evaluators.api import EvaluatorBody, draft_from
+from evaluators.models import Evaluator
+from evaluators.samples import Sample
+from evaluators.services import Draft
+
+from ..columns import LIST_COLUMNS
+from ..evaluation import try_out
+from ..impact import preview_impact
+from ..targets import load_observations
+
+
+class _UnsavedEvaluator(EvaluatorBody):
+    type = serializers.ChoiceField(["code"], default="code")
+    name = serializers.CharField(default="Unsaved evaluator")
+
+
+class _Subject(serializers.Serializer):
+    evaluatorId = ProjectRow(Evaluator.objects.existing(), source="saved", required=False, allow_null=True)
+    evaluator = _UnsavedEvaluator(required=False, allow_null=True)
+
+    def validate(self, body: dict[str, Any]) -> dict[str, Any]:
+        saved, unsaved = body.get("saved"), body.get("evaluator")
+        if not saved and not unsaved:
+            raise serializers.ValidationError("Send evaluatorId, or an evaluator.")
+        draft = draft_from(unsaved, self.context["project"].pk) if unsaved else Draft.of(body["saved"])
+        return body | {"draft": draft, "saved": saved}
+
+
+class _TestRunBody(_Subject):
+    observationId = serializers.CharField(required=False, allow_null=True)
+    traceId = serializers.CharField(default="")
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        return super().get_fields() | {"context": serializers.JSONField(required=False, allow_null=True)}
+
+    def validate_context(self, context: Any) -> Sample | None:
+        try:
+            return None if context is None else Sample.from_context(context)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+
+class TestRuns(ProjectView):
+    def post(self, request: Request) -> Response:
+        body = self.read(_TestRunBody, request.data)
+        draft, sample, observation = body["draft"], body.get("context"), None
+        if bool(sample) == bool(body.get("observationId")):
+            raise serializers.ValidationError("Send either observationId or context.")
+        if sample is None:
+            observation = self.find_observation(body["observationId"], body["traceId"])
+            sample = load_observations([observation.pk], draft.program.form)[observation.pk].sample
+        run, _ = try_out(draft.program, draft.name, sample, evaluator=body["saved"], observation=observation)
+        return Response(
+            {
+                "id": str(run.pk),
+                "status": run.status,
+                "scores": run.scores,
+                "logs": run.logs,
+                "error": run.error,
+                "skipReason": run.skip_reason or None,
+                "latencyMs": run.latency_ms,
+            }
+        )
+
+
+class _ImpactBody(_Subject):
+    filter = Conditions(LIST_COLUMNS, default=list)
+
+
+class ImpactPreviews(ProjectView):
+    def post(self, request: Request) -> Response:
+        body = self.read(_ImpactBody, request.data)
+        observations = self.project.observations.filter(Filter.parse(body["filter"], LIST_COLUMNS).q())
+        impact = preview_impact(body["draft"], body["saved"], observations)
+        return Response(
+            {
+                "evaluated": impact.evaluated,
+                "matching": impact.matching,
+                "skipped": impact.after.skipped,
+                "scores": [distribution.as_json() for distribution in impact.after.scores],
+                "errors": [{"message": error.message, "count": error.count} for error in impact.errors],
+                "changes": [
+                    {"observationId": c.sample.id, "traceId": c.sample.trace_id, "before": c.before, "after": c.after}
+                    for c in impact.changes
+                ],
+            }
+        )

@@ -1,0 +1,23 @@
+from django.db.models import QuerySet
+
+from evalhub.db import write_transaction
+from evalhub.projects.models import Project
+from evalhub.traces.ingestion import OBSERVATIONS
+from evalhub.traces.models import Observation
+
+from .queueing import SCORES
+
+_TRACES_PER_STEP = 100
+
+
+def delete_traces(project: Project, observations: QuerySet[Observation]) -> int:
+    """Delete the traces of these observations whole, with their scores and executions. Return how many there were."""
+    count = last = 0
+    ordered = observations.order_by("pk").values_list("pk", "trace_id")
+    while page := dict(ordered.filter(pk__gt=last)[:_TRACES_PER_STEP]):
+        trace_ids = set(page.values())
+        with write_transaction(project.pk, OBSERVATIONS, SCORES):
+            project.scores.filter(trace_id__in=trace_ids).delete()
+            project.observations.filter(trace_id__in=trace_ids).delete()
+        count, last = count + len(trace_ids), max(page)
+    return count

@@ -1,0 +1,149 @@
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from evalhub.db import JSONTextField
+from evalhub.projects.models import Project
+from evalhub.traces.models import Observation
+from evaluators.models import LANGUAGE_CHOICES, Evaluator, Version
+from evaluators.results import Result, Status
+
+
+class TargetKind(models.TextChoices):
+    OBSERVATION = "observation", "Each observation"
+    TRACE = "trace", "The whole trace"
+    SESSION = "session", "The whole session"
+
+
+class Lane(models.TextChoices):
+    """Work in one lane never waits for work in another."""
+
+    LIVE = "live"
+    BATCH = "batch"
+
+
+class Run(models.Model):
+    """How one run of an evaluator ended."""
+
+    status = models.CharField(
+        max_length=10, choices=[(status.value, status.title()) for status in Status], default=Status.PENDING.value
+    )
+    latency_ms = models.FloatField("latency", null=True)
+    skip_reason = models.TextField(default="")
+    error_code = models.CharField(max_length=20, default="")
+    error_message = models.TextField(default="")
+    error_line = models.IntegerField(null=True)
+    returned = models.TextField(default="")
+    logs = models.TextField(default="")
+
+    class Meta:
+        abstract = True
+
+    @staticmethod
+    def values_of(result: Result) -> dict[str, Any]:
+        failure = result.failure
+        return {
+            "status": result.status.value,
+            "latency_ms": result.latency_ms,
+            "skip_reason": result.skip_reason,
+            "error_code": failure.code.value if failure else "",
+            "error_message": failure.message if failure else "",
+            "error_line": failure.line if failure else None,
+            "returned": result.returned,
+            "logs": result.logs,
+        }
+
+    @property
+    def error(self) -> dict[str, Any] | None:
+        return (
+            {"code": self.error_code, "message": self.error_message, "line": self.error_line}
+            if self.error_code
+            else None
+        )
+
+
+class Execution(Run):
+    """One version of an evaluator on one state of a target. All rules and batches that want it share it."""
+
+    class Trigger(models.TextChoices):
+        RULE = "rule"
+        BATCH = "batch"
+        RETRY = "retry"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="executions", db_index=False)
+    evaluator = models.ForeignKey(Evaluator, models.CASCADE, related_name="executions", db_index=False)
+    version = models.ForeignKey(Version, models.CASCADE, related_name="executions", db_index=False)
+    # For a trace or a session, its first root.
+    observation = models.ForeignKey(Observation, models.CASCADE, related_name="executions", db_index=False)
+    # Empty for one observation, else "trace:<id>" or "session:<id>".
+    group = models.TextField(default="")
+    # The observation's revision. For a group, the time of its latest arrival in microseconds.
+    revision = models.BigIntegerField()
+    size = models.BigIntegerField(default=0)
+
+    trigger = models.CharField(max_length=10, choices=Trigger)
+    lane = models.CharField(max_length=10, choices=Lane)
+    # Runs that ended, and leases that ran out because their worker died.
+    attempts = models.IntegerField(default=0)
+    lease = models.CharField(max_length=16, default="")
+    # When a worker may take it: at once, or when its lease ends. Null once it has ended.
+    due_at = models.DateTimeField(null=True)
+    queued_at = models.DateTimeField("queued", default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["observation", "version", "revision", "group"], name="one_execution")
+        ]
+        indexes = [
+            models.Index(
+                fields=["version", "lane", "due_at"], condition=models.Q(due_at__isnull=False), name="execution_due"
+            ),
+            models.Index(fields=["group"], condition=models.Q(group__gt=""), name="execution_group"),
+            models.Index(fields=["project", "id"], name="execution_project"),
+            models.Index(fields=["evaluator", "id"], name="execution_evaluator"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Execution {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:scoring_execution_change", args=[self.pk])
+
+    @property
+    def saw_other_content(self) -> bool:
+        return not self.group and self.revision != self.observation.revision
+
+
+class TestRun(Run):
+    """A run that scores nothing. It has its own copy of the source and the sample, and is kept for a week."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="test_runs")
+    evaluator = models.ForeignKey(Evaluator, models.CASCADE, null=True, related_name="test_runs")
+    observation = models.ForeignKey(Observation, models.CASCADE, null=True, related_name="test_runs")
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField("time", default=timezone.now, db_index=True)
+    name = models.TextField("evaluator")
+    language = models.CharField(max_length=10, choices=LANGUAGE_CHOICES)
+    scores = JSONTextField(default=list)
+    source = models.TextField()
+    context = JSONTextField(default=dict)
+
+    def __str__(self) -> str:
+        return f"Test run {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:scoring_testrun_change", args=[self.pk])
+
+
+class Worker(models.Model):
+    """A worker process's sign of life."""
+
+    name = models.CharField(max_length=300, primary_key=True)
+    seen_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name
