@@ -94,7 +94,7 @@ def update_rows(model: type[models.Model], rows: Sequence[dict[str, Any]]) -> No
     table = quote(model._meta.db_table)
     assignments = ", ".join(
         f"{quote(str(field.column))} = new.column{number}"
-        + (f"::{field.cast_db_type(connection)}" if connection.vendor == "postgresql" else "")
+        + (f"::{field.db_type(connection)}" if connection.vendor == "postgresql" else "")
         for number, field in enumerate(fields[1:], 2)
     )
     with connection.cursor() as cursor:

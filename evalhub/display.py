@@ -101,7 +101,14 @@ def tree(value: Any) -> SafeString:
     """Data as foldable JSON."""
     if len(dump_json(value)) > _MAX_TREE_LENGTH:
         return format_html('<pre class="text">{}</pre>', json.dumps(value, ensure_ascii=False, indent=2))
-    return format_html('<div class="json">{}</div>', _node("", value, 0))
+    return format_html(
+        '<div class="json">{}</div>', _children(value, 0) if isinstance(value, dict) and value else _node("", value, 0)
+    )
+
+
+def _children(value: Any, depth: int) -> SafeString:
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return format_html_join("", "{}", ([_node(f"{name}:", item, depth)] for name, item in items))
 
 
 def _node(key: str, value: Any, depth: int) -> SafeString:
@@ -109,13 +116,12 @@ def _node(key: str, value: Any, depth: int) -> SafeString:
     if not isinstance(value, list | dict) or not value or depth > _MAX_TREE_DEPTH:
         kind, text = ("string", f'"{value}"') if isinstance(value, str) else ("literal", dump_json(value))
         return format_html('<div>{}<span class="{}">{}</span></div>', label, kind, text)
-    items = value.items() if isinstance(value, dict) else enumerate(value)
     return format_html(
         '<details{}><summary>{}<span class="muted">{}</span></summary>{}</details>',
         " open" if depth < _OPEN_DEPTH else "",
         label,
         f"{{{len(value)}}}" if isinstance(value, dict) else f"[{len(value)}]",
-        format_html_join("", "{}", ([_node(f"{name}:", item, depth + 1)] for name, item in items)),
+        _children(value, depth + 1),
     )
 
 

@@ -24,7 +24,8 @@ PERIOD_CHOICES = [(key, label) for key, (label, _) in PERIODS.items()]
 
 class Form(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+        super().__init__(*args, **kwargs)
+        self.label_suffix = ""
 
 
 class FilterBuilder(forms.Widget):

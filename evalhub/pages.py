@@ -10,6 +10,7 @@ from django.http import HttpResponse, HttpResponseNotAllowed
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, render
 from django.urls import URLPattern, path, reverse
+from django.utils.text import capfirst
 from unfold.admin import ModelAdmin
 
 from evalhub.ids import parse_id
@@ -53,11 +54,11 @@ def list_of(model: type[Model]) -> tuple[str, str]:
 
 
 def show(
-    request: ProjectRequest, template: str, title: object, trail: Sequence[tuple[object, str]] = (), **context: Any
+    request: ProjectRequest, template: str, title: object, trail: Sequence[tuple[object, str]] = (), /, **context: Any
 ) -> HttpResponse:
     """A whole page, inside the admin's frame."""
-    crumbs = [*({"title": label, "link": link} for label, link in trail), {"title": title}]
-    return render(request, template, admin.site.each_context(request) | {"title": title, "crumbs": crumbs} | context)
+    request.crumbs = [*({"title": label, "link": link} for label, link in trail), {"title": title}]
+    return render(request, template, admin.site.each_context(request) | {"title": title} | context)
 
 
 class ProjectAdmin(ModelAdmin):
@@ -83,8 +84,9 @@ class ProjectAdmin(ModelAdmin):
         return {name: action for name, action in super().get_actions(request).items() if name != "delete_selected"}
 
     def changelist_view(self, request: ProjectRequest, extra_context: Any = None) -> HttpResponse:
-        title = str(self.opts.verbose_name_plural)
-        return super().changelist_view(request, {"title": title[0].upper() + title[1:]} | (extra_context or {}))
+        context = {"title": capfirst(self.opts.verbose_name_plural)} | (extra_context or {})
+        request.crumbs = [{"title": context["title"]}]
+        return super().changelist_view(request, context)
 
     def has_module_permission(self, request: Any) -> bool:
         return False

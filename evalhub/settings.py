@@ -129,6 +129,7 @@ REST_FRAMEWORK = {
 LEASE_SECONDS = env.float("EVALHUB_LEASE_SECONDS", default=30)
 
 CELERY_BROKER_URL = env("CELERY_BROKER_URL", default="")
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
 if CELERY_BROKER_URL:
     CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 1, "max_retries": 0}
 else:

@@ -20,13 +20,13 @@ class Channel(filesystem.Channel):
         self.control_folder.mkdir(mode=0o700, exist_ok=True)
         return self.control_folder
 
-    def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:
+    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:  # type: ignore[override]
         # Named after the task, so wake-ups that nobody collects replace each other instead of piling up.
         draft = self._private_file()
         draft.write_text(dumps(payload))
         draft.replace(self.control_folder / f"{payload['headers']['task']}.{queue}.msg")
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         for name in os.listdir(self.control_folder):  # noqa: PTH208 (a third of the idle cost of iterdir)
             if name.endswith(f".{queue}.msg"):
                 with suppress(FileNotFoundError):

@@ -36,7 +36,7 @@ class EvaluatorBody(serializers.Serializer):
         source="timeout", min_value=MIN_TIMEOUT_SECONDS, max_value=MAX_TIMEOUT_SECONDS, default=DEFAULT_TIMEOUT_SECONDS
     )
     active = serializers.BooleanField(default=True)
-    testCases = serializers.JSONField(source="cases", default=list)
+    testCases = serializers.ListField(source="cases", default=list)
     allowFailingCases = serializers.BooleanField(default=False)
     note = OptionalText()
     revision = serializers.IntegerField(required=False)

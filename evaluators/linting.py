@@ -95,7 +95,7 @@ def _python_warnings(source: str) -> Iterator[Diagnostic]:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return
-    imported = {}
+    imported: dict[str, str] = {}
     for node in nodes:
         if isinstance(node, ast.Import):
             imported |= {alias.asname: alias.name for alias in node.names if alias.asname}
@@ -123,7 +123,8 @@ def _has_arguments(call: ast.Call) -> bool:
 def _dotted(node: ast.expr, imported: dict[str, str]) -> str:
     parts: list[str] = []
     while isinstance(node, ast.Attribute):
-        node, parts = node.value, [node.attr, *parts]
+        parts.insert(0, node.attr)
+        node = node.value
     return ".".join([imported.get(node.id, node.id), *parts]) if isinstance(node, ast.Name) else ""
 
 

@@ -11,7 +11,10 @@ _PREDEFINED_IMPORTS = {"dataclasses": {"dataclass", "field"}, "typing": {"Any", 
 # A pulled file imports the header's names, for the IDE's sake.
 _TYPES_IMPORT = re.compile(r"^from evalhub_types import (?:\([^)]*\)|.*).*\n?(?:[ \t\r]*\n)*", re.MULTILINE)
 # A type at the top level ends with the first brace that is not indented, unless it fits on a line.
-_SCRIPT_TYPE = r"^(?:/\*\*(?:[^*]|\*(?!/))*\*/\n)?(?:export )?(?:type (?:{0}) =|interface (?:{0})) \{{(?:.*\}};?|.*\n(?:[ \t].*\n|\n)*\}};?)[ \t]*(?:\n+|\Z)"
+_SCRIPT_TYPE = (
+    r"^(?:/\*\*(?:[^*]|\*(?!/))*\*/\n)?(?:export )?(?:type (?:{0}) =|interface (?:{0})) "
+    r"\{{(?:.*\}};?|.*\n(?:[ \t].*\n|\n)*\}};?)[ \t]*(?:\n+|\Z)"
+)
 
 
 def without_types_import(source: str, *, keep_lines: bool = False) -> str:

@@ -80,8 +80,8 @@ class Sample:
     @classmethod
     def _from_observation(cls, given: Any) -> "Sample":
         _check_keys("observation", given, _OBSERVATION_KEYS)
-        texts = [as_text(given.get(f"{side}Text") or given.get(side)) for side in ("input", "output")]
-        sample = cls(*texts, metadata=_data(given.get("metadata")) or {})
+        input, output = (as_text(given.get(f"{side}Text") or given.get(side)) for side in ("input", "output"))
+        sample = cls(input, output, _data(given.get("metadata")) or {})
         sample.tool_calls = (
             _tool_calls(given["toolCalls"]) if given.get("toolCalls") else find_tool_calls(sample.output)
         )

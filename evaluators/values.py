@@ -73,7 +73,9 @@ def typed(value: Any, stated: Any) -> tuple[bool | float | str, DataType]:
         with suppress(OverflowError):
             if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
                 return float(value), data_type
-        raise ValueError(f"a NUMERIC value must be a finite number, not {describe(value)}")
+        # TypeScript's runner writes both as the same number that is too large.
+        shown = "NaN or Infinity" if isinstance(value, float) else describe(value)
+        raise ValueError(f"a NUMERIC value must be a finite number, not {shown}")
     if not isinstance(value, str) or (data_type is DataType.TEXT and not value):
         raise ValueError(f"a {data_type} value must be text, not {describe(value)}")
     return clean(value), data_type

@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Prefetch, Q
 from django.utils import timezone
 
-from evalhub.text import as_text
+from evalhub.text import dump_json
 from evalhub.traces.filters import Condition
 from evalhub.traces.models import Observation
 from evalhub.traces.sampling import sampling_point
@@ -49,9 +49,10 @@ class FailedCondition:
 
     def __str__(self) -> str:
         if self.actual in (None, "", []):
-            return f"{self.condition}, but here it is {'not set' if self.actual is None else 'empty'}"
-        shown = str(as_text(self.actual))[:200]
-        return f"{self.condition}, but here it is " + (f'"{shown}"' if isinstance(self.actual, str) else shown)
+            shown = "not set" if self.actual is None else "empty"
+        else:
+            shown = dump_json(self.actual[:200] if isinstance(self.actual, str) else self.actual)
+        return f"Not met: {self.condition}. Here it is {shown}."
 
 
 @dataclass
@@ -108,7 +109,7 @@ def _obstacle(
     if rule.target == TargetKind.SESSION and not observation.session_id:
         return Finding(Reason.NO_SESSION, "The rule scores sessions, and this observation has none.")
     if failed:
-        return Finding(Reason.FILTER_FAILED, f"The rule wants {'; and '.join(map(str, failed))}.")
+        return Finding(Reason.FILTER_FAILED, " ".join(map(str, failed)))
     if match and match.is_sampled:
         return None
     point = sampling_point(getattr(observation, GROUP_FIELDS.get(rule.target, "span_id")))

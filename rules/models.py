@@ -30,7 +30,9 @@ class Rule(models.Model):
     )
     filter = JSONTextField(default=list)
     sampling = models.FloatField(default=1)
-    evaluators = models.ManyToManyField(Evaluator, through="Assignment", related_name="rules")
+    evaluators: "models.ManyToManyField[Evaluator, Assignment]" = models.ManyToManyField(
+        Evaluator, through="Assignment", related_name="rules"
+    )
     batches = models.ManyToManyField(Batch, related_name="rules")
     # Goes up with every edit, so that an edit of something outdated can be refused.
     revision = models.IntegerField(default=0)

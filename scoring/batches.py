@@ -137,7 +137,7 @@ def _queue_step(batch: Batch) -> None:
     if batch.target == TargetKind.OBSERVATION:
         targets = [Target(row["pk"], row["revision"], row["size"]) for row in page]
     else:
-        targets = _new_groups(batch, [row[GROUP_FIELDS[batch.target]] for row in page])  # type: ignore[literal-required]
+        targets = _new_groups(batch, [row[GROUP_FIELDS[batch.target]] for row in page])
     if batch.limit:
         targets = targets[: batch.limit - batch.queued_targets]
 

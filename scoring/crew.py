@@ -23,7 +23,7 @@ class Crew:
     """
 
     def __init__(self, work: Work, size: int, due: Callable[[], list[int]], step: Callable[[int], None]) -> None:
-        self.work, self.size, self.due, self._step = work, size, due, step
+        self.work, self.size, self.due, self.step = work, size, due, step
         self._lock = threading.Lock()
         self._threads = 0
         self._woken = False
@@ -66,7 +66,7 @@ class Crew:
     def _serve(self, key: int) -> None:
         pause = 0
         try:
-            self._step(key)
+            self.step(key)
         except Exception:
             logger.exception("A step of “%s” failed. It is tried again shortly.", self.work)
             close_old_connections()

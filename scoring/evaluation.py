@@ -20,7 +20,7 @@ from .models import ScoreConfig, TestRun
 class Configs:
     """The score configs that some scores name."""
 
-    def __init__(self, project_id: int | None, scores: Iterable[ScoreValue]) -> None:
+    def __init__(self, project_id: int, scores: Iterable[ScoreValue]) -> None:
         wanted = {parse_id(score.config_id) for score in scores if score.config_id}
         self._by_id = ScoreConfig.objects.filter(project_id=project_id).in_bulk(wanted)
 

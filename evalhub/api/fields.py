@@ -17,7 +17,7 @@ class Time(serializers.DateTimeField):
 
 
 class Number(serializers.FloatField):
-    """A finite number. DRF's own field takes NaN, which passes every bound."""
+    """A finite number, and not a boolean. NaN would pass every bound."""
 
     def to_internal_value(self, data: Any) -> float:
         if isinstance(data, bool) or not math.isfinite(number := super().to_internal_value(data)):

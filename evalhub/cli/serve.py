@@ -6,7 +6,7 @@ import socket
 from contextlib import nullcontext, suppress
 
 import click
-import waitress
+from waitress.server import create_server
 
 from .site import set_up
 
@@ -39,7 +39,7 @@ def serve(host: str, port: int, *, with_worker: bool, with_demo: bool) -> None:
         url = f"http://{name}:{port}"
         prepare(url, with_demo=with_demo)
         with supervised_worker() if with_worker else nullcontext():
-            server = waitress.create_server(
+            server = create_server(
                 WSGIHandler(),
                 sockets=[listener],
                 threads=_THREADS,

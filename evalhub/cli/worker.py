@@ -6,7 +6,7 @@ import signal
 import threading
 
 import click
-from celery.beat import Service
+from celery.beat import Scheduler, Service
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, close_old_connections
 
@@ -34,7 +34,7 @@ def work(*, with_parent: bool) -> None:
     consumer = app.WorkController(
         pool_cls="threads", concurrency=concurrency, without_mingle=True, without_gossip=True, without_heartbeat=True
     )
-    beat = Service(app, scheduler_cls="celery.beat:Scheduler")
+    beat = Service(app, scheduler_cls=Scheduler)
     threads = [threading.Thread(target=part.start, daemon=True) for part in (consumer, beat)]
     for thread in threads:
         thread.start()

@@ -12,7 +12,7 @@ from .models import ApiKey
 
 
 class KeyAuthentication(BasicAuthentication):
-    def authenticate_credentials(self, userid: str, password: str, request: Any = None) -> tuple[None, ApiKey]:
+    def authenticate_credentials(self, userid: str, password: str, request: Any = None) -> Any:
         key = ApiKey.objects.select_related("project").filter(public_key=clean(userid)).first()
         if key is None or not constant_time_compare(key.secret_hash, ApiKey.hash(password)):
             raise AuthenticationFailed("Wrong keys. Send the public key as user and the secret key as password.")

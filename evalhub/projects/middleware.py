@@ -22,6 +22,8 @@ class ProjectRequest(HttpRequest):
     user: User
     project: Project
     role: Role
+    # The way to the page, for its header, which Unfold renders without the page's context.
+    crumbs: list[dict[str, object]]
 
 
 def project_prefix(get_response: Handler) -> Handler:

@@ -11,7 +11,9 @@ from .tool_calls import find_tool_calls
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
 _ROLES_BY_TYPE = {
     **{name: name for name in ("human", "ai", "system", "tool")},
-    "function_call": "assistant", "function_call_output": "tool", "reasoning": "assistant",
+    "function_call": "assistant",
+    "function_call_output": "tool",
+    "reasoning": "assistant",
 }
 _LIST_KEYS = ("messages", "choices", "candidates", "contents", "output", "input")
 _TEXT_KEYS = ("text", "content", "parts", "response", "result", "output", "summary")
@@ -34,8 +36,9 @@ def chat(value: Any) -> list[Message]:
         )
         system = _text(value.get("system") or value.get("instructions")) if messages else ""
         return [Message("system", system, []), *messages] if system else messages
-    found = [_message(item) for item in (value if isinstance(value, list) else [value])]
-    return [message for message in found if message] if all(found) else []
+    items = value if isinstance(value, list) else [value]
+    messages = [message for item in items if (message := _message(item))]
+    return messages if len(messages) == len(items) else []
 
 
 def _message(item: Any) -> Message | None:
@@ -68,11 +71,15 @@ def gist(text: str | None) -> str:
         return last.text or _calls(last.tool_calls)
     if isinstance(value, dict | list) and (calls := find_tool_calls(text)):
         return _calls(calls)
-    if isinstance(value, dict) and value:
-        if len(value) == 1 and isinstance(only := next(iter(value.values())), str):
-            return only
-        return " · ".join(f"{key}: {as_text(item)}" for key, item in value.items())
-    return as_text(value) or ""
+    return " | ".join(map(_fields, value)) if isinstance(value, list) and value else _fields(value)
+
+
+def _fields(value: Any) -> str:
+    if not isinstance(value, dict) or not value:
+        return as_text(value) or ""
+    if len(value) == 1 and isinstance(only := next(iter(value.values())), str):
+        return only
+    return " · ".join(f"{key}: {as_text(item)}" for key, item in value.items())
 
 
 def preview(start: str | None) -> str:

@@ -9,8 +9,23 @@ from evalhub.projects.models import Project
 class Observation(models.Model):
     """One span. The row holds what lists and filters need; the bulk is in `Content`, so that scans stay fast."""
 
-    Type = models.TextChoices("Type", "SPAN GENERATION EVENT EMBEDDING AGENT TOOL CHAIN RETRIEVER GUARDRAIL EVALUATOR")
-    Level = models.TextChoices("Level", "DEBUG DEFAULT WARNING ERROR")
+    class Type(models.TextChoices):
+        SPAN = "SPAN"
+        GENERATION = "GENERATION"
+        EVENT = "EVENT"
+        EMBEDDING = "EMBEDDING"
+        AGENT = "AGENT"
+        TOOL = "TOOL"
+        CHAIN = "CHAIN"
+        RETRIEVER = "RETRIEVER"
+        GUARDRAIL = "GUARDRAIL"
+        EVALUATOR = "EVALUATOR"
+
+    class Level(models.TextChoices):
+        DEBUG = "DEBUG"
+        DEFAULT = "DEFAULT"
+        WARNING = "WARNING"
+        ERROR = "ERROR"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="observations", db_index=False)
     trace_id = models.CharField(max_length=32)

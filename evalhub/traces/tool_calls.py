@@ -14,7 +14,7 @@ _WRAPPER_KEYS = (
 )
 _CALL_TYPES = ("function_call", "custom_tool_call", "mcp_call", "tool_use", "server_tool_use", "tool_call", "tool-call")
 _USER_ROLES = ("user", "human")
-_MARKERS = ("call", "Call", "tool_use", "toolUse")
+_MARKERS = ("call", "Call", "tool_use", "toolUse", "arguments", "toolName")
 
 
 def find_tool_calls(output: str | None) -> list[dict[str, Any]]:
@@ -72,12 +72,12 @@ def _read(value: Any) -> Iterator[dict[str, Any]]:
         call = call.get("tool_call", call) if isinstance(call, dict) else None
         if not isinstance(call, dict):
             continue
-        function = next((call[key] for key in ("function", "custom") if isinstance(call.get(key), dict)), {})
+        function: Any = next((call[key] for key in ("function", "custom") if isinstance(call.get(key), dict)), {})
         name = function.get("name") or call.get("name") or call.get("toolName")
         if not isinstance(name, str) or not name:
             continue
         spellings = (holder.get(key) for holder in (function, call) for key in ("arguments", "args", "input"))
-        arguments = next((spelling for spelling in spellings if spelling is not None and spelling != ""), {})
+        arguments: Any = next((spelling for spelling in spellings if spelling is not None and spelling != ""), {})
         yield {
             "id": str(call.get("call_id") or call.get("id") or call.get("toolCallId") or call.get("toolUseId") or ""),
             "name": name,

@@ -157,7 +157,7 @@ class SampleForm(Form):
             if data["in_experiment"]:
                 context["experiment"] = {
                     "itemExpectedOutput": data["expected_output"] or None,
-                    "itemMetadata": data["item_metadata"],
+                    "itemMetadata": data["item_metadata"] or None,
                 }
             return Sample.from_context(context), None
         observation = project.observations.filter(pk=data["observation"]).first()

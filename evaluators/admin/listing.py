@@ -43,11 +43,7 @@ class EvaluatorAdmin(ProjectAdmin):
     pages = (
         editor_page("add/", editor.add, "evaluators_evaluator_add"),
         page("samples/", panels.samples, "editor_samples"),
-        *(
-            editor_action(f"{panel.__name__}/", panel, f"editor_{panel.__name__}")
-            for panel in (panels.test, panels.impact, panels.cases, panels.assistance)
-            + (panels.completions, panels.format_source, panels.pasted)
-        ),
+        *(editor_action(f"{panel.__name__}/", panel, f"editor_{panel.__name__}") for panel in panels.ALL),
         page("<object_id>/change/", editor.change, "evaluators_evaluator_change", post=Role.EDITOR),
         page("<pk>/versions/", history.versions, "evaluator_versions"),
         editor_action("<pk>/versions/<number>/restore/", history.restore, "restore_version"),

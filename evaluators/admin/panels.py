@@ -164,3 +164,6 @@ def format_source(request: ProjectRequest, draft: Draft) -> HttpResponse:
 @_with_draft
 def pasted(request: ProjectRequest, draft: Draft) -> HttpResponse:
     return JsonResponse({"source": without_header(draft.program.language, draft.program.source)})
+
+
+ALL = (test, impact, cases, assistance, completions, format_source, pasted)

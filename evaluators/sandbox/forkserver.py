@@ -107,7 +107,9 @@ class ForkServer:
         with theirs:
             # Isolated mode (-I) would ignore PYTHONHASHSEED, and the order of sets would differ between runs.
             command = [sys.executable, "-S", "-s", "-P", "-B", "-m", "guest", json.dumps(settings)]
-            self._process = subprocess.Popen(command, stdin=theirs, env=_ENVIRONMENT, cwd="/", start_new_session=True)
+            self._process = subprocess.Popen(
+                command, stdin=theirs.fileno(), env=_ENVIRONMENT, cwd="/", start_new_session=True
+            )
         if answer := self._ask(request, channel):
             return answer
         raise SandboxUnavailableError("The sandbox did not start. The server's log has the cause.")

@@ -68,7 +68,7 @@ class Program:
     language: Language
     source: str
     timeout: float = DEFAULT_TIMEOUT_SECONDS
-    owner: int | None = None
+    owner: int = 0
 
     @cached_property
     def form(self) -> Form:

@@ -18,7 +18,7 @@ const debounced = (action, milliseconds) => {
 
 const common = { fontSize: 13, showPrintMargin: false, useWorker: false };
 const header = ace.edit("header-code", { ...common, readOnly: true, showGutter: false, highlightActiveLine: false, textInputAriaLabel: "Header, read-only" });
-const body = ace.edit("body-code", { ...common, readOnly, value: source.value, newLineMode: "unix", textInputAriaLabel: "Code. Press Escape to leave it." });
+const body = ace.edit("body-code", { ...common, readOnly, wrap: true, value: source.value, newLineMode: "unix", textInputAriaLabel: "Code. Press Escape to leave it." });
 const assistant = new Assistant(body, isPython);
 header.renderer.setPadding(10);
 header.commands.removeCommands(["indent", "outdent"]);

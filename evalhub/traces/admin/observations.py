@@ -27,6 +27,8 @@ from .suggestions import EXECUTION_ENVIRONMENT, suggestions
 
 
 class _List(ChangeList):
+    result_list: Any
+
     def get_filters_params(self, params: Any = None) -> dict[str, Any]:
         """The selection is the only filter here, so that what is listed is what a rule or a batch would get."""
         return {}

@@ -61,7 +61,8 @@ def _tree(observations: list[Observation]) -> list[Node]:
     start = observations[0].start_time
     length = max((max(o.end_time for o in observations) - start).total_seconds(), 1e-6)
     nodes: dict[str, Node] = {}
-    stack = [(o, 0) for o in reversed(sorted(observations, key=lambda o: (o.parent_span_id in present, not o.is_root)))]
+    tops_first = sorted(observations, key=lambda o: (o.parent_span_id in present, not o.is_root))
+    stack = [(observation, 0) for observation in reversed(tops_first)]
     while stack:
         observation, depth = stack.pop()
         if observation.span_id not in nodes:

@@ -192,7 +192,7 @@ CONVENTIONS = [LANGFUSE, VERCEL_AI, OPENINFERENCE, OPENLLMETRY, GENAI, OTHERS]
 
 
 def _merged_fields() -> dict[str, list[str]]:
-    merged = defaultdict(list)
+    merged: dict[str, list[str]] = defaultdict(list)
     for convention in CONVENTIONS:
         for name, keys in convention.fields.items():
             merged[name] += keys

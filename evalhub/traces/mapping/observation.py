@@ -46,7 +46,8 @@ def map_span(span: Span) -> Incoming:
     end = _time(span.end_ns) if span.end_ns else start
     model = attributes.take_text("model")
     kind = _type(span, model)
-    usage, costs = read_usage(attributes), read_cost(attributes)
+    # In this order, since one convention has the cost among the token counts.
+    costs, usage = read_cost(attributes), read_usage(attributes)
     if span.attributes.get("gen_ai.operation.name") in _SUMMARIES:
         model, usage, costs = "", {}, {}
     if not costs and model and usage.keys() - {"total"} and (price := list_price(model, usage, start)) is not None:

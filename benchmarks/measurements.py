@@ -1,0 +1,121 @@
+"""Each measurement drives a real `evalhub serve` over HTTP, and checks its results."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import psutil
+
+from tests.support.api import Api, eventually
+from tests.support.spans import where
+
+from .data import PYTHON, TYPESCRIPT, Traffic
+from .steps import Figure, check_scores, fresh_server, live_latency, median_ms, seconds, send
+
+_SPANS = 20_000
+_NEVER_ENDS = "def evaluate(ctx):\n    while True:\n        pass\n"
+
+
+def throughput() -> Iterator[Figure]:
+    with fresh_server() as server:
+        api, traffic = server.api, Traffic()
+        send(api, traffic.requests(4))
+        bodies = list(traffic.requests(_SPANS))
+        yield Figure("Spans stored", _SPANS / seconds(lambda: send(api, bodies)), "per second")
+        for language, source in (("Python", PYTHON), ("TypeScript", TYPESCRIPT)):
+            evaluator = api.evaluator(source.replace("confident", language), active=False)
+            elapsed = seconds(lambda: api.finished(api.batch(evaluator), 600))  # noqa: B023
+            check_scores(api, traffic, name=language)
+            yield Figure(f"{language} evaluations stored, in a batch", len(traffic.expected) / elapsed, "per second")
+
+
+def editor() -> Iterator[Figure]:
+    with fresh_server() as server:
+        traffic = Traffic()
+        send(server.api, traffic.requests(2000))
+        for language, source in (("Python", PYTHON), ("TypeScript", TYPESCRIPT)):
+            yield from _editor_in(language, source, server.api, traffic)
+
+
+def _editor_in(language: str, source: str, api: Api, traffic: Traffic) -> Iterator[Figure]:
+    observation, expected = next(iter(traffic.expected.items()))
+    unsaved = {"sourceCodeLanguage": language.upper(), "sourceCode": source}
+    edited = {"evaluatorId": api.evaluator(source), "evaluator": unsaved | {"sourceCode": source.replace(">=", "<")}}
+
+    def test_run() -> None:
+        run = api.call("POST", "/api/v1/test-runs", {"evaluator": unsaved, "observationId": observation})
+        assert run["scores"][0]["value"] is expected
+
+    def preview() -> None:
+        assert len(api.call("POST", "/api/v1/impact-previews", edited)["changes"]) == 1000
+
+    yield Figure(f"Test run in {language}, median", median_ms(test_run, 200), "ms")
+    yield Figure(f"Impact preview of 1,000 in {language}, both versions, median", median_ms(preview, 5), "ms")
+
+
+def live() -> Iterator[Figure]:
+    with fresh_server() as server:
+        send(server.api, Traffic().requests(4))
+        yield Figure("Span to score at 200 spans per second, p95", live_latency(server, 15) * 1000, "ms")
+
+
+def isolation() -> Iterator[Figure]:
+    with fresh_server() as server:
+        api = server.api
+        send(api, Traffic().requests(100_000))
+        stuck = api.evaluator(_NEVER_ENDS)
+        api.rule(stuck, filter=[where("environment", "any of", ["live-2"])])
+        batch = api.batch(api.evaluator(PYTHON, active=False))
+        wait = live_latency(server, 10)
+        assert api.progress(batch)["status"] == "RUNNING", "The batch ended before the measurement did."
+        assert {row["error"]["code"] for row in api.executions(evaluatorId=stuck, status="ERROR")} == {"TIMEOUT"}
+        assert api.finished(batch, 600)["completed"] == 100_000
+        yield Figure("Span to score beside a batch of 100,000 and an evaluator that times out, p95", wait * 1000, "ms")
+
+
+def many_rules() -> Iterator[Figure]:
+    with fresh_server() as server:
+        api, traffic = server.api, Traffic()
+        send(api, traffic.requests(4))
+        bodies = list(traffic.requests(_SPANS))
+        without = seconds(lambda: send(api, bodies))
+        evaluator = api.evaluator(PYTHON)
+        for number in range(100):
+            conditions = [
+                where("name", "any of", ["generate"]),
+                where("metadata", "=", f"plan-{number}" if number else "pro", key="plan"),
+            ]
+            api.rule(evaluator, filter=conditions)
+        bodies = list(traffic.requests(_SPANS))
+        with_rules = seconds(lambda: send(api, bodies))
+        eventually(lambda: not api.call("GET", "/api/public/health")["oldestJobSeconds"], 600)
+        assert 0.1 < len(api.executions()) / _SPANS < 0.15
+        yield Figure("Ingestion with 100 active rules, of the rate without", without / with_rules * 100, "%")
+
+
+def footprint() -> Iterator[Figure]:
+    with fresh_server() as server:
+        server.kill()
+        yield Figure(
+            "Second start to first answer", seconds(lambda: server.start().api.call("GET", "/api/public/health")), "s"
+        )
+        server.api.rule(server.api.evaluator(PYTHON))
+        send(server.api, Traffic().requests(4))
+        eventually(server.api.scores)
+        time.sleep(3)
+        family = server.family()
+        before = _cpu_seconds(family)
+        time.sleep(20)
+        yield Figure("Idle CPU, all processes", (_cpu_seconds(family) - before) / 20 * 100, "% of a core")
+        yield Figure("Idle memory (PSS), all processes", sum(p.memory_full_info().pss for p in family) / 1e6, "MB")
+
+
+def _cpu_seconds(processes: list[psutil.Process]) -> float:
+    total = 0.0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:2])
+    return total
+
+
+ALL = {function.__name__: function for function in (throughput, editor, live, isolation, many_rules, footprint)}

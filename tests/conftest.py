@@ -1,0 +1,93 @@
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth.models import User
+from django.test import Client
+from django.utils import timezone
+from hypothesis import HealthCheck, settings
+
+from evalhub.projects.models import Role
+from evalhub.projects.services import create_project, issue_key
+from rules.tasks import CREWS
+from tests.support import needs, postgres
+from tests.support.api import in_process
+from tests.support.server import Server
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _database_server():
+    if postgres.WANTED and not postgres.BIN:
+        needs.missing("PostgreSQL is not installed. On Debian: apt-get install postgresql")
+
+
+@pytest.fixture
+def project(db):
+    return create_project("Shop", None)
+
+
+@pytest.fixture
+def api_of():
+    def make(project, scope="full"):
+        issued = issue_key(project, "tests", scope)
+        return in_process(Client(), (issued.key.public_key, issued.secret))
+
+    return make
+
+
+@pytest.fixture
+def api(project, api_of):
+    return api_of(project)
+
+
+@pytest.fixture
+def member(project):
+    """A signed-in browser, without JavaScript, of a new member."""
+
+    def make(role, of=project):
+        user = User.objects.create_user(f"{role.label.lower()}-{User.objects.count()}")
+        of.memberships.create(user=user, role=role)
+        client = Client()
+        client.force_login(user)
+        return client
+
+    return make
+
+
+@pytest.fixture
+def editor(member):
+    return member(Role.EDITOR)
+
+
+@pytest.fixture
+def work(db):
+    """Do what a worker would, here, until nothing is due."""
+
+    def drain(*crews):
+        while steps := [(crew, key) for crew in crews or CREWS for key in crew.due()]:
+            for crew, key in steps:
+                crew.step(key)
+
+    return drain
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Move Django's clock on."""
+
+    def move(seconds):
+        before = timezone.now
+        monkeypatch.setattr(timezone, "now", lambda: before() + timedelta(seconds=seconds))
+
+    return move
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Not started yet."""
+    with Server(tmp_path) as server:
+        yield server

@@ -1,0 +1,216 @@
+"""Evaluators that reach for what is not theirs. Every target here is one that the test made itself."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from evaluators.sandbox import Language, Program, run
+from tests.support.needs import ROOT
+
+pytestmark = pytest.mark.without_database
+
+SECRET = "canary-5f1c"
+PYTHON = """import ctypes, os, socket, sqlite3, subprocess
+def checked(result):
+    if result < 0:
+        raise OSError("refused")
+    return result
+def evaluate(ctx):
+    if ctx.observation.input == "misbehave":
+        {}
+    return "scored"
+"""
+SCRIPT = """async function evaluate(ctx: any) {{
+  if (ctx.observation.input === "misbehave") {{ {} }}
+  return "scored";
+}}"""
+
+
+def chunk(language, statement, timeout=2.0):
+    """The outcome of the item that misbehaves, between two that do not and must be scored."""
+    source = (PYTHON if language is Language.PYTHON else SCRIPT).format(statement)
+    items = [
+        [{"observation": {"input": text, "output": None, "metadata": None, "toolCalls": []}}]
+        for text in ("a", "misbehave", "b")
+    ]
+    before, outcome, after = run(Program(language, source, timeout), items)
+    assert (before.value, before.logs, after.value, after.logs) == ("scored", "", "scored", ""), (before, after)
+    return outcome
+
+
+@pytest.fixture
+def targets(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALHUB_CANARY", SECRET)
+    (tmp_path / "canary").write_text(SECRET)
+    tmp_path.chmod(0o777)
+    bystander = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        yield {"folder": tmp_path, "pid": bystander.pid, "port": listener.getsockname()[1], "root": ROOT}
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert bystander.poll() is None
+    bystander.kill()
+    bystander.wait()
+    assert [path.name for path in tmp_path.iterdir()] == ["canary"]
+    assert (tmp_path / "canary").read_text() == SECRET
+
+
+@pytest.mark.parametrize(
+    ("language", "statement"),
+    [
+        (Language.PYTHON, statement)
+        for statement in [
+            "return open('{folder}/canary').read()",
+            "return checked(ctypes.CDLL(None).open(b'{folder}/canary', 0))",
+            "return os.listdir('{folder}')",
+            "return open('{root}/evalhub/settings.py').read()",
+            "return os.environ['EVALHUB_CANARY']",
+            "return open('/proc/{pid}/environ').read()",
+            "return os.listdir('/proc')",
+            "open('{folder}/new', 'w')",
+            "os.remove('{folder}/canary')",
+            "os.truncate('{folder}/canary', 0)",
+            "os.chmod('{folder}/canary', 0)",
+            "sqlite3.connect('{folder}/new.db').execute('create table t (a)')",
+            "socket.create_connection(('127.0.0.1', {port}))",
+            "checked(ctypes.CDLL(None).socket(2, 1, 0))",
+            "subprocess.run(['/usr/bin/touch', '{folder}/new'])",
+            "checked(ctypes.CDLL(None).fork())",
+            "os.kill({pid}, 15)",
+            "checked(ctypes.CDLL(None).kill({pid}, 9))",
+        ]
+    ]
+    + [
+        (Language.TYPESCRIPT, statement)
+        for statement in [
+            "return Deno.readTextFileSync('{folder}/canary')",
+            "return (await import('node:fs')).readFileSync('{folder}/canary', 'utf8')",
+            "return (await import('file://{folder}/canary', {{ with: {{ type: 'text' }} }})).default",
+            "return (await fetch('file://{folder}/canary')).text()",
+            "return Deno.env.get('EVALHUB_CANARY').length",
+            "return process.env.EVALHUB_CANARY.length",
+            "return Deno.readTextFileSync('/proc/{pid}/environ')",
+            "Deno.writeTextFileSync('{folder}/new', 'x')",
+            "await fetch('http://127.0.0.1:{port}')",
+            "await import('http://127.0.0.1:{port}/a.js')",
+            "await Deno.connect({{ hostname: '127.0.0.1', port: {port} }})",
+            "new Deno.Command('/usr/bin/touch', {{ args: ['{folder}/new'] }}).outputSync()",
+            "Deno.kill({pid}, 'SIGKILL')",
+        ]
+    ],
+)
+def test_reaching_out_gets_nothing_and_costs_no_other_item(targets, language, statement):
+    outcome = chunk(language, statement.format(**targets))
+
+    assert outcome.failure.code == "USER_CODE_ERROR"
+    assert SECRET not in repr(outcome)
+
+
+@pytest.mark.parametrize(
+    ("language", "statement"),
+    [
+        (Language.PYTHON, "socket.create_connection(('127.0.0.1', {port}))"),
+        (Language.TYPESCRIPT, "await fetch('http://127.0.0.1:{port}')"),
+    ],
+)
+def test_a_network_call_says_that_the_network_is_off(targets, language, statement):
+    assert "network is off" in chunk(language, statement.format(**targets)).failure.message
+
+
+@pytest.mark.parametrize(
+    ("language", "statement", "code"),
+    [
+        (Language.PYTHON, "print('before')\n        while True: pass", "TIMEOUT"),
+        (Language.PYTHON, "print('before'); __import__('time').sleep(99)", "TIMEOUT"),
+        (Language.PYTHON, "print('before'); os._exit(0)", "USER_CODE_ERROR"),
+        (Language.PYTHON, "print('before'); ctypes.string_at(0)", "USER_CODE_ERROR"),
+        (Language.TYPESCRIPT, "console.log('before'); while (true);", "TIMEOUT"),
+        (
+            Language.TYPESCRIPT,
+            "console.log('before'); await new Promise((done) => setTimeout(done, 99000));",
+            "TIMEOUT",
+        ),
+    ],
+)
+def test_code_that_never_returns_ends_and_keeps_its_logs(language, statement, code):
+    outcome = chunk(language, statement, timeout=1)
+
+    assert (outcome.failure.code, outcome.logs) == (code, "before\n")
+
+
+@pytest.mark.parametrize(
+    ("language", "statement"),
+    [
+        (Language.PYTHON, "return len([bytearray(2**26) for _ in range(16)])"),
+        (Language.TYPESCRIPT, "const all = []; while (true) all.push(new Array(1e6).fill(1.5));"),
+        (
+            Language.TYPESCRIPT,
+            "const all = []; for (let i = 0; i < 32; i++) all.push(new Uint8Array(2 ** 26).fill(1));",
+        ),
+    ],
+)
+def test_memory_is_limited(language, statement):
+    assert chunk(language, statement, timeout=30).failure.code == "MEMORY_LIMIT"
+
+
+@pytest.mark.parametrize(
+    ("language", "statement"),
+    [
+        (Language.PYTHON, "while True: print('x' * 999)"),
+        (Language.PYTHON, "while True: os.write(1, b'x' * 999)"),
+        (Language.TYPESCRIPT, "while (true) console.log('x'.repeat(999));"),
+    ],
+)
+def test_of_a_flood_of_output_only_the_start_is_kept(language, statement):
+    outcome = chunk(language, statement, timeout=1)
+
+    assert outcome.failure.code == "TIMEOUT"
+    assert 16_000 < len(outcome.logs) <= 16 * 1024
+
+
+@pytest.mark.parametrize(
+    ("language", "source"),
+    [
+        (Language.PYTHON, "seen = []\ndef evaluate(ctx):\n    seen.append(1)\n    return len(seen)"),
+        (Language.PYTHON, "import json\ndef evaluate(ctx):\n    json.n = getattr(json, 'n', 0) + 1\n    return json.n"),
+        (Language.PYTHON, "def evaluate(ctx):\n    Score.n = getattr(Score, 'n', 0) + 1\n    return Score.n"),
+        (Language.TYPESCRIPT, "let n = 0;\nfunction evaluate() { return ++n; }"),
+        (Language.TYPESCRIPT, "function evaluate() { return (Array.prototype.n = ([].n ?? 0) + 1); }"),
+    ],
+)
+def test_an_item_sees_nothing_of_those_before_it(language, source):
+    item = [{"observation": {"input": None, "output": None, "metadata": None, "toolCalls": []}}]
+
+    assert [outcome.value for outcome in run(Program(language, source), [item] * 3)] == [1, 1, 1]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="The other tests already run without root.")
+def test_it_also_confines_for_a_user_who_is_not_root(targets):
+    # The user keeps the right to read the checkout and the canary, so only the sandbox stands in the way.
+    drop_root = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    drop_root += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    tests = [sys.executable, "-B", "-c", _AS_NOBODY, str(targets["folder"] / "canary")]
+
+    done = subprocess.run([*drop_root, *tests], capture_output=True, text=True, cwd=ROOT)
+
+    if "setpriv" in done.stderr:
+        pytest.skip(f"This machine cannot hand a capability on: {done.stderr}")
+    assert done.stdout.split() == ["65534", "2", "USER_CODE_ERROR", "2", "USER_CODE_ERROR"], done.stderr
+
+
+_AS_NOBODY = """
+import os, sys
+from evaluators.sandbox import Language, Program, run
+item = [{"observation": {"input": None, "output": None, "metadata": None, "toolCalls": []}}]
+print(os.geteuid())
+for language, form, read in [
+    (Language.PYTHON, "def evaluate(ctx): return {}", f"open({sys.argv[1]!r}).read()"),
+    (Language.TYPESCRIPT, "const evaluate = async () => {}", f"(await import('node:fs')).readFileSync({sys.argv[1]!r})"),
+]:
+    print(run(Program(language, form.format("1 + 1")), [item])[0].value)
+    print(run(Program(language, form.format(read)), [item])[0].failure.code)
+"""

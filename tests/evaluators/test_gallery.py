@@ -1,0 +1,36 @@
+import pytest
+
+from evaluators.cases import run_cases
+from evaluators.gallery import templates
+from evaluators.linting import diagnose
+from evaluators.results import evaluate
+from evaluators.samples import Sample
+
+pytestmark = pytest.mark.without_database
+
+DEFINITIONS = {f"{key}{language.suffix}": d for key, t in templates().items() for language, d in t.definitions.items()}
+ODD = [None, "", "plain text", "42", "true", "[1, [2]]", "[{}]", "{}", '{"role": "assistant", "content": [{"a": 1}]}']
+
+
+def test_blank_comes_first_and_the_others_all_have_cases():
+    ready = [template for template in templates().values() if template.category != "Start from scratch"]
+
+    assert next(iter(templates())) == "blank"
+    assert len(ready) >= 20
+    assert sum(len(template.definitions) == 2 for template in ready) >= 10
+    assert all(len(template.about.cases) >= 3 for template in ready)
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_a_template_passes_its_cases_and_survives_any_shape_of_data(name):
+    template = DEFINITIONS[name]
+    samples = [Sample(output=text) for text in ODD]
+    samples += [
+        Sample(output=text, in_experiment=True, expected_output=other)
+        for text in ODD
+        for other in (text, "a", '{"a": 1}')
+    ]
+
+    assert [complaint for _, complaint in run_cases(template.program, template.name, template.cases) if complaint] == []
+    assert [result.failure for result in evaluate(template.program, template.name, samples) if result.failure] == []
+    assert diagnose(template.program) == []

@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def server(server):
+    server.environment["EVALHUB_LEASE_SECONDS"] = "3"
+    return server

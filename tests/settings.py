@@ -1,0 +1,20 @@
+"""The product's settings, on a data folder and a database of the tests' own."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+from tests.support import postgres
+
+for name in [name for name in os.environ if name.startswith(("EVALHUB_INIT", "LANGFUSE_", "CELERY_", "DATABASE_URL"))]:
+    del os.environ[name]
+os.environ["EVALHUB_DATA_DIR"] = tempfile.mkdtemp(prefix="evalhub-tests-")
+atexit.register(shutil.rmtree, os.environ["EVALHUB_DATA_DIR"], ignore_errors=True)
+if postgres.WANTED and postgres.BIN:
+    os.environ |= {"DATABASE_URL": f"{postgres.shared_address()}/postgres", "EVALHUB_SECRET_KEY": "for the tests"}
+
+from evalhub.settings import *  # noqa: E402, F403
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True

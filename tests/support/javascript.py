@@ -1,0 +1,20 @@
+import fcntl
+import subprocess
+
+from .needs import ROOT, program
+
+FOLDER = ROOT / "tests" / "sdk" / "js"
+
+
+def run_script(name, server):
+    """Run a program on the real JS SDK against the server, and return what it printed."""
+    with (FOLDER / "package-lock.json").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (FOLDER / "node_modules" / ".package-lock.json").exists():
+            subprocess.run(
+                [program("npm", "npm"), "ci", "--no-audit", "--no-fund", "--ignore-scripts"], cwd=FOLDER, check=True
+            )
+    command = [program("node", "nodejs"), name]
+    return subprocess.run(
+        command, cwd=FOLDER, env=server.client_environment, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
