@@ -7,6 +7,7 @@ from contextlib import suppress
 import psutil
 
 from tests.support.api import Api, eventually
+from tests.support.listener import Provider, verdict
 from tests.support.spans import where
 
 from .data import PYTHON, TYPESCRIPT, Traffic
@@ -73,6 +74,21 @@ def isolation() -> Iterator[Figure]:
         yield Figure("Span to score beside a batch of 100,000 and an evaluator that times out, p95", wait * 1000, "ms")
 
 
+def judges() -> Iterator[Figure]:
+    with fresh_server() as server, Provider() as provider:
+        api = server.api
+        provider.connect(api, concurrency=32)
+        provider.respond = lambda request: provider.closing.wait(1) or verdict(True)
+        send(api, Traffic().requests(1500))
+        started = time.perf_counter()
+        batch = api.batch(api.judge())
+        wait = live_latency(server, 15)
+        assert api.finished(batch, 600)["completed"] == len(provider.requests) == 1500
+        assert provider.most_busy == 32
+        yield Figure("Judgements, 32 at a time, 1 s each", 1500 / (time.perf_counter() - started), "per second")
+        yield Figure("Span to score beside those judgements, p95", wait * 1000, "ms")
+
+
 def many_rules() -> Iterator[Figure]:
     with fresh_server() as server:
         api, traffic = server.api, Traffic()
@@ -118,4 +134,4 @@ def _cpu_seconds(processes: list[psutil.Process]) -> float:
     return total
 
 
-ALL = {function.__name__: function for function in (throughput, editor, live, isolation, many_rules, footprint)}
+ALL = {function.__name__: function for function in (throughput, editor, live, isolation, judges, many_rules, footprint)}

@@ -63,13 +63,25 @@ def _busy_timeout(seconds: float | None) -> Iterator[None]:
             cursor.execute(f"PRAGMA busy_timeout = {connection.settings_dict['OPTIONS']['timeout'] * 1000}")
 
 
-def insert_rows(model: type[models.Model], rows: Sequence[dict[str, Any]], *, skip_existing: bool = False) -> list[int]:
-    """Insert rows that all have the same keys, and return the new ids in order. Missing fields get their defaults."""
+def insert_rows(
+    model: type[models.Model],
+    rows: Sequence[dict[str, Any]],
+    *,
+    shared: dict[str, Any] | None = None,
+    skip_existing: bool = False,
+) -> list[int]:
+    """Insert rows that all have the same keys, and return the new ids in order.
+
+    The other fields get their value in `shared`, or their default.
+    """
     if not rows:
         return []
     given = [_field(model, name) for name in rows[0]]
     others = [field for field in model._meta.concrete_fields if field not in given and not field.auto_created]
-    defaults = [field.get_db_prep_save(field.get_default(), connection) for field in others]
+    values_of_others = [(shared or {}).get(field.attname, field.get_default()) for field in others]
+    defaults = [
+        field.get_db_prep_save(value, connection) for field, value in zip(others, values_of_others, strict=True)
+    ]
     quote = connection.ops.quote_name
     columns = ", ".join(quote(str(field.column)) for field in given + others)
     ids: list[int] = []

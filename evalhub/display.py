@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django import template
+from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -28,6 +29,7 @@ _BADGES = {
     **dict.fromkeys(["inactive", "disabled"], ("plain", "pause_circle")),
     **dict.fromkeys(["skipped", "cancelled"], ("plain", "block")),
     "warning": ("warn", "warning"),
+    "judge": ("accent", "gavel"),
     "generation": ("accent", "auto_awesome"),
     "tool": ("warn", "build"),
     "retriever": ("busy", "search"),
@@ -136,6 +138,17 @@ def pane(title: str, text: str | None) -> dict[str, Any]:
         "is_text": isinstance(value, str),
         "chat": messages.chat(value),
     }
+
+
+@register.inclusion_tag("field.html")
+def field(bound: Any) -> dict[str, Any]:
+    return {"field": bound}
+
+
+@register.simple_tag
+def empty_page(changelist: Any) -> SafeString:
+    request, model_admin = changelist.request, changelist.model_admin
+    return render_to_string(model_admin.empty_template, model_admin.admin_site.each_context(request), request)
 
 
 def link(url: str, text: object) -> SafeString:

@@ -1,7 +1,7 @@
 """Form parts that several pages share."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, Self
 
 from django import forms
 from django.utils import timezone
@@ -10,6 +10,7 @@ from evalhub.text import dump_json
 from evalhub.traces.filters import Columns, Filter, between, read_entries
 from evalhub.traces.filters.columns import ALIASES
 from evalhub.traces.filters.grammar import KEYED_TYPES, OPERATORS, WITHOUT_VALUE
+from evalhub.vault import validate_headers
 
 PERIODS = {
     "1h": ("Last hour", timedelta(hours=1)),
@@ -26,6 +27,63 @@ class Form(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.label_suffix = ""
+
+    @classmethod
+    def checked(cls, data: Any, *args: Any) -> Self:
+        """The valid form, or a ValidationError that names each field that is wrong."""
+        form = cls(data, *args)
+        if not form.is_valid():
+            raise forms.ValidationError(form.problems)
+        return form
+
+    @property
+    def problems(self) -> list[str]:
+        labels = {name: f"{self[name].label}: " for name in self.fields if self[name].label}
+        return [f"{labels.get(name, '')}{error}" for name, errors in self.errors.items() for error in errors]
+
+
+class TextField(forms.CharField):
+    """Text that is kept exactly as it was typed."""
+
+    def __init__(self, rows: int = 2, placeholder: str = "", *, required: bool = False, **kwargs: Any) -> None:
+        widget = forms.Textarea({"rows": rows, "placeholder": placeholder, "spellcheck": "false"})
+        super().__init__(required=required, strip=False, widget=widget, **kwargs)
+
+    def to_python(self, value: Any) -> Any:
+        """Browsers send every line break as CR LF."""
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class LinesField(TextField):
+    """A list of short texts, one per line."""
+
+    def __init__(self, *, required: bool = True, **kwargs: Any) -> None:
+        super().__init__(3, required=required, **kwargs)
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        lines = [line.strip() for line in super().clean((value or "").strip()).split("\n")]
+        if any(len(line) > 200 for line in lines):
+            raise forms.ValidationError("A line has at most 200 characters.")
+        return list(dict.fromkeys(filter(None, lines)))
+
+
+class HeadersField(TextField):
+    """HTTP headers, which may hold secrets and so are never shown again."""
+
+    def __init__(self) -> None:
+        super().__init__(placeholder="Name: value", help_text="One per line. Stored encrypted and never shown again.")
+
+    def prepare_value(self, value: Any) -> str:
+        return ""
+
+    def clean(self, value: Any) -> dict[str, str]:
+        pairs = (line.partition(":") for line in super().clean(value).split("\n") if line.strip())
+        headers = {name.strip(): text.strip() for name, _, text in pairs}
+        validate_headers(headers)
+        return headers
 
 
 class FilterBuilder(forms.Widget):

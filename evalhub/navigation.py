@@ -28,7 +28,10 @@ _SECTIONS: dict[str | None, list[tuple[str, str, str, tuple[str, ...]]]] = {
 def sidebar(request: ProjectRequest) -> list[dict[str, Any]]:
     if not hasattr(request, "project"):
         return []
-    settings = [("Settings", "settings", "project_settings", ("/projects/", "/auth/"))]
+    settings = [
+        ("Models", "neurology", "llm_connection_changelist", ("/llm/connection/",)),
+        ("Settings", "settings", "project_settings", ("/projects/", "/auth/")),
+    ]
     return [
         {
             "title": title,

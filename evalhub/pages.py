@@ -61,6 +61,11 @@ def show(
     return render(request, template, admin.site.each_context(request) | {"title": title} | context)
 
 
+def confirm_deletion(request: ProjectRequest, row: Model, consequence: str) -> HttpResponse:
+    title = f"Delete the {row._meta.verbose_name} “{row}”?"
+    return show(request, "confirm.html", title, [list_of(type(row))], consequence=consequence)
+
+
 class ProjectAdmin(ModelAdmin):
     """A list of the project's rows. Its other pages are its own."""
 
@@ -76,6 +81,12 @@ class ProjectAdmin(ModelAdmin):
 
     def get_queryset(self, request: ProjectRequest) -> QuerySet[Any]:
         return super().get_queryset(request).filter(project=request.project)
+
+    def get_changelist_instance(self, request: ProjectRequest) -> Any:
+        """Unfold renders an empty list without the page's context."""
+        changelist = super().get_changelist_instance(request)
+        changelist.request = request
+        return changelist
 
     def get_urls(self) -> list[URLPattern]:
         return [*self.pages, *(url for url in super().get_urls() if url.name and url.name.endswith("_changelist"))]

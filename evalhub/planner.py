@@ -11,9 +11,9 @@ from django.db import connections
 _ROWS = 1_000_000
 # How many values a column is taken to have. Any other is taken to be close to unique.
 _VALUES = {
-    **dict.fromkeys(["project_id", "superseded", "revision"], 1),
+    **dict.fromkeys(["project_id", "superseded", "revision", "mapping_key"], 1),
     **dict.fromkeys(["is_root", "lane", "status"], 2),
-    **dict.fromkeys(["evaluator_id", "version_id", "rule_id", "batch_id", "name"], 10),
+    **dict.fromkeys(["evaluator_id", "version_id", "rule_id", "batch_id", "gate_id", "connection_id", "name"], 10),
 }
 _PARTIAL_SHARE = 100
 

@@ -48,6 +48,7 @@ INSTALLED_APPS = [
     "django_ace",
     "evalhub.projects",
     "evalhub.traces",
+    "evalhub.llm",
     "evaluators",
     "scoring",
     "rules",
@@ -124,6 +125,8 @@ REST_FRAMEWORK = {
     "UNAUTHENTICATED_USER": None,
     "URL_FORMAT_OVERRIDE": None,
 }
+
+ALLOWED_PRIVATE_HOSTS = env.list("EVALHUB_ALLOWED_PRIVATE_HOSTS", default=[])
 
 # How long a worker may be silent before others take over its executions.
 LEASE_SECONDS = env.float("EVALHUB_LEASE_SECONDS", default=30)

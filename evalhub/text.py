@@ -5,6 +5,8 @@ import math
 import re
 from typing import Any, NoReturn
 
+import tomli_w
+
 MAX_DEPTH = 200
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -87,3 +89,8 @@ def readable(text: str) -> str:
     if "\\u" not in text or decode(text) is text:
         return text
     return _ESCAPES.sub(lambda found: dump_json(parse_json(f'"{found[0]}"'))[1:-1], text)
+
+
+def dump_toml(data: dict[str, Any]) -> str:
+    # TOML's multi-line strings lose carriage returns.
+    return tomli_w.dumps(data, multiline_strings="\\r" not in dump_json(data))

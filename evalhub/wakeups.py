@@ -22,6 +22,7 @@ class Work(StrEnum):
     LIVE = "run_live"
     QUEUE_BATCHES = "queue_batches"
     BATCH = "run_batch"
+    JUDGE = "run_judges"
 
 
 def wake(work: Work) -> None:

@@ -13,28 +13,42 @@ from evalhub.api.errors import ConflictError
 from evalhub.api.fields import Number, OptionalText
 from evalhub.api.paging import cursor_page
 from evalhub.api.views import ProjectView
+from evalhub.calls import CallError
 from rules.services import delete_evaluator
 
 from . import services
 from .cases import Case, read_cases
+from .judges import Judge
+from .judges.definition import FIELDS
 from .models import Evaluator, Version
 from .sandbox import Language, Program
 from .sandbox.program import DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS, MIN_TIMEOUT_SECONDS
 from .services import Draft
 from .values import MAX_NAME_LENGTH
 
-_PROGRAM_FIELDS = ("language", "source", "timeout")
+_CODE_FIELDS = ("language", "source", "timeout")
+# By type: the fields that a new evaluator needs, each with the name that it has once it is read.
+_REQUIRED = {
+    "code": {"sourceCode": "source", "sourceCodeLanguage": "language"},
+    "llm_as_judge": {"prompt": "prompt", "outputDefinition": "outputDefinition"},
+}
 
 
 class EvaluatorBody(serializers.Serializer):
-    type = serializers.ChoiceField(["code"])
+    type = serializers.ChoiceField(list(_REQUIRED))
     name = serializers.CharField(max_length=MAX_NAME_LENGTH)
     description = OptionalText()
-    sourceCode = serializers.CharField(source="source", trim_whitespace=False)
-    sourceCodeLanguage = serializers.ChoiceField(list(Language), source="language")
+    sourceCode = serializers.CharField(source="source", trim_whitespace=False, required=False)
+    sourceCodeLanguage = serializers.ChoiceField(list(Language), source="language", required=False)
     timeoutSeconds = Number(
         source="timeout", min_value=MIN_TIMEOUT_SECONDS, max_value=MAX_TIMEOUT_SECONDS, default=DEFAULT_TIMEOUT_SECONDS
     )
+    prompt = serializers.JSONField(required=False)
+    variableMapping = serializers.JSONField(required=False, allow_null=True)
+    modelConfig = serializers.JSONField(required=False, allow_null=True)
+    modelOptions = serializers.DictField(required=False, allow_null=True)
+    outputDefinition = serializers.JSONField(required=False)
+    dailyBudget = Number(source="daily_budget", min_value=0, default=None, allow_null=True)
     active = serializers.BooleanField(default=True)
     testCases = serializers.ListField(source="cases", default=list)
     allowFailingCases = serializers.BooleanField(default=False)
@@ -49,8 +63,29 @@ class EvaluatorBody(serializers.Serializer):
 
 
 def draft_from(body: dict[str, Any], project_id: int) -> Draft:
-    program = Program(body["language"], body["source"], body["timeout"], project_id)
-    return Draft(body["name"], program, body["description"], body["cases"])
+    if missing := [name for name, key in _REQUIRED[body["type"]].items() if key not in body]:
+        raise serializers.ValidationError(dict.fromkeys(missing, "This field is required."))
+    is_code = body["type"] == "code"
+    program = (
+        Program(body["language"], body["source"], body["timeout"], project_id) if is_code else _judge(body, project_id)
+    )
+    return Draft(body["name"], program, body["description"], body["cases"], daily_budget=body["daily_budget"])
+
+
+def _judge(body: dict[str, Any], project_id: int) -> Judge:
+    try:
+        return Judge.from_json(body | {"modelConfig": body.get("modelConfig") or body.get("modelOptions")}, project_id)
+    except ValueError as error:
+        raise serializers.ValidationError(str(error)) from None
+
+
+def _edited(program: Program | Judge, body: dict[str, Any]) -> Program | Judge:
+    """With `type`, a judge's definition is replaced whole, as in Langfuse. Without, only the given parts are."""
+    if body.get("type") == ("code" if isinstance(program, Judge) else "llm_as_judge"):
+        raise serializers.ValidationError({"type": "An evaluator's type cannot change. Make a new one instead."})
+    if isinstance(program, Program):
+        return replace(program, **{key: body[key] for key in _CODE_FIELDS if key in body})
+    return _judge(body if "type" in body and "prompt" in body else program.to_json() | body, program.owner)
 
 
 def person(user: User | None) -> dict[str, str] | None:
@@ -58,6 +93,11 @@ def person(user: User | None) -> dict[str, str] | None:
 
 
 def _definition(version: Version) -> dict[str, Any]:
+    if isinstance(judge := version.program, Judge):
+        definition = dict.fromkeys(FIELDS) | judge.to_json() | {"type": "llm_as_judge", "variables": judge.variables}
+        # Langfuse's clients take a modelConfig only with a provider and a model.
+        options = {} if judge.provider else {"modelConfig": None, "modelOptions": definition["modelConfig"]}
+        return definition | options
     return {
         "type": "code",
         "sourceCode": version.source,
@@ -83,11 +123,16 @@ def _evaluator(evaluator: Evaluator) -> dict[str, Any]:
         "name": evaluator.name,
         "description": evaluator.description or None,
         "active": evaluator.is_active,
+        "activeUnlessBlocked": evaluator.is_active or (evaluator.is_blocked and evaluator.was_active),
         "status": "paused" if is_paused else "active",
         "pausedAt": evaluator.state_changed_at if is_paused else None,
-        "pausedReason": evaluator.state.upper() if is_paused else None,
+        "pausedReason": (evaluator.blocked_code or evaluator.state.upper()) if is_paused else None,
         "pausedMessage": evaluator.blocked_reason or None,
-        "evaluationRuleAssignments": [{"evaluationRuleId": str(a.rule_id)} for a in evaluator.assignments.all()],
+        "evaluationRuleAssignments": [
+            {"evaluationRuleId": str(a.rule_id), "variableMappingOverride": a.mapping}
+            for a in evaluator.assignments.all()
+        ],
+        "dailyBudget": evaluator.daily_budget,
         "testCases": evaluator.cases,
         "revision": evaluator.revision,
         "createdAt": evaluator.created_at,
@@ -132,8 +177,8 @@ class OneEvaluator(ProjectView):
         if not body:
             raise serializers.ValidationError("Send at least one field to change.")
         before = Draft.of(evaluator)
-        program = replace(before.program, **{key: body[key] for key in _PROGRAM_FIELDS if key in body})
-        draft = replace(before, program=program, **{k: body[k] for k in ("name", "description", "cases") if k in body})
+        settings = {key: body[key] for key in ("name", "description", "cases", "daily_budget") if key in body}
+        draft = replace(before, program=_edited(before.program, body), **settings)
         if (draft.program, draft.cases) != (before.program, before.cases):
             _check(draft, body)
         try:
@@ -144,6 +189,11 @@ class OneEvaluator(ProjectView):
                     services.set_active(Evaluator.objects.filter(pk=evaluator.pk), body["active"])
         except services.EditConflictError as error:
             raise ConflictError(str(error)) from None
+        if evaluator.is_blocked and body.get("active"):
+            try:
+                services.unblock(self.find(Evaluator.objects.existing(), pk), active=True)
+            except CallError as error:
+                raise ConflictError(f"The evaluator stays blocked. {error}") from None
         return self.get(request, pk)
 
     def delete(self, request: Request, pk: str) -> Response:
@@ -154,5 +204,7 @@ class OneEvaluator(ProjectView):
 class Versions(ProjectView):
     def get(self, request: Request, pk: str) -> Response:
         return cursor_page(
-            request, self.find(Evaluator.objects.existing(), pk).versions.select_related("author"), _version
+            request,
+            self.find(Evaluator.objects.existing(), pk).versions.select_related("author", "evaluator"),
+            _version,
         )

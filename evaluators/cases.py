@@ -2,13 +2,12 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .results import Result, evaluate
+from .results import Result
 from .samples import Sample
-from .sandbox import Program
 
 MAX_CASES = 100
 SKIPPED = "skipped"
@@ -70,9 +69,11 @@ def verdict(result: Result) -> dict[str, Any] | str:
     return {name: values[0] if len(values) == 1 else values for name, values in by_name.items()}
 
 
-def run_cases(program: Program, name: str, cases: Sequence[Case]) -> list[tuple[Case, str]]:
+def run_cases(
+    evaluate: Callable[..., list[Result]], program: object, name: str, cases: Sequence[Case]
+) -> list[tuple[Case, str]]:
     """Each case with its complaint."""
-    results = evaluate(program, name, [case.sample for case in cases], interactive=True)
+    results = evaluate(program, name, [case.sample for case in cases], interactive=True) if cases else []
     return [(case, case.complaint(result)) for case, result in zip(cases, results, strict=True)]
 
 

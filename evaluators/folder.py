@@ -1,4 +1,7 @@
-"""Evaluators as files: `name.py` or `name.ts` holds the source, and `name.toml` the settings and test cases."""
+"""Evaluators as files: `name.py` or `name.ts` holds the source, and `name.toml` the settings and test cases.
+
+A judge has no source file: its definition is a table of `name.toml`.
+"""
 
 import ast
 import json
@@ -9,12 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
-from evalhub.text import clean_data, dump_json
+from evalhub.text import clean_data, dump_json, dump_toml
 
 from .cases import Case, read_cases
 from .hints import header_types
+from .judges import Judge
+from .judges.definition import FIELDS
 from .pasting import without_types_import
 from .sandbox import Form, Language, Program
 from .sandbox.program import DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS, MIN_TIMEOUT_SECONDS, header
@@ -29,12 +32,15 @@ _SETTINGS: dict[str, Any] = {
     "description": str,
     "active": bool,
     "timeout_seconds": int | float,
+    "daily_budget": int | float,
+    "judge": dict,
     "cases": list,
 }
 _TYPE_NAMES = {
     str: "text in quotes",
     bool: "true or false",
     list: "a list",
+    dict: "a table",
     int: "a whole number",
     int | float: "a number",
 }
@@ -59,10 +65,11 @@ class FolderError(Exception):
 @dataclass
 class Definition:
     name: str
-    program: Program
+    program: Program | Judge
     description: str = ""
     active: bool = True
     cases: list[Case] = field(default_factory=list)
+    daily_budget: float | None = None
 
 
 def source_files(folder: Path) -> dict[str, Path]:
@@ -75,13 +82,15 @@ def source_files(folder: Path) -> dict[str, Path]:
             if path.stem == Path(RULES_FILE).stem:
                 raise FolderError(f"{RULES_FILE} holds the rules, so {path.name} needs another name.")
             found[path.stem] = path
-    for path in folder.glob("*.toml"):
+    for path in sorted(folder.glob("*.toml")):
         if (
             path.stem not in found
             and path.name not in (RULES_FILE, "pyproject.toml", "ruff.toml")
             and path.name[0] not in "._"
         ):
-            raise FolderError(f"{path.name} has no {path.stem}.py or {path.stem}.ts beside it.")
+            if "judge" not in read_toml(path):
+                raise FolderError(f"{path.name} has no {path.stem}.py or {path.stem}.ts beside it, and no [judge].")
+            found[path.stem] = path
     return found
 
 
@@ -97,19 +106,36 @@ def read_definition(path: Path, *, keep_lines: bool = False) -> Definition:
         )
     try:
         cases = read_cases(settings.get("cases", []))
+        judge = _read_judge(settings["judge"]) if "judge" in settings else None
     except ValueError as error:
         raise FolderError(f"{settings_path.name}: {error}") from None
+    if judge and path != settings_path:
+        raise FolderError(f"{settings_path.name} defines a judge, so {path.name} needs another name.")
     source = without_types_import(read_text(path), keep_lines=keep_lines)
-    program = Program(_LANGUAGES[path.suffix.lower()], source, timeout)
+    program = judge or Program(_LANGUAGES[path.suffix.lower()], source, timeout)
     name = settings.get("name", path.stem).strip()
-    return Definition(name, program, settings.get("description", ""), settings.get("active", True), cases)
+    return Definition(
+        name,
+        program,
+        settings.get("description", ""),
+        settings.get("active", True),
+        cases,
+        settings.get("daily_budget"),
+    )
+
+
+def _read_judge(table: dict[str, Any]) -> Judge:
+    if unknown := table.keys() - FIELDS:
+        raise ValueError(f"[judge] has no setting “{min(unknown)}”. It has {', '.join(FIELDS)}.")
+    return Judge.from_json(table)
 
 
 def write_definition(folder: Path, key: str, definition: Definition) -> None:
     program = definition.program
     remove_definition(folder, key)
-    source = _with_types_import(program.source) if program.language is Language.PYTHON else program.source
-    (folder / f"{key}{program.language.suffix}").write_text(source, "utf-8", newline="")
+    if isinstance(program, Program):
+        source = _with_types_import(program.source) if program.language is Language.PYTHON else program.source
+        (folder / f"{key}{program.language.suffix}").write_text(source, "utf-8", newline="")
     (folder / f"{key}.toml").write_text(settings_text(definition), "utf-8")
 
 
@@ -119,12 +145,15 @@ def remove_definition(folder: Path, key: str) -> None:
 
 
 def settings_text(definition: Definition) -> str:
-    settings = {
+    program = definition.program
+    settings: dict[str, Any] = {
         "name": definition.name,
         "description": definition.description,
         "active": definition.active,
-        "timeout_seconds": definition.program.timeout,
     }
+    if definition.daily_budget is not None:
+        settings["daily_budget"] = definition.daily_budget
+    settings |= {"judge": program.to_json()} if isinstance(program, Judge) else {"timeout_seconds": program.timeout}
     cases = [dump_toml({"cases": [_for_toml(case.to_json())]}) for case in definition.cases]
     return "\n".join([dump_toml(settings), *cases])
 
@@ -161,11 +190,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         return clean_data(json.loads(json.dumps(data, default=lambda moment: moment.isoformat())))
     except (ValueError, RecursionError) as error:
         raise FolderError(f"{path.name} is not valid TOML: {error}.") from None
-
-
-def dump_toml(data: dict[str, Any]) -> str:
-    # TOML's multi-line strings lose carriage returns.
-    return tomli_w.dumps(data, multiline_strings="\\r" not in dump_json(data))
 
 
 def check_settings(place: str, settings: Any, known: dict[str, Any]) -> None:

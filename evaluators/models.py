@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import Self
 
 from django.conf import settings
@@ -8,11 +9,13 @@ from django.utils import timezone
 from evalhub.db import JSONTextField
 from evalhub.projects.models import Project
 
+from .judges import JUDGE, Judge
+from .kinds import load_program
 from .sandbox import Language, Program
 from .sandbox.program import DEFAULT_TIMEOUT_SECONDS
 from .values import MAX_NAME_LENGTH
 
-LANGUAGE_CHOICES = [(language.value, language.label) for language in Language]
+LANGUAGE_CHOICES = [(language.value, language.label) for language in (*Language, JUDGE)]
 
 
 class EvaluatorQuerySet(models.QuerySet["Evaluator"]):
@@ -32,7 +35,14 @@ class Evaluator(models.Model):
     description = models.TextField(blank=True, default="")
     state = models.CharField(max_length=10, choices=State, default=State.INACTIVE)
     state_changed_at = models.DateTimeField(default=timezone.now)
+    blocked_code = models.CharField(max_length=40, default="")
     blocked_reason = models.TextField(default="")
+    # The state that unblocking restores.
+    was_active = models.BooleanField(default=False)
+    # The start of the live traffic that a block kept from it, until a person has dealt with that.
+    missed_since = models.DateTimeField(null=True)
+    # Of a judge, in US dollars.
+    daily_budget = models.FloatField(null=True)
     # Null only inside the transaction that creates the evaluator.
     version = models.OneToOneField("Version", models.SET_NULL, null=True, related_name="+")
     cases = JSONTextField(default=list)
@@ -55,15 +65,20 @@ class Evaluator(models.Model):
     @property
     def current(self) -> "Version":
         assert self.version is not None
+        self.version.evaluator = self
         return self.version
 
     @property
     def is_active(self) -> bool:
         return self.state == self.State.ACTIVE
 
+    @property
+    def is_blocked(self) -> bool:
+        return self.state == self.State.BLOCKED
+
 
 class Version(models.Model):
-    """One save of the source. It never changes."""
+    """One save of the code, or of a judge's definition. It never changes."""
 
     evaluator = models.ForeignKey(Evaluator, models.CASCADE, related_name="versions", db_index=False)
     number = models.IntegerField()
@@ -80,6 +95,15 @@ class Version(models.Model):
     def __str__(self) -> str:
         return f"{self.evaluator} v{self.number}"
 
+    @cached_property
+    def program(self) -> Program | Judge:
+        return load_program(self.language, self.source, self.timeout_seconds, self.evaluator.project_id)
+
     @property
-    def program(self) -> Program:
-        return Program(Language(self.language), self.source, self.timeout_seconds, self.evaluator.project_id)
+    def is_judge(self) -> bool:
+        return self.language == JUDGE
+
+    @property
+    def judge(self) -> Judge:
+        assert isinstance(self.program, Judge)
+        return self.program

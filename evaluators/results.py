@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalhub.text import clean
 
@@ -13,6 +13,9 @@ from . import sandbox
 from .samples import Sample
 from .sandbox import ErrorCode, Failure, Form, Language, Outcome, Program
 from .values import ScoreValue, describe
+
+if TYPE_CHECKING:
+    from evalhub.calls import CallError
 
 _MAX_RETURNED_LENGTH = 2000
 _EXAMPLES = {
@@ -33,6 +36,21 @@ class Status(StrEnum):
 
 
 @dataclass(slots=True)
+class Attempt:
+    """One request of a judge to its model. Tokens and cost are None where they are unknown."""
+
+    model: str
+    mode: str
+    prompt: list[dict[str, str]]
+    reply: str = ""
+    error: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    latency_ms: float = 0
+
+
+@dataclass(slots=True)
 class Result:
     """Scores, or a reason to have none: an error or a skip is never a zero."""
 
@@ -43,13 +61,20 @@ class Result:
     latency_ms: float | None = None
     # The start of a result that was refused.
     returned: str = ""
+    attempts: Sequence[Attempt] = ()
+    call_error: "CallError | None" = None
 
     @property
     def status(self) -> Status:
         return Status.ERROR if self.failure else Status.SKIPPED if self.skip_reason else Status.COMPLETED
 
-    def refuse(self, reason: str) -> None:
+    def refuse(self, reason: str, returned: str = "") -> None:
         self.scores, self.failure = [], Failure(ErrorCode.INVALID_RESULT, clean(reason))
+        self.returned = clean(returned[:_MAX_RETURNED_LENGTH])
+
+    def fail_call(self, error: "CallError") -> "Result":
+        self.call_error, self.failure = error, Failure(ErrorCode.MODEL_ERROR, str(error))
+        return self
 
 
 def evaluate(
@@ -73,8 +98,7 @@ def _read(outcome: Outcome, program: Program, name: str) -> Result:
             scores, result.skip_reason = _feedback(outcome.value, name)
         result.scores = [ScoreValue.read(score) for score in scores]
     except ValueError as error:
-        result.refuse(str(error))
-        result.returned = clean(json.dumps(outcome.value, ensure_ascii=False)[:_MAX_RETURNED_LENGTH])
+        result.refuse(str(error), json.dumps(outcome.value, ensure_ascii=False))
     return result
 
 

@@ -1,13 +1,20 @@
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
+from evalhub.llm.services import find_model
+
 from . import sandbox
 from .cases import Case, read_cases, run_cases
+from .judges import Judge
+from .judges.trials import probe
+from .kinds import evaluate
 from .models import Evaluator
 from .sandbox import ErrorCode, Failure, Program
 from .values import MAX_NAME_LENGTH
@@ -39,25 +46,36 @@ class Draft:
     """All that can be edited of an evaluator."""
 
     name: str
-    program: Program
+    program: Program | Judge
     description: str = ""
     cases: list[Case] = field(default_factory=list)
     sample_filter: list[Any] = field(default_factory=list)
+    daily_budget: float | None = None
 
     @classmethod
     def of(cls, evaluator: Evaluator) -> "Draft":
         cases = read_cases(evaluator.cases)
-        return cls(evaluator.name, evaluator.current.program, evaluator.description, cases, evaluator.sample_filter)
+        return cls(
+            evaluator.name,
+            evaluator.current.program,
+            evaluator.description,
+            cases,
+            evaluator.sample_filter,
+            evaluator.daily_budget,
+        )
 
 
 def check_draft(draft: Draft, *, allow_failing_cases: bool = False) -> None:
     """Refuse source that does not load or that fails its cases. This runs code, so keep it out of transactions."""
-    if (failure := sandbox.check(draft.program)) and failure.code not in _NOT_THE_SOURCE:
+    failure = sandbox.check(draft.program) if isinstance(draft.program, Program) else None
+    if failure and failure.code not in _NOT_THE_SOURCE:
         raise SourceError(failure)
     if allow_failing_cases:
         return
     if failing := [
-        (case, complaint) for case, complaint in run_cases(draft.program, draft.name, draft.cases) if complaint
+        (case, complaint)
+        for case, complaint in run_cases(evaluate, draft.program, draft.name, draft.cases)
+        if complaint
     ]:
         raise FailingCasesError(failing)
 
@@ -80,7 +98,10 @@ def update_evaluator(
     before = stored.version
     cases = [case.to_json() for case in draft.cases]
     is_new_program = before is None or before.program != replace(draft.program, owner=stored.project_id)
-    if is_new_program or (stored.name, stored.description, stored.cases) != (draft.name, draft.description, cases):
+    if before and before.is_judge != isinstance(draft.program, Judge):
+        raise ValidationError("An evaluator cannot change between code and judge. Make a new one instead.")
+    settings = (draft.name, draft.description, cases, draft.daily_budget)
+    if is_new_program or (stored.name, stored.description, stored.cases, stored.daily_budget) != settings:
         if revision not in (None, stored.revision):
             raise EditConflictError(stored)
         stored.revision += 1
@@ -94,8 +115,8 @@ def update_evaluator(
             note=note,
             author=author,
         )
-    stored.name, stored.description = draft.name, draft.description
-    stored.cases, stored.sample_filter = cases, draft.sample_filter
+    stored.name, stored.description, stored.cases, stored.daily_budget = settings
+    stored.sample_filter = draft.sample_filter
     stored.save()
     return stored
 
@@ -108,14 +129,35 @@ def clone_evaluator(evaluator: Evaluator, author: User) -> Evaluator:
 
 
 def set_active(evaluators: QuerySet[Evaluator], active: bool) -> int:
-    state = Evaluator.State.ACTIVE if active else Evaluator.State.INACTIVE
-    return evaluators.exclude(state=state).update(state=state, state_changed_at=timezone.now(), blocked_reason="")
+    """A blocked one is left as it is, until `unblock` has tested its model."""
+    states = [Evaluator.State.INACTIVE, Evaluator.State.ACTIVE]
+    return evaluators.filter(state=states[not active]).update(state=states[active], state_changed_at=timezone.now())
 
 
-def block_evaluator(evaluator: Evaluator, reason: str) -> None:
-    """Stop an evaluator whose every run would fail, until a person activates it again."""
-    Evaluator.objects.filter(pk=evaluator.pk).update(
-        state=Evaluator.State.BLOCKED, state_changed_at=timezone.now(), blocked_reason=reason
+def block_evaluator(evaluator: Evaluator, reason: str, *, code: str = "", missed_since: datetime | None = None) -> None:
+    """Stop an evaluator whose every run would fail."""
+    now = timezone.now()
+    stored = Evaluator.objects.filter(pk=evaluator.pk)
+    stored.filter(state=Evaluator.State.ACTIVE, missed_since=None).update(missed_since=min(missed_since or now, now))
+    for state in (Evaluator.State.ACTIVE, Evaluator.State.INACTIVE):
+        stored.filter(state=state).update(
+            state=Evaluator.State.BLOCKED,
+            state_changed_at=now,
+            blocked_code=code,
+            blocked_reason=reason,
+            was_active=state == Evaluator.State.ACTIVE,
+        )
+
+
+def unblock(evaluator: Evaluator, *, active: bool) -> None:
+    """Only once its model has answered a test call. Raises CallError."""
+    if isinstance(judge := evaluator.current.program, Judge):
+        probe(find_model(evaluator.project_id, judge.provider, judge.model))
+    Evaluator.objects.filter(pk=evaluator.pk, state=Evaluator.State.BLOCKED).update(
+        state=Evaluator.State.ACTIVE if active else Evaluator.State.INACTIVE,
+        state_changed_at=timezone.now(),
+        blocked_code="",
+        blocked_reason="",
     )
 
 

@@ -7,26 +7,17 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.errors import ConflictError
-from evalhub.api.fields import Conditions, Number, ProjectRow
+from evalhub.api.fields import Conditions, Number
 from evalhub.api.paging import cursor_page
 from evalhub.api.views import ProjectView
 from evalhub.traces.filters import COLUMNS
 from evaluators.api import person
-from evaluators.models import Evaluator
+from scoring.api.assignments import Assignments
 from scoring.models import TargetKind
 
 from .explanations import Explanation, explain
 from .models import MAX_QUIET_SECONDS, Rule
 from .services import RuleConflictError, save_rule
-
-
-class _Assignment(serializers.Serializer):
-    evaluatorId = ProjectRow(Evaluator.objects.existing(), source="evaluator")
-
-    def validate(self, assignment: dict[str, Any]) -> Evaluator:
-        if "evaluator" not in assignment:
-            raise serializers.ValidationError({"evaluatorId": "This field is required."})
-        return assignment["evaluator"]
 
 
 class _Body(serializers.Serializer):
@@ -38,7 +29,7 @@ class _Body(serializers.Serializer):
     )
     filter = Conditions(COLUMNS, required=False)
     sampling = Number(min_value=0, max_value=1, required=False)
-    evaluatorAssignments = serializers.ListField(child=_Assignment(), source="evaluators")
+    evaluatorAssignments = Assignments()
     revision = serializers.IntegerField(required=False)
 
 
@@ -55,10 +46,7 @@ def _rule(rule: Rule) -> dict[str, Any]:
         "quietSeconds": rule.quiet_seconds,
         "filter": rule.filter,
         "sampling": rule.sampling,
-        "evaluatorAssignments": [
-            {"evaluatorId": str(assignment.evaluator_id), "variableMapping": None}
-            for assignment in rule.assignments.all()
-        ],
+        "evaluatorAssignments": [assignment.step.to_json() for assignment in rule.assignments.all()],
         "revision": rule.revision,
         "createdBy": person(rule.created_by),
         "createdAt": rule.created_at,
@@ -69,12 +57,14 @@ def _rule(rule: Rule) -> dict[str, Any]:
 class Rules(ProjectView):
     def get(self, request: Request) -> Response:
         rules = self.project.rules.filter(**self.read(_Query, request.query_params))
-        return cursor_page(request, rules.select_related("created_by").prefetch_related("assignments"), _rule)
+        return cursor_page(
+            request, rules.select_related("created_by").prefetch_related("assignments__evaluator"), _rule
+        )
 
     def post(self, request: Request) -> Response:
         body = self.read(_Body, request.data)
-        evaluators = body.pop("evaluators")
-        return Response(_rule(save_rule(Rule(project=self.project, **body), evaluators)), 201)
+        steps = body.pop("steps")
+        return Response(_rule(save_rule(Rule(project=self.project, **body), steps)), 201)
 
 
 class OneRule(ProjectView):
@@ -86,13 +76,13 @@ class OneRule(ProjectView):
         body = self.read(_Body, request.data, partial=True)
         if not body:
             raise serializers.ValidationError("Send at least one field to change.")
-        revision, evaluators = body.pop("revision", rule.revision), body.pop("evaluators", rule.evaluators.all())
-        if not evaluators:
+        revision, steps = body.pop("revision", rule.revision), body.pop("steps", rule.steps)
+        if not steps:
             body.setdefault("enabled", False)
         for name, value in body.items():
             setattr(rule, name, value)
         try:
-            return Response(_rule(save_rule(rule, list(evaluators), revision=revision)))
+            return Response(_rule(save_rule(rule, steps, revision=revision)))
         except RuleConflictError as error:
             raise ConflictError(str(error)) from None
 

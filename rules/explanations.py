@@ -14,6 +14,7 @@ from evalhub.traces.models import Observation
 from evalhub.traces.sampling import sampling_point
 from evaluators.models import Evaluator
 from evaluators.results import Status
+from scoring.delays import waits_for
 from scoring.models import Execution, TargetKind
 from scoring.targets import GROUP_FIELDS, group_name, members
 
@@ -165,9 +166,10 @@ def _awaits_root(rule: Rule, observation: Observation) -> bool:
 
 
 def _outcome(execution: Execution) -> Finding:
+    held = waits_for(execution) if execution.status == Status.PENDING else ""
     reason, message = {
         Status.COMPLETED: (Reason.SCORED, "Scored."),
-        Status.PENDING: (Reason.PENDING, f"Pending since it was queued {_when(execution.queued_at)}."),
+        Status.PENDING: (Reason.PENDING, f"Pending since it was queued {_when(execution.queued_at)}. {held}".strip()),
         Status.ERROR: (Reason.FAILED, f"Failed with {execution.error_code}: {execution.error_message}"),
         Status.SKIPPED: (Reason.SKIPPED, f"Skipped: {execution.skip_reason}"),
     }[Status(execution.status)]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import Any
 
 from django.db.models import Count, F, Min, Q, QuerySet
 from django.db.models.functions import TruncDate
@@ -11,7 +12,9 @@ from evalhub.traces.filters import between
 from evalhub.traces.models import Observation
 from evaluators.results import Status
 from scoring.batches import count_targets, matching
-from scoring.models import Execution, Lane, TargetKind
+from scoring.models import Execution, GateState, Lane, TargetKind
+from scoring.spending import usual
+from scoring.steps import leading_to
 from scoring.targets import GROUP_FIELDS
 
 from .models import Rule
@@ -50,13 +53,38 @@ def forecast(rule: Rule) -> Forecast:
 def live_counts(rule: Rule) -> dict[str, int]:
     """The rule's matches, and the executions that it wanted of its present evaluators."""
     counts = rule.matches.aggregate(matched=Count("pk"), sampled_out=Count("pk", Q(is_sampled=False)))
+    statuses = dict(_live_executions(rule).values_list("status").annotate(Count("pk")))
+    return counts | {status.lower(): statuses.get(status, 0) for status in Status}
+
+
+def funnel(rule: Rule) -> list[dict[str, Any]]:
+    """For a rule with gates: how far the targets got, stage by stage, and what the gates saved."""
+    steps = rule.steps
+    if not any(step.gate_id for step in steps):
+        return []
+    stopped = Q(gate_state=GateState.CLOSED)
+    counts: Any = _live_executions(rule).values("evaluator_id")
+    counts = counts.annotate(
+        total=Count("pk"), stopped=Count("pk", stopped), unpaid=Count("pk", stopped & Q(attempts=0))
+    )
+    by_evaluator = {row["evaluator_id"]: row for row in counts}
+    stages = []
+    for step in sorted(steps, key=lambda step: len(leading_to(steps, step.evaluator.pk))):
+        row = by_evaluator.get(step.evaluator.pk, {"total": 0, "stopped": 0, "unpaid": 0})
+        stage = {**row, "step": step, "reached": row["total"] - row["stopped"]}
+        stage["share"] = stage["reached"] / max(row["total"], 1)
+        if step.gate_id and step.evaluator.current.is_judge:
+            price = usual(step.evaluator, "cost")
+            stage |= {"is_paid": True, "saved": None if price is None else price * row["unpaid"]}
+        stages.append(stage)
+    return stages
+
+
+def _live_executions(rule: Rule) -> QuerySet[Execution]:
     sampled = rule.matches.filter(is_sampled=True)
     executions = Execution.objects.filter(lane=Lane.LIVE, evaluator__in=list(rule.evaluators.all()))
     if rule.target == TargetKind.OBSERVATION:
-        executions = executions.filter(
+        return executions.filter(
             observation__in=sampled.values("observation"), group="", revision=F("observation__revision")
         )
-    else:
-        executions = executions.filter(group__in=sampled.values("group"), group__gt="")
-    statuses = dict(executions.values_list("status").annotate(Count("pk")))
-    return counts | {status.lower(): statuses.get(status, 0) for status in Status}
+    return executions.filter(group__in=sampled.values("group"), group__gt="")

@@ -10,6 +10,7 @@ from evalhub.traces.filters import Filter
 from evalhub.traces.models import Observation
 from evaluators.models import Evaluator
 from scoring.models import Batch, TargetKind
+from scoring.steps import Step, StoredStep, steps_of
 
 DEFAULT_QUIET_SECONDS: dict[str, int] = {TargetKind.TRACE: 10, TargetKind.SESSION: 60}
 MAX_QUIET_SECONDS = 24 * 3600
@@ -31,7 +32,7 @@ class Rule(models.Model):
     filter = JSONTextField(default=list)
     sampling = models.FloatField(default=1)
     evaluators: "models.ManyToManyField[Evaluator, Assignment]" = models.ManyToManyField(
-        Evaluator, through="Assignment", related_name="rules"
+        Evaluator, through="Assignment", through_fields=("rule", "evaluator"), related_name="rules"
     )
     batches = models.ManyToManyField(Batch, related_name="rules")
     # Goes up with every edit, so that an edit of something outdated can be refused.
@@ -51,13 +52,16 @@ class Rule(models.Model):
         return Filter.parse(self.filter)
 
     @property
+    def steps(self) -> list[Step]:
+        return steps_of(self.assignments) if self.pk else []
+
+    @property
     def quiet_period(self) -> int:
         return self.quiet_seconds or DEFAULT_QUIET_SECONDS.get(self.target, 0)
 
 
-class Assignment(models.Model):
+class Assignment(StoredStep):
     rule = models.ForeignKey(Rule, models.CASCADE, related_name="assignments", db_index=False)
-    evaluator = models.ForeignKey(Evaluator, models.CASCADE, related_name="assignments")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -11,10 +11,10 @@ from evalhub.db import insert_rows, write_transaction
 from evalhub.projects.models import Project
 from evalhub.traces.models import Arrival, Observation
 from evalhub.traces.sampling import sampling_point
-from evaluators.models import Version
-from scoring.committing import supersede_outdated
-from scoring.models import TargetKind
-from scoring.queueing import SCORES, want_live
+from scoring.currency import supersede_outdated
+from scoring.models import Execution, TargetKind
+from scoring.queueing import SCORES, Want, want
+from scoring.steps import Step
 from scoring.targets import GROUP_FIELDS, Target, group_name, group_targets
 
 from .models import Assignment, Match, Rule
@@ -152,19 +152,20 @@ def _queue_quiet_groups(project_id: int, rules: list[Rule], limit: int) -> None:
 
 
 class _Wanted:
-    """Collects the targets of all rules by version, so that two rules that want the same one ask once."""
+    """Collects the targets of all rules by step, so that two rules that want the same one ask once."""
 
     def __init__(self) -> None:
-        self._targets: dict[Version, dict[Target, None]] = defaultdict(dict)
+        self._by_step: dict[str, tuple[Step, dict[Target, None]]] = {}
 
     def add(self, rule: Rule, arrival_times: dict[Target, datetime]) -> None:
         for assignment in rule.assignments.all() if arrival_times else []:
             if since := live_since(assignment):
-                version = assignment.evaluator.current
-                version.evaluator = assignment.evaluator
-                self._targets[version] |= {target: None for target, time in arrival_times.items() if time >= since}
+                step = assignment.step
+                targets = self._by_step.setdefault(str(step.to_json()), (step, {}))[1]
+                targets |= {target: None for target, time in arrival_times.items() if time >= since}
 
     def queue(self) -> None:
-        for version, targets in self._targets.items():
-            if targets:
-                want_live(version, list(targets))
+        wants = [
+            Want(step.evaluator.current, step, list(targets)) for step, targets in self._by_step.values() if targets
+        ]
+        want(wants, Execution.Trigger.RULE)

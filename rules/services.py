@@ -11,6 +11,7 @@ from evaluators.models import Evaluator
 from evaluators.services import retire_evaluator
 from scoring.batches import start_batch
 from scoring.models import Batch
+from scoring.steps import Step, checked, without
 
 from .models import Assignment, Rule
 
@@ -22,17 +23,17 @@ class RuleConflictError(Exception):
 
 
 @transaction.atomic
-def save_rule(rule: Rule, evaluators: Sequence[Evaluator], *, revision: int | None = None) -> Rule:
+def save_rule(rule: Rule, steps: Sequence[Step], *, revision: int | None = None) -> Rule:
     """Store a new or edited rule with exactly these evaluators. `revision` is the one that the edit started from."""
     Filter.parse(rule.filter)
-    if rule.enabled and not evaluators:
+    if rule.enabled and not steps:
         raise ValidationError("An enabled rule needs at least one evaluator.")
     now = timezone.now()
-    wanted = list(dict.fromkeys(evaluator.pk for evaluator in evaluators))
+    wanted = {step.evaluator.pk: step for step in checked(steps)}
     stored = Rule.objects.select_for_update().filter(pk=rule.pk).first()
-    assigned = list(stored.assignments.values_list("evaluator_id", flat=True)) if stored else []
+    assigned = {step.evaluator.pk: step for step in stored.steps} if stored else {}
     if stored:
-        if set(assigned) == set(wanted) and all(getattr(stored, name) == getattr(rule, name) for name in _EDITABLE):
+        if assigned == wanted and all(getattr(stored, name) == getattr(rule, name) for name in _EDITABLE):
             return stored
         if revision not in (None, stored.revision):
             raise RuleConflictError(f"“{stored}” was changed by someone else in the meantime.")
@@ -42,13 +43,16 @@ def save_rule(rule: Rule, evaluators: Sequence[Evaluator], *, revision: int | No
     rule.revision, rule.updated_at = stored.revision + 1 if stored else 1, now
     rule.save()
     rule.assignments.exclude(evaluator_id__in=wanted).delete()
-    Assignment.objects.bulk_create(Assignment(rule=rule, evaluator_id=pk) for pk in wanted if pk not in assigned)
+    for pk, step in wanted.items():
+        if step != assigned.get(pk):
+            rule.assignments.update_or_create(evaluator_id=pk, defaults=step.columns())
     return rule
 
 
 def attach(rule: Rule, evaluator: Evaluator) -> None:
     """Neither the rule's state nor the evaluator's changes."""
-    save_rule(rule, [*rule.evaluators.all(), evaluator])
+    if not rule.assignments.filter(evaluator=evaluator).exists():
+        save_rule(rule, [*rule.steps, Step(evaluator)])
 
 
 def set_enabled(rules: QuerySet[Rule], enabled: bool) -> int:
@@ -59,14 +63,14 @@ def set_enabled(rules: QuerySet[Rule], enabled: bool) -> int:
 
 def clone_rule(rule: Rule) -> Rule:
     values = {name: getattr(rule, name) for name in _EDITABLE} | {"name": f"Copy of {rule}"[:200], "enabled": False}
-    return save_rule(Rule(project_id=rule.project_id, **values), list(rule.evaluators.all()))
+    return save_rule(Rule(project_id=rule.project_id, **values), rule.steps)
 
 
 @transaction.atomic
 def delete_evaluator(evaluator: Evaluator) -> None:
     """Its scores stay. A rule that is left without evaluators is disabled."""
     for rule in evaluator.rules.all():
-        others = list(rule.evaluators.exclude(pk=evaluator.pk))
+        others = without(rule.steps, [evaluator.pk])
         rule.enabled = rule.enabled and bool(others)
         save_rule(rule, others)
     retire_evaluator(evaluator)
@@ -83,7 +87,7 @@ def draft_batch(rule: Rule, further_conditions: list[Any]) -> Batch:
     )
 
 
-def start_backfill(rule: Rule, batch: Batch, evaluators: Sequence[Evaluator] | None = None) -> Batch:
-    start_batch(batch, list(rule.evaluators.select_related("version")) if evaluators is None else evaluators)
+def start_backfill(rule: Rule, batch: Batch, steps: Sequence[Step] | None = None) -> Batch:
+    start_batch(batch, rule.steps if steps is None else steps)
     rule.batches.add(batch)
     return batch

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Count, Max, Q, QuerySet
+from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from evalhub.db import insert_rows, write_transaction
@@ -15,12 +15,14 @@ from evalhub.traces.models import Observation
 from evalhub.traces.sampling import sampling_point
 from evalhub.traces.search import text_search
 from evalhub.wakeups import Work, wake
-from evaluators.models import Evaluator
-from evaluators.results import Status
+from evaluators.results import Result, Status
 
+from . import gates
+from .claiming import CANCELLED
 from .columns import LIST_COLUMNS
-from .models import Batch, BatchItem, Execution, Lane, TargetKind
-from .queueing import SCORES, retry_executions, want_for_batch
+from .models import Batch, BatchItem, BatchStep, Execution, Lane, Score, TargetKind, Wait
+from .queueing import SCORES, Want, retry_executions, want
+from .steps import Step, checked
 from .targets import GROUP_FIELDS, Target, group_name, group_targets
 
 MAX_LIMIT = 2**31 - 1
@@ -57,17 +59,16 @@ def count_targets(batch: Batch) -> tuple[int, int]:
     return min(sampled, batch.limit or sampled), matched
 
 
-def start_batch(batch: Batch, evaluators: Sequence[Evaluator]) -> Batch:
+def start_batch(batch: Batch, steps: Sequence[Step]) -> Batch:
     """Start an unsaved batch with the evaluators' current versions, whether they are active or not."""
-    versions = list({evaluator.pk: evaluator.current for evaluator in evaluators}.values())
-    if not versions:
+    if not (steps := checked(steps)):
         raise ValidationError("Choose at least one evaluator.")
-    batch.name = batch.name or ", ".join(version.evaluator.name for version in versions)
+    batch.name = batch.name or ", ".join(step.evaluator.name for step in steps)
     batch.last_observation_id = Observation.objects.aggregate(last=Max("pk"))["last"] or 0
-    batch.total = count_targets(batch)[0] * len(versions)
+    batch.total = count_targets(batch)[0] * len(steps)
     with transaction.atomic():
         batch.save()
-        batch.versions.set(versions)
+        BatchStep.objects.bulk_create(BatchStep(batch=batch, version=s.evaluator.current, **s.columns()) for s in steps)
         wake(Work.QUEUE_BATCHES)
     return batch
 
@@ -99,6 +100,8 @@ def due_batches() -> list[int]:
 
 def advance_batch(batch_id: int) -> None:
     batch = Batch.objects.get(pk=batch_id)
+    if batch.status == Batch.Status.CANCELLED:
+        _skip_waiting(batch)
     if not batch.is_queued and _has_room(batch):
         _queue_step(batch)
     elif not batch.finished_at:
@@ -106,6 +109,28 @@ def advance_batch(batch_id: int) -> None:
         return
     if batch.recount_at <= timezone.now():
         _recount(Batch.objects.get(pk=batch_id))
+
+
+def _skip_waiting(batch: Batch) -> None:
+    """A judge's executions may be waiting for hours, for their budget or for another attempt."""
+    waiting = batch.executions.filter(status=Status.PENDING, lane=Lane.BATCH, trigger=Execution.Trigger.BATCH, lease="")
+    wanted = BatchItem.objects.filter(execution=OuterRef("pk"), batch__status=Batch.Status.RUNNING)
+    skipped = Execution.values_of(Result(skip_reason=CANCELLED)) | {"attempts": 0, "due_at": None}
+    while True:
+        with write_transaction(batch.project_id, SCORES):
+            unwanted = waiting.filter(~Exists(wanted)).select_for_update(of=["self"])
+            if not (rows := dict(unwanted.values_list("pk", "observation_id")[:_STEP])):
+                return
+            # One that was to run again keeps its earlier result.
+            scored = set(Score.objects.current().filter(execution_id__in=rows).values_list("execution_id", flat=True))
+            Execution.objects.filter(pk__in=scored).update(
+                status=Status.COMPLETED.value, attempts=1, due_at=None, finished_at=timezone.now()
+            )
+            Wait.objects.filter(execution_id__in=rows.keys() - scored).delete()
+            Execution.objects.filter(pk__in=rows.keys() - scored).update(
+                **skipped, gate_state="", finished_at=timezone.now()
+            )
+            gates.decide(set(rows.values()))
 
 
 def _queued(version_id: int) -> QuerySet[Execution]:
@@ -124,8 +149,8 @@ def _has_pending(batch: Batch) -> bool:
 
 
 def _queue_step(batch: Batch) -> None:
-    versions = list(batch.versions.select_related("evaluator"))
-    size = max(_STEP // len(versions), 1)
+    steps = list(batch.steps.select_related("evaluator", "version__evaluator"))
+    size = max(_STEP // len(steps), 1)
     rows = matching(batch).order_by("-start_time", "-pk")
     if batch.cursor_time:
         rows = rows.filter(
@@ -149,12 +174,12 @@ def _queue_step(batch: Batch) -> None:
             Observation.objects.filter(pk__in=[t.observation_id for t in targets]).values_list("pk", flat=True)
         )
         targets = [target for target in targets if target.observation_id in still_there]
-        for version in versions:
-            wanted = want_for_batch(version, targets, rerun=batch.rerun)
-            insert_rows(
-                BatchItem, [{"batch_id": batch.pk, "execution_id": pk} for pk in wanted.ids], skip_existing=True
-            )
-            batch.reused += wanted.reused
+        wants = [Want(stored.version, stored.step, targets) for stored in steps]
+        wanted = want(wants, Execution.Trigger.BATCH, rerun=batch.rerun)
+        insert_rows(
+            BatchItem, [{"execution_id": pk} for pk in wanted.ids], shared={"batch_id": batch.pk}, skip_existing=True
+        )
+        batch.reused += wanted.reused
         batch.queued_targets += len(targets)
         batch.is_queued = len(page) < size or batch.queued_targets == batch.limit
         if page:

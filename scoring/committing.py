@@ -1,52 +1,49 @@
-"""Stores executions' endings together with their scores, and keeps exactly one result per target current."""
+"""Stores executions' endings together with their scores, in one transaction."""
 
-from collections.abc import Collection
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
-from django.db.models import F, Q
 from django.utils import timezone
 
 from evalhub.db import insert_rows, update_rows, write_transaction
 from evaluators.models import Version
 from evaluators.results import Result, Status
 
-from .leases import Job, Lease
-from .models import Execution, Score, TargetKind
+from . import gates
+from .claiming import CONTENT_CHANGED, Ending
+from .currency import settle_current
+from .leases import Lease
+from .models import Execution, Score, TargetKind, Wait
 from .queueing import SCORES
-from .targets import Loaded
-
-CONTENT_CHANGED = "The span was sent again with other content before this ended."
-
-
-class Ending(NamedTuple):
-    job: Job
-    result: Result
-    # None if the evaluator did not run.
-    loaded: Loaded | None = None
 
 
 def commit(version: Version, lease: Lease, endings: list[Ending]) -> None:
-    """End what the lease still holds, and put back the rest of its chunk."""
+    """End those that the lease still holds, and decide what waits for them."""
+    ids = [ending.job.pk for ending in endings]
     with write_transaction(lease.project_id, SCORES):
-        revisions = dict(lease.held().select_for_update(of=["self"]).values_list("pk", "observation__revision"))
+        revisions = dict(lease.held(ids).select_for_update(of=["self"]).values_list("pk", "observation__revision"))
         endings = [_unless_stale(ending, revisions[ending.job.pk]) for ending in endings if ending.job.pk in revisions]
         now = timezone.now()
+        # One that was to run again, and then was not wanted, keeps its earlier result.
+        unrun = [e.job.pk for e in endings if not e.loaded and e.result.skip_reason not in ("", CONTENT_CHANGED)]
+        kept = set(Score.objects.current().filter(execution_id__in=unrun).values_list("execution_id", flat=True))
+        lease.held(kept).update(status=Status.COMPLETED.value, attempts=1, lease="", due_at=None, finished_at=now)
+        targets = [ending.job.target for ending in endings]
+        endings = [ending for ending in endings if ending.job.pk not in kept]
         update_rows(Execution, [_execution_row(ending, now) for ending in endings])
         # Of a run before this one.
-        Score.objects.filter(execution_id__in=[ending.job.pk for ending in endings]).delete()
-        insert_rows(Score, [row for ending in endings for row in _score_rows(version, ending, now)])
-        _settle_current(version, [ending.job for ending in endings])
-        if len(endings) < len(revisions):
-            lease.release()
-
-
-def supersede_outdated(observation_ids: Collection[int]) -> None:
-    """Retire the scores of content that has since been replaced. Within a transaction on SCORES."""
-    outdated = Execution.objects.filter(
-        observation_id__in=observation_ids, group="", revision__lt=F("observation__revision")
-    )
-    Score.objects.filter(execution__in=outdated).update(superseded=True)
+        Score.objects.filter(execution_id__in=revisions.keys() - kept).delete()
+        shared = {
+            "project_id": lease.project_id,
+            "evaluator_id": version.evaluator_id,
+            "source": Score.Source.EVAL.value,
+        }
+        rows = [row for ending in endings for row in _score_rows(ending)]
+        insert_rows(Score, rows, shared=shared | {"created_at": now, "updated_at": now})
+        settle_current(version.evaluator_id, targets)
+        if any(ending.job.gate_state for ending in endings) or Wait.objects.filter(gate=version.evaluator_id).exists():
+            gates.decide([target.observation_id for target in targets])
+    lease.ids.difference_update(ids)
 
 
 def _unless_stale(ending: Ending, revision: int) -> Ending:
@@ -60,44 +57,17 @@ def _execution_row(ending: Ending, now: datetime) -> dict[str, Any]:
     return ended | Execution.values_of(ending.result)
 
 
-def _score_rows(version: Version, ending: Ending, now: datetime) -> list[dict[str, Any]]:
+def _score_rows(ending: Ending) -> list[dict[str, Any]]:
     if not ending.loaded:
         return []
     sample, kind = ending.loaded.sample, ending.job.target.group.partition(":")[0]
     shared = {
-        "project_id": version.evaluator.project_id,
-        "evaluator_id": version.evaluator_id,
         "execution_id": ending.job.pk,
-        "source": Score.Source.EVAL,
         "trace_id": "" if kind == TargetKind.SESSION else sample.trace_id,
         "span_id": "" if kind else sample.id,
         "session_id": sample.session_id if kind == TargetKind.SESSION else "",
         "environment": ending.loaded.environment,
         # So that a backfill fills the past, and not today.
         "timestamp": sample.start_time,
-        "created_at": now,
-        "updated_at": now,
     }
     return [shared | Score.values_of(score) for score in ending.result.scores]
-
-
-def _settle_current(version: Version, jobs: list[Job]) -> None:
-    """Of a target's results from this evaluator, that of the newest content and then the newest version counts."""
-    singles = Q(observation_id__in=[job.target.observation_id for job in jobs if not job.target.group], group="")
-    groups = Q(group__in=[job.target.group for job in jobs if job.target.group], group__gt="")
-    columns = ("pk", "group", "observation_id", "revision", "observation__revision", "version_id", "status")
-    rivals: dict[int | str, list[Any]] = {}
-    for targets in (singles, groups):
-        same = Execution.objects.filter(targets, evaluator_id=version.evaluator_id)
-        for row in same.values_list(*columns, named=True):
-            rivals.setdefault(row.group or row.observation_id, []).append(row)
-    contested = [rows for rows in rivals.values() if len(rows) > 1]
-    winners = set()
-    for rows in contested:
-        # A trace's last result stands until there is a newer one. A span's falls with the content that it saw.
-        valid = [r for r in rows if r.status == Status.COMPLETED and (r.group or r.revision == r.observation__revision)]
-        if valid:
-            winners.add(max(valid, key=lambda row: (row.revision, row.version_id)).pk)
-    losers = {row.pk for rows in contested for row in rows} - winners
-    Score.objects.filter(execution_id__in=losers, superseded=False).update(superseded=True)
-    Score.objects.filter(execution_id__in=winners, superseded=True).update(superseded=False)

@@ -7,13 +7,12 @@ from collections.abc import Callable
 
 from django.db import close_old_connections
 
+from evalhub.calls import stopping
 from evalhub.wakeups import Work, wake
 
 logger = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 5
-
-stopping = threading.Event()
 
 
 class Crew:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 
 from django.contrib.auth.models import User
 
 from evalhub.ids import parse_id
 from evalhub.traces.models import Observation
-from evaluators import results
+from evaluators import kinds
+from evaluators.judges import Judge
 from evaluators.models import Evaluator
 from evaluators.results import Result
 from evaluators.samples import Sample
@@ -37,9 +39,14 @@ class Configs:
 
 
 def evaluate(
-    program: Program, name: str, samples: Sequence[Sample], *, seconds: float = math.inf, interactive: bool = False
+    program: Program | Judge,
+    name: str,
+    samples: Sequence[Sample],
+    *,
+    seconds: float = math.inf,
+    interactive: bool = False,
 ) -> list[Result]:
-    found = results.evaluate(program, name, samples, seconds=seconds, interactive=interactive)
+    found = kinds.evaluate(program, name, samples, seconds=seconds, interactive=interactive)
     configs = Configs(program.owner, (score for result in found for score in result.scores))
     for result in found:
         try:
@@ -51,7 +58,7 @@ def evaluate(
 
 
 def try_out(
-    program: Program,
+    program: Program | Judge,
     name: str,
     sample: Sample,
     *,
@@ -71,6 +78,7 @@ def try_out(
         source=program.source,
         context=sample.to_context(),
         scores=[score.as_json() for score in result.scores],
+        calls=[asdict(attempt) for attempt in result.attempts],
         **TestRun.values_of(result),
     )
     return run, result

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from evalhub.projects.models import Project
 from evalhub.traces.models import Arrival
+from evaluators.judges import JUDGE
 from evaluators.models import Version
 
 from .models import Execution, Lane, Worker
@@ -21,7 +22,7 @@ _LATE_AFTER = timedelta(seconds=60)
 @dataclass(frozen=True)
 class Health:
     workers: int
-    # How long the oldest span or live execution has been waiting. Batches may take their time.
+    # How long the oldest span or live execution has been waiting. Batches and judges may take their time.
     oldest_job: timedelta | None
 
     @property
@@ -42,7 +43,7 @@ def measure(project: Project | None = None) -> Health:
     executions = Execution.objects.filter(version=OuterRef("pk"), lane=Lane.LIVE, due_at__lte=now)
     waiting = [
         owners.aggregate(since=Min(Subquery(jobs.order_by("due_at").values("due_at")[:1])))["since"]
-        for owners, jobs in ((projects, arrivals), (versions, executions))
+        for owners, jobs in ((projects, arrivals), (versions.exclude(language=JUDGE.value), executions))
     ]
     oldest = min(filter(None, waiting), default=None)
     return Health(Worker.objects.filter(seen_at__gt=now - _DEAD_AFTER).count(), now - oldest if oldest else None)

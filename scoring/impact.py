@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from evalhub.traces.models import Observation
 from evaluators.cases import same_value, verdict
+from evaluators.judges import Judge
 from evaluators.models import Evaluator
 from evaluators.results import Result
 from evaluators.samples import Sample
@@ -19,6 +20,8 @@ from .summaries import Summary, summarize_results
 from .targets import load_observations
 
 MAX_OBSERVATIONS = 1000
+# Each is a paid call.
+MAX_JUDGED = 20
 _SECONDS = 15
 _MAX_CHUNK_SIZE = 16 * 2**20
 
@@ -52,7 +55,8 @@ class Impact:
 
 
 def preview_impact(draft: Draft, saved: Evaluator | None, observations: QuerySet[Observation]) -> Impact:
-    newest = list(observations.order_by("-start_time", "-pk").values_list("pk", "size")[:MAX_OBSERVATIONS])
+    limit = MAX_JUDGED if isinstance(draft.program, Judge) else MAX_OBSERVATIONS
+    newest = list(observations.order_by("-start_time", "-pk").values_list("pk", "size")[:limit])
     programs = [(draft.program, draft.name)] + ([(saved.current.program, saved.name)] if saved else [])
     form = Form.PERFORM_EVAL if any(program.form is Form.PERFORM_EVAL for program, _ in programs) else Form.EVALUATE
     deadline = time.monotonic() + _SECONDS

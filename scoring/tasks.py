@@ -7,6 +7,7 @@ from django.utils import timezone
 from evalhub.celery import app
 from evalhub.wakeups import Work
 
+from . import judging
 from .batches import advance_batch, due_batches
 from .crew import Crew
 from .models import Lane, TestRun
@@ -16,6 +17,7 @@ _TEST_RUNS_KEPT = timedelta(days=7)
 
 live = Crew(Work.LIVE, 8, partial(due_versions, Lane.LIVE), partial(run_chunk, lane=Lane.LIVE))
 batch = Crew(Work.BATCH, 4, partial(due_versions, Lane.BATCH), partial(run_chunk, lane=Lane.BATCH))
+judges = Crew(Work.JUDGE, 32, judging.due_projects, judging.judge_project)
 queuing = Crew(Work.QUEUE_BATCHES, 1, due_batches, advance_batch)
 
 
@@ -27,6 +29,11 @@ def run_live() -> None:
 @app.task(name=Work.BATCH.value)
 def run_batch() -> None:
     batch.drain()
+
+
+@app.task(name=Work.JUDGE.value)
+def run_judges() -> None:
+    judges.drain()
 
 
 @app.task(name=Work.QUEUE_BATCHES.value)

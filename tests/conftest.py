@@ -9,8 +9,10 @@ from hypothesis import HealthCheck, settings
 from evalhub.projects.models import Role
 from evalhub.projects.services import create_project, issue_key
 from rules.tasks import CREWS
+from scoring import judging
 from tests.support import needs, postgres
 from tests.support.api import in_process
+from tests.support.listener import Listener, Provider
 from tests.support.server import Server
 
 settings.register_profile(
@@ -67,6 +69,8 @@ def editor(member):
 def work(db):
     """Do what a worker would, here, until nothing is due."""
 
+    judging._resting.clear()
+
     def drain(*crews):
         while steps := [(crew, key) for crew in crews or CREWS for key in crew.due()]:
             for crew, key in steps:
@@ -84,6 +88,18 @@ def later(monkeypatch):
         monkeypatch.setattr(timezone, "now", lambda: before() + timedelta(seconds=seconds))
 
     return move
+
+
+@pytest.fixture
+def listener():
+    with Listener() as listener:
+        yield listener
+
+
+@pytest.fixture
+def provider():
+    with Provider() as provider:
+        yield provider
 
 
 @pytest.fixture

@@ -18,3 +18,4 @@ from evalhub.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True
+ALLOWED_PRIVATE_HOSTS = ["127.0.0.1"]

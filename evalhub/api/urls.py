@@ -1,5 +1,6 @@
 from django.urls import include, path, re_path
 
+from evalhub.llm.api import Connections, OneConnection
 from evalhub.projects.api import Projects
 from evalhub.traces.api.export import Traces
 from evalhub.traces.api.observations import Observations, TraceDeletion
@@ -24,6 +25,8 @@ langfuse = [
     path("v2/observations", Observations.as_view()),
     path("traces", TraceDeletion.as_view()),
     path("traces/<trace_id>", TraceDeletion.as_view()),
+    path("llm-connections", Connections.as_view()),
+    path("llm-connections/<pk>", OneConnection.as_view()),
     path("v2/evaluators", Evaluators.as_view()),
     path("v2/evaluators/<pk>", OneEvaluator.as_view()),
     path("v2/evaluators/<pk>/versions", Versions.as_view()),
@@ -38,6 +41,7 @@ own = [
     path("batches/<pk>/cancel", work.BatchCancellation.as_view()),
     path("batches/<pk>/retry", work.BatchRetry.as_view()),
     path("executions", work.Executions.as_view()),
+    path("executions/<pk>", work.OneExecution.as_view()),
     path("observations/<span_id>/explanation", WhyNotScored.as_view()),
 ]
 urlpatterns = [

@@ -5,6 +5,8 @@ import click
 from evaluators import sandbox
 from evaluators.cases import run_cases
 from evaluators.folder import FolderError, read_definition, source_files
+from evaluators.judges import Judge
+from evaluators.results import evaluate
 
 from .kinds import Rules
 
@@ -20,10 +22,13 @@ def check(folder: Path) -> None:
         raise click.ClickException(f"{folder} has no evaluators. `evalhub pull {folder}` fetches them.")
     passed = failed = 0
     for path, definition in definitions.items():
+        if isinstance(definition.program, Judge):
+            click.echo(f"ok   {path.name} (a valid judge; its test cases need a model, and run on a push)")
+            continue
         if failure := sandbox.check(definition.program):
             complaints = [f"{failure.code}: {failure.message}" + (f" (line {failure.line})" if failure.line else "")]
         else:
-            outcomes = run_cases(definition.program, definition.name, definition.cases)
+            outcomes = run_cases(evaluate, definition.program, definition.name, definition.cases)
             complaints = [f"“{case.title}”: {complaint}" for case, complaint in outcomes if complaint]
             passed += len(outcomes) - len(complaints)
         failed += len(complaints)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
-import httpx
+import httpx2
 
 _VARIABLES = ("LANGFUSE_BASE_URL", "LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
 
@@ -16,8 +16,8 @@ class Client:
             raise click.ClickException(f"Set {', '.join(missing)}, as for the SDK. The key's scope must be everything.")
         url, *keys = (os.environ[name] for name in _VARIABLES)
         try:
-            self._http = httpx.Client(base_url=url, auth=(keys[0], keys[1]), timeout=120)
-        except httpx.InvalidURL as error:
+            self._http = httpx2.Client(base_url=url, auth=(keys[0], keys[1]), timeout=120)
+        except httpx2.InvalidURL as error:
             raise click.ClickException(f"LANGFUSE_BASE_URL is not an address: {error}.") from None
         self.address = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
 
@@ -25,7 +25,7 @@ class Client:
         try:
             response = self._http.request(method, path, **options)
             body = response.json()
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise click.ClickException(f"Cannot reach {self.address}: {error}") from None
         except ValueError:
             raise click.ClickException(

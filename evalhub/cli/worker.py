@@ -10,10 +10,11 @@ from celery.beat import Scheduler, Service
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, close_old_connections
 
+from evalhub.calls import stopping
 from evalhub.celery import app
+from evalhub.llm import slots
 from rules.tasks import CREWS
 from scoring import health, leases
-from scoring.crew import stopping
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ def _pulse() -> None:
     try:
         close_old_connections()
         leases.renew_all()
+        slots.renew_all()
         health.beat(os.getpid())
     except (DatabaseError, InterfaceError) as error:
         logger.warning("The worker cannot reach the database, and keeps trying: %s", error)

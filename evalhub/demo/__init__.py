@@ -20,6 +20,7 @@ from rules.services import save_rule
 from scoring.batches import start_batch
 from scoring.models import Batch, TargetKind
 from scoring.sent_scores import store_scores
+from scoring.steps import Step
 
 from .traffic import invent_traffic
 
@@ -47,15 +48,19 @@ def add_demo() -> Project:
         "Help searches": (searches, [from_gallery("retrieved_chunks", searches)]),
     }
     for name, (conditions, evaluators) in rules.items():
-        save_rule(Rule(project=project, name=name, filter=conditions), evaluators)
+        save_rule(Rule(project=project, name=name, filter=conditions), [Step(evaluator) for evaluator in evaluators])
+    # It stays inactive until someone connects a model.
+    judge = add(templates()["helpfulness"].about, replies, active=False)
+    on_replies = project.rules.get(name="Replies")
+    save_rule(on_replies, [*on_replies.steps, Step(judge, rules["Replies"][1][0].pk)])
     turns = _named("support-turn")
     whole = Rule(
         project=project, name="Whole turns", filter=turns, target=TargetKind.TRACE, quiet_seconds=2, sampling=0.5
     )
-    save_rule(whole, [add(own["status-matches-lookup"], turns)])
+    save_rule(whole, [Step(add(own["status-matches-lookup"], turns))])
 
     export, feedback = invent_traffic(timezone.now())
     ingest(project, read_protobuf(export.SerializeToString()))
     store_scores(project, feedback)
-    start_batch(Batch(project=project, filter=replies), [add(own["next-step"], replies, active=False)])
+    start_batch(Batch(project=project, filter=replies), [Step(add(own["next-step"], replies, active=False))])
     return project

@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 
+from evalhub.calls import CallError
 from evalhub.pages import find, list_of, show
 from evalhub.projects.middleware import ProjectRequest
 from rules.models import Rule
@@ -20,6 +21,13 @@ def _evaluator(request: ProjectRequest, pk: str) -> Evaluator:
 
 def set_state(request: ProjectRequest, pk: str) -> HttpResponse:
     evaluator, active = _evaluator(request, pk), "activate" in request.POST
+    if evaluator.is_blocked:
+        active = evaluator.was_active
+        try:
+            services.unblock(evaluator, active=active)
+        except CallError as error:
+            messages.error(request, f"“{evaluator}” stays blocked. {error}")
+            return redirect(evaluator)
     services.set_active(Evaluator.objects.filter(pk=evaluator.pk), active)
     if not active:
         messages.success(request, f"“{evaluator}” is inactive. Rules do not run it; batches and tests still can.")
@@ -29,6 +37,12 @@ def set_state(request: ProjectRequest, pk: str) -> HttpResponse:
         messages.success(request, f"“{evaluator}” is active. It scores live traffic once it is on an enabled rule.")
     back = request.POST.get("next", "")
     return redirect(back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else evaluator)
+
+
+def dismiss_missed(request: ProjectRequest, pk: str) -> HttpResponse:
+    evaluator = _evaluator(request, pk)
+    Evaluator.objects.filter(pk=evaluator.pk).update(missed_since=None)
+    return redirect(evaluator)
 
 
 def attach_to_rule(request: ProjectRequest, pk: str) -> HttpResponse:
@@ -50,7 +64,8 @@ def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     evaluator = _evaluator(request, pk)
     if request.method != "POST":
         consequence = (
-            "Its scores are kept. It is taken off its rules, and a rule that has no other evaluator is disabled."
+            "Its scores are kept. It is taken off its rules and datasets, and so is what it is the gate of. "
+            "A rule that is left without evaluators is disabled."
         )
         return show(request, "confirm.html", f"Delete “{evaluator}”?", [list_of(Evaluator)], consequence=consequence)
     delete_evaluator(evaluator)

@@ -1,9 +1,11 @@
 """The gallery, the editor's page, and saving."""
 
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -20,11 +22,14 @@ from scoring.summaries import summarize_recent
 
 from .. import services
 from ..gallery import templates
+from ..judges import Judge
+from ..judges.variables import EXPERIMENT_SOURCES
 from ..models import Evaluator
 from ..samples import Sample
 from ..sandbox import Form, Language
 from ..sandbox.program import header
 from ..services import Draft
+from . import judges
 from .forms import EvaluatorForm, SampleForm, typed_initial
 from .history import diff
 
@@ -36,6 +41,9 @@ _PRESETS = {
     "Experiment items": [entry("isExperimentItemRootSpan", "boolean", "=", True)],
 }
 _FIRST_SAMPLE = Sample("What is the capital of Portugal?", "The capital of Portugal is Lisbon.")
+_FULL_SAMPLE = replace(
+    _FIRST_SAMPLE, metadata={"context": "Lisbon is Portugal's capital."}, in_experiment=True, expected_output="Lisbon"
+)
 
 
 def add(request: ProjectRequest) -> HttpResponse:
@@ -45,11 +53,10 @@ def add(request: ProjectRequest) -> HttpResponse:
             request, "evaluators/gallery.html", "New evaluator", [list_of(Evaluator)], templates=templates().values()
         )
     template = templates().get(request.GET["template"])
-    language = next((language for language in Language if language == request.GET.get("language", "PYTHON")), None)
-    if template is None or language not in template.definitions:
+    start = template and template.definitions.get(request.GET.get("language", "PYTHON"))
+    if not template or not start:
         raise Http404("The gallery has no such template.")
-    start = template.definitions[language]
-    is_blank = not start.cases
+    is_blank = template.is_blank
     rule = find(request, Rule.objects, request.GET["rule"]) if "rule" in request.GET else None
     selection = SelectionForm(request.GET)
     entries = rule.filter if rule else selection.entries if selection.is_valid() else []
@@ -74,6 +81,8 @@ def _edit(request: ProjectRequest, evaluator: Evaluator | None, start: Draft, ru
             data.setlist("cases", EvaluatorForm.initial_from(draft)["cases"])
             try:
                 return _save(request, evaluator, draft, form.cleaned_data, rule)
+            except ValidationError as error:
+                form.add_error("language", error)
             except services.SourceError as error:
                 context["failure"] = error.failure
             except services.FailingCasesError as error:
@@ -91,9 +100,11 @@ def _edit(request: ProjectRequest, evaluator: Evaluator | None, start: Draft, ru
             "other_rules": request.project.rules.exclude(evaluators=evaluator),
             "handover": urlencode({"evaluator": evaluator.pk, "filter": dump_json(evaluator.sample_filter)}),
         }
+    if isinstance(start.program, Judge):
+        context |= judges.page_context(request.project, evaluator, start.program)
     return show(
         request,
-        "evaluators/editor.html",
+        "evaluators/judge_editor.html" if isinstance(start.program, Judge) else "evaluators/editor.html",
         evaluator or "New evaluator",
         [list_of(Evaluator)],
         evaluator=evaluator,
@@ -112,8 +123,11 @@ def _edit(request: ProjectRequest, evaluator: Evaluator | None, start: Draft, ru
 
 def _first_sample(request: ProjectRequest, start: Draft, rule: Rule | None) -> dict[str, Any]:
     """A first test should work without any set-up, in a project with no data too."""
-    return typed_initial(start.cases[0].sample if start.cases else _FIRST_SAMPLE) | {
-        "origin": "stored" if request.project.observations.exists() else "typed",
+    sources = {entry.source for entry in start.program.mapping} if isinstance(start.program, Judge) else set()
+    is_demanding = bool(sources & {"metadata", *EXPERIMENT_SOURCES})
+    is_directed = start.sample_filter or "observation" in request.GET
+    return typed_initial(start.cases[0].sample if start.cases else _FULL_SAMPLE if is_demanding else _FIRST_SAMPLE) | {
+        "origin": "stored" if (is_directed or not is_demanding) and request.project.observations.exists() else "typed",
         "observation": request.GET.get("observation"),
         "scope": rule.target if rule else TargetKind.OBSERVATION,
     }
@@ -136,7 +150,7 @@ def _save(
     text = (
         f"Saved “{saved}” as version {saved.current.number}."
         if is_new_version
-        else f"Saved “{saved}”. The code is unchanged."
+        else f"Saved “{saved}”, with no new version."
     )
     if rule:
         attach(rule, saved)

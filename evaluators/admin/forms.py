@@ -4,9 +4,8 @@ import re
 from typing import Any
 
 from django import forms
-from django.http import QueryDict
 
-from evalhub.forms import FilterField, Form
+from evalhub.forms import FilterField, Form, TextField
 from evalhub.projects.models import Project
 from evalhub.text import as_text, decode, dump_json, parse_json
 from evalhub.traces.models import Observation
@@ -15,6 +14,7 @@ from scoring.models import TargetKind
 from scoring.targets import GROUP_FIELDS, Target, group_targets, load_targets
 
 from ..cases import Case, read_cases
+from ..judges import JUDGE, Judge
 from ..models import LANGUAGE_CHOICES
 from ..samples import Sample
 from ..sandbox import Form as EntryPoint
@@ -22,16 +22,6 @@ from ..sandbox import Language, Program
 from ..sandbox.program import DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS, MIN_TIMEOUT_SECONDS
 from ..services import Draft
 from ..values import MAX_NAME_LENGTH
-
-
-class _Text(forms.CharField):
-    def __init__(self, rows: int = 2, placeholder: str = "", **kwargs: Any) -> None:
-        widget = forms.Textarea({"rows": rows, "placeholder": placeholder, "spellcheck": "false"})
-        super().__init__(required=False, strip=False, widget=widget, **kwargs)
-
-    def to_python(self, value: Any) -> str:
-        """Browsers send every line break as CR LF."""
-        return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
 class _Cases(forms.Field):
@@ -64,12 +54,23 @@ def _retyped(case: Case, texts: list[str]) -> dict[str, Any] | str:
 class CodeForm(Form):
     name = forms.CharField(max_length=MAX_NAME_LENGTH, required=False)
     language = forms.ChoiceField(choices=LANGUAGE_CHOICES)
-    source = _Text()
+    source = TextField(label="")
     timeout = forms.FloatField(
         label="Time limit in seconds", min_value=MIN_TIMEOUT_SECONDS, max_value=MAX_TIMEOUT_SECONDS, required=False
     )
     cases = _Cases(required=False)
     filter = FilterField(LIST_COLUMNS)
+    daily_budget = forms.FloatField(min_value=0, required=False)
+
+    def clean_source(self) -> str:
+        """A judge's is its definition as JSON."""
+        source = self.cleaned_data["source"]
+        if self.cleaned_data.get("language") == JUDGE:
+            try:
+                Judge.from_json(definition if isinstance(definition := parse_json(source), dict) else {})
+            except ValueError as error:
+                raise forms.ValidationError(str(error)) from None
+        return source
 
     def clean_cases(self) -> list[Case]:
         """With the titles and the expected values that were typed over them."""
@@ -85,19 +86,21 @@ class CodeForm(Form):
 
     def draft(self, project: Project) -> Draft:
         data = self.cleaned_data
-        program = Program(
-            Language(data["language"]), data["source"], data["timeout"] or DEFAULT_TIMEOUT_SECONDS, project.pk
-        )
-        return Draft(
-            data["name"] or "Unsaved evaluator", program, data.get("description", ""), data["cases"], data["filter"]
-        )
+        program: Program | Judge
+        if data["language"] == JUDGE:
+            program = Judge.from_json(parse_json(data["source"]), project.pk)
+        else:
+            timeout = data["timeout"] or DEFAULT_TIMEOUT_SECONDS
+            program = Program(Language(data["language"]), data["source"], timeout, project.pk)
+        name, description = data["name"] or "Unsaved evaluator", data.get("description", "")
+        return Draft(name, program, description, data["cases"], data["filter"], data["daily_budget"])
 
 
 class EvaluatorForm(CodeForm):
     name = forms.CharField(
         max_length=MAX_NAME_LENGTH, widget=forms.TextInput({"placeholder": "Name", "aria-label": "Name"})
     )
-    description = _Text(1, "What it checks")
+    description = TextField(1, "What it checks")
     note = forms.CharField(
         required=False, widget=forms.TextInput({"placeholder": "What changed", "aria-label": "Note"})
     )
@@ -109,7 +112,8 @@ class EvaluatorForm(CodeForm):
             "name": draft.name,
             "description": draft.description,
             "language": draft.program.language.value,
-            "source": draft.program.source,
+            "source": dump_json(draft.program.to_json()) if isinstance(draft.program, Judge) else draft.program.source,
+            "daily_budget": draft.daily_budget,
             "timeout": f"{draft.program.timeout:g}",
             "cases": [dump_json(case.to_json()) for case in draft.cases],
             "filter": draft.sample_filter,
@@ -130,12 +134,12 @@ class SampleForm(Form):
         required=False,
         widget=forms.Select({"aria-label": "What ctx.trace holds"}),
     )
-    input = _Text(2, "Text or JSON")
-    output = _Text(2, "Text or JSON")
-    metadata = _Text(1, '{"plan": "pro"}')
+    input = TextField(2, "Text or JSON")
+    output = TextField(2, "Text or JSON")
+    metadata = TextField(1, '{"plan": "pro"}')
     in_experiment = forms.BooleanField(label="Part of an experiment", required=False)
-    expected_output = _Text(1, "Text or JSON")
-    item_metadata = _Text(1, '{"difficulty": "hard"}')
+    expected_output = TextField(1, "Text or JSON")
+    item_metadata = TextField(1, '{"difficulty": "hard"}')
 
     def clean_metadata(self) -> dict[str, Any]:
         return self._object("metadata")
@@ -180,13 +184,3 @@ def typed_initial(sample: Sample) -> dict[str, Any]:
         "expected_output": sample.expected_output,
         "item_metadata": dump_json(sample.item_metadata) if sample.item_metadata else "",
     }
-
-
-def checked(form_class: type[Form], data: QueryDict) -> Any:
-    """The valid form, or a ValidationError that names each field that is wrong."""
-    form = form_class(data)
-    if not form.is_valid():
-        raise forms.ValidationError(
-            [f"{form[name].label}: {error}" for name, errors in form.errors.items() for error in errors]
-        )
-    return form

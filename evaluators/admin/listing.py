@@ -17,6 +17,7 @@ from evalhub.pages import ProjectAdmin, editor_action, editor_page, page
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
 from scoring.models import Execution
+from scoring.spending import spent_today
 from scoring.summaries import RECENT, summarize_recent
 
 from ..models import Evaluator
@@ -35,7 +36,7 @@ class _List(ChangeList):
 @admin.register(Evaluator)
 class EvaluatorAdmin(ProjectAdmin):
     empty_template = "evaluators/empty.html"
-    list_display = ("evaluator", "shown_state", "code", "recent", "on_rules", "last_run")
+    list_display = ("evaluator", "shown_state", "code", "recent", "cost", "on_rules", "last_run")
     list_display_links = None
     list_filter = ("state",)
     search_fields = ("name", "description")
@@ -48,6 +49,7 @@ class EvaluatorAdmin(ProjectAdmin):
         page("<pk>/versions/", history.versions, "evaluator_versions"),
         editor_action("<pk>/versions/<number>/restore/", history.restore, "restore_version"),
         editor_action("<pk>/state/", buttons.set_state, "set_evaluator_state"),
+        editor_action("<pk>/dismiss/", buttons.dismiss_missed, "dismiss_missed"),
         editor_action("<pk>/attach/", buttons.attach_to_rule, "attach_evaluator"),
         editor_action("<pk>/clone/", buttons.clone, "clone_evaluator"),
         editor_page("<pk>/delete/", buttons.delete, "delete_evaluator"),
@@ -69,12 +71,17 @@ class EvaluatorAdmin(ProjectAdmin):
     def shown_state(self, evaluator: Evaluator) -> str:
         return display.badge(evaluator.state)
 
+    @admin.display(description="Kind")
     def code(self, evaluator: Evaluator) -> str:
         return f"{evaluator.current.get_language_display()}, v{evaluator.current.number}"
 
     @admin.display(description=f"Last {RECENT} runs")
     def recent(self, evaluator: Any) -> str:
         return render_to_string("scoring/headlines.html", {"summary": evaluator.summary})
+
+    @admin.display(description="Cost today")
+    def cost(self, evaluator: Evaluator) -> str:
+        return display.money(spent) if evaluator.current.is_judge and (spent := spent_today(evaluator)) else ""
 
     @admin.display(description="Rules")
     def on_rules(self, evaluator: Evaluator) -> str:
@@ -91,7 +98,10 @@ class EvaluatorAdmin(ProjectAdmin):
     @admin.action(description="Activate", permissions=["change"])
     def activate(self, request: ProjectRequest, evaluators: QuerySet[Evaluator]) -> None:
         count = set_active(evaluators, True)
-        self.message_user(request, f"Activated {count} evaluator{pluralize(count)}.")
+        rest = (
+            " Unblock a blocked one on its page." if evaluators.filter(state=Evaluator.State.BLOCKED).exists() else ""
+        )
+        self.message_user(request, f"Activated {count} evaluator{pluralize(count)}.{rest}")
 
     @admin.action(description="Deactivate", permissions=["change"])
     def deactivate(self, request: ProjectRequest, evaluators: QuerySet[Evaluator]) -> None:

@@ -27,8 +27,10 @@ from ..linting import UnformattableError, diagnose, reformat
 from ..models import Evaluator
 from ..pasting import without_header
 from ..samples import Sample
+from ..sandbox import Program
 from ..services import Draft
-from .forms import CodeForm, SampleForm, checked
+from .forms import CodeForm, SampleForm
+from .judges import prompt
 
 _SAMPLES = 25
 
@@ -41,7 +43,7 @@ def _with_draft(view: Panel) -> Callable[[ProjectRequest], HttpResponse]:
     @wraps(view)
     def wrapped(request: ProjectRequest) -> HttpResponse:
         try:
-            return view(request, checked(CodeForm, request.POST).draft(request.project))
+            return view(request, CodeForm.checked(request.POST).draft(request.project))
         except ValidationError as error:
             if "HX-Request" not in request.headers:
                 return JsonResponse({"problem": " ".join(error.messages)})
@@ -53,8 +55,14 @@ def _with_draft(view: Panel) -> Callable[[ProjectRequest], HttpResponse]:
     return wrapped
 
 
+def _code(draft: Draft) -> Program:
+    if not isinstance(draft.program, Program):
+        raise ValidationError("A judge has no code.")
+    return draft.program
+
+
 def _sample(request: ProjectRequest, draft: Draft) -> tuple[Sample, Observation | None]:
-    return checked(SampleForm, request.POST).sample(request.project, draft.program.form)
+    return SampleForm.checked(request.POST).sample(request.project, draft.program.form)
 
 
 def _saved(request: ProjectRequest) -> Evaluator | None:
@@ -90,10 +98,11 @@ def test(request: ProjectRequest, draft: Draft) -> HttpResponse:
     run, _ = try_out(
         draft.program, draft.name, sample, evaluator=_saved(request), observation=observation, author=request.user
     )
+    arguments = as_seen(sample, draft.program) if isinstance(draft.program, Program) else None
     return render(
         request,
         "evaluators/test_result.html",
-        {"run": run, "scores": run.scores, "arguments": as_seen(sample, draft.program)},
+        {"run": run, "scores": run.scores, "calls": run.calls, "arguments": arguments},
     )
 
 
@@ -122,7 +131,7 @@ def cases(request: ProjectRequest, draft: Draft) -> HttpResponse:
             del pinned[number - 1]
     rows = [
         {"case": case, "complaint": complaint, "json": dump_json(case.to_json())}
-        for case, complaint in run_cases(draft.program, draft.name, pinned)
+        for case, complaint in run_cases(evaluate, draft.program, draft.name, pinned)
     ]
     return render(
         request, "evaluators/cases.html", {"rows": rows, "failing": sum(bool(row["complaint"]) for row in rows)}
@@ -140,7 +149,7 @@ def _expecting_its_result(draft: Draft, title: str, sample: Sample) -> Case:
 def assistance(request: ProjectRequest, draft: Draft) -> HttpResponse:
     """Diagnostics for the source as it is typed, and its entry point, which decides the header."""
     return JsonResponse(
-        {"form": draft.program.form, "diagnostics": [asdict(found) for found in diagnose(draft.program)]}
+        {"form": draft.program.form, "diagnostics": [asdict(found) for found in diagnose(_code(draft))]}
     )
 
 
@@ -150,20 +159,20 @@ def completions(request: ProjectRequest, draft: Draft) -> HttpResponse:
         sample = _sample(request, draft)[0]
     except ValidationError:
         sample = Sample()
-    return JsonResponse(hints(sample, draft.program))
+    return JsonResponse(hints(sample, _code(draft)))
 
 
 @_with_draft
 def format_source(request: ProjectRequest, draft: Draft) -> HttpResponse:
     try:
-        return JsonResponse({"source": reformat(draft.program)})
+        return JsonResponse({"source": reformat(_code(draft))})
     except UnformattableError as error:
         return JsonResponse({"problem": str(error)})
 
 
 @_with_draft
 def pasted(request: ProjectRequest, draft: Draft) -> HttpResponse:
-    return JsonResponse({"source": without_header(draft.program.language, draft.program.source)})
+    return JsonResponse({"source": without_header(_code(draft).language, draft.program.source)})
 
 
-ALL = (test, impact, cases, assistance, completions, format_source, pasted)
+ALL = (test, impact, cases, assistance, completions, format_source, pasted, prompt)

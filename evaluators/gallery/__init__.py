@@ -15,6 +15,7 @@ CATEGORIES = {
     "tools": "Tools and retrieval",
     "safety": "Safety",
     "budgets": "Budgets",
+    "judges": "LLM judges",
 }
 
 
@@ -23,11 +24,15 @@ class Template:
     key: str
     category: str
     # Both languages share the name, the description and the test cases.
-    definitions: dict[Language, Definition]
+    definitions: dict[str, Definition]
 
     @property
     def about(self) -> Definition:
-        return self.definitions[Language.PYTHON]
+        return next(iter(self.definitions.values()))
+
+    @property
+    def is_blank(self) -> bool:
+        return self.category == CATEGORIES["blank"]
 
 
 @cache
@@ -35,7 +40,8 @@ def templates() -> dict[str, Template]:
     found = {}
     for folder, category in CATEGORIES.items():
         for settings in sorted((Path(__file__).parent / folder).glob("*.toml")):
-            paths = {language: settings.with_suffix(language.suffix) for language in Language}
-            definitions = {language: read_definition(path) for language, path in paths.items() if path.exists()}
+            sources = [path for language in Language if (path := settings.with_suffix(language.suffix)).exists()]
+            read = map(read_definition, sources or [settings])
+            definitions = {str(definition.program.language): definition for definition in read}
             found[settings.stem] = Template(settings.stem, category, definitions)
     return found

@@ -11,20 +11,21 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from evalhub.forms import PERIOD_CHOICES, FilterField, PercentField, PeriodForm
-from evalhub.pages import find, list_of, show
+from evalhub.pages import confirm_deletion, find, list_of, show
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.text import dump_json
 from evalhub.traces.admin.selection import SelectionForm, newest, split_for_rule, with_previews
 from evalhub.traces.filters import COLUMNS, Filter
-from evaluators.admin.choices import EvaluatorsField
 from evaluators.models import Evaluator
 from evaluators.services import set_active
-from scoring.batches import count_targets
+from scoring.admin.steps_field import StepsField
+from scoring.batches import count_targets, matching
 from scoring.columns import LIST_COLUMNS
 from scoring.models import TargetKind
+from scoring.spending import outlooks
 
 from .. import services
-from ..figures import forecast, live_counts
+from ..figures import forecast, funnel, live_counts
 from ..models import MAX_QUIET_SECONDS, Rule
 
 _FIELDS = ("name", "enabled", "target", "quiet_seconds", "filter", "sampling")
@@ -43,7 +44,6 @@ class RuleForm(PeriodForm):
     )
     filter = FilterField(COLUMNS)
     sampling = PercentField()
-    evaluators = EvaluatorsField(required=False)
     period = forms.ChoiceField(
         label="Also run on past observations",
         choices=[("", "No"), *PERIOD_CHOICES, ("all", "All time"), ("range", "A range…")],
@@ -54,12 +54,12 @@ class RuleForm(PeriodForm):
     def __init__(self, request: ProjectRequest, rule: Rule, **initial: Any) -> None:
         initial = {name: getattr(rule, name) for name in (*_FIELDS, "revision")} | initial
         super().__init__(request.POST if request.method == "POST" else None, initial=initial)
-        self.fields["evaluators"].limit_to(request.project)  # type: ignore[attr-defined]
+        self.fields["evaluators"] = StepsField(request.project)
         self.fields["target"].disabled = bool(rule.pk)
 
     def clean(self) -> dict[str, Any]:
         data = super().clean()
-        if (data.get("enabled") or data.get("period")) and not data.get("evaluators"):
+        if (data.get("enabled") or data.get("period")) and data.get("evaluators") == []:
             self.add_error("evaluators", "Choose at least one evaluator, or save the rule disabled.")
         return data
 
@@ -71,9 +71,7 @@ class RuleForm(PeriodForm):
 
 def edit(request: ProjectRequest, object_id: str = "") -> HttpResponse:
     rule = find(request, Rule.objects, object_id) if object_id else _new_rule(request)
-    form = RuleForm(
-        request, rule, evaluators=list(rule.evaluators.all()) if rule.pk else request.GET.getlist("evaluator")
-    )
+    form = RuleForm(request, rule, evaluators=rule.steps if rule.pk else request.GET.getlist("evaluator"))
     title = rule.name if rule.pk else "New rule"
     if form.is_valid():
         try:
@@ -130,7 +128,10 @@ def preview(request: ProjectRequest) -> HttpResponse:
     if not context["problems"]:
         data = form.cleaned_data
         expected = forecast(form.apply_to(rule))
-        evaluators = data.get("evaluators", [])
+        steps = data.get("evaluators", [])
+        evaluators = [step.evaluator for step in steps]
+        past = services.draft_batch(rule, data["period_entries"])
+        backfill = data["period"] and count_targets(past)
         context |= {
             "rule": rule,
             "forecast": expected,
@@ -141,14 +142,17 @@ def preview(request: ProjectRequest) -> HttpResponse:
             "list_url": reverse(
                 "admin:traces_observation_changelist", query={"filter": dump_json(rule.filter), "period": "7d"}
             ),
-            "backfill": data["period"] and count_targets(services.draft_batch(rule, data["period_entries"])),
+            "backfill": backfill,
+            "outlooks": outlooks(steps, expected.observations, rule.target, expected.per_day),
+            "backfill_outlooks": backfill and outlooks(steps, matching(past), rule.target, backfill[0]),
+            "step_problems": form.errors.get("evaluators") if request.POST.get("evaluators") else None,
         }
     return render(request, "rules/preview.html", context)
 
 
 def counts(request: ProjectRequest, pk: str) -> HttpResponse:
     rule = find(request, Rule.objects, pk)
-    return render(request, "rules/counts.html", {"rule": rule, "counts": live_counts(rule)})
+    return render(request, "rules/counts.html", {"rule": rule, "counts": live_counts(rule), "funnel": funnel(rule)})
 
 
 def clone(request: ProjectRequest, pk: str) -> HttpResponse:
@@ -160,8 +164,7 @@ def clone(request: ProjectRequest, pk: str) -> HttpResponse:
 def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     rule = find(request, Rule.objects, pk)
     if request.method != "POST":
-        consequence = "Its evaluators and their scores are kept."
-        return show(request, "confirm.html", f"Delete the rule “{rule}”?", [list_of(Rule)], consequence=consequence)
+        return confirm_deletion(request, rule, "Its evaluators and their scores are kept.")
     rule.delete()
     messages.success(request, f"Deleted the rule “{rule}”.")
     return redirect("admin:rules_rule_changelist")

@@ -17,6 +17,7 @@ from evaluators.results import Status
 from ..batches import cancel_batches, retry_batch
 from ..columns import LIST_COLUMNS
 from ..models import Batch
+from ..spending import is_over_budget
 from ..summaries import summarize_executions
 from .batch_dialog import estimate, new_batch
 
@@ -46,6 +47,7 @@ def batch_results(request: ProjectRequest, pk: str) -> HttpResponse:
         results.append(
             {
                 "version": version,
+                "is_over_budget": not batch.finished_at and is_over_budget(version.evaluator),
                 "summary": summaries.get(version.evaluator_id),
                 "problems": groups.annotate(count=Count("pk"), first=Min("pk")).order_by("-count")[:_MAX_GROUPS],
             }

@@ -13,15 +13,23 @@ from evalhub import display
 from evalhub.pages import ProjectAdmin, editor_action, find, list_of, page, show
 from evalhub.projects.middleware import ProjectRequest
 from evaluators.hints import as_seen
+from evaluators.judges import JUDGE, Judge
+from evaluators.kinds import load_program
+from evaluators.results import Status
 from evaluators.samples import Sample
-from evaluators.sandbox import Language, Program
+from evaluators.sandbox import Program
 
+from ..delays import waits_for
 from ..models import Execution, TestRun
 from ..queueing import retry_executions
 from ..targets import Target, load_targets
-from .filters import BatchFilter, EvaluatorFilter
+from .filters import BatchFilter, EvaluatorFilter, KindFilter
 
 _MAX_SHOWN_SIZE = 6 * 2**20
+
+
+def _as_seen(sample: Sample, program: Program | Judge) -> dict[str, Any]:
+    return as_seen(sample, program) if isinstance(program, Program) else sample.arguments(program.form)[0]
 
 
 def execution_trace(request: ProjectRequest, object_id: str) -> HttpResponse:
@@ -40,7 +48,10 @@ def execution_trace(request: ProjectRequest, object_id: str) -> HttpResponse:
         scores=scores,
         is_superseded=any(score.superseded for score in scores),
         batches=execution.batch_items.select_related("batch")[:10],
-        arguments=loaded and as_seen(loaded.sample, program),
+        arguments=loaded and _as_seen(loaded.sample, program),
+        calls=execution.calls.order_by("pk"),
+        is_judge=execution.version.is_judge,
+        waits_for=execution.status == Status.PENDING and waits_for(execution),
         source=program.source.splitlines(),
     )
 
@@ -54,7 +65,9 @@ def test_run_trace(request: ProjectRequest, object_id: str) -> HttpResponse:
         [list_of(TestRun)],
         run=run,
         scores=run.scores,
-        arguments=as_seen(Sample.from_context(run.context), Program(Language(run.language), run.source)),
+        arguments=_as_seen(Sample.from_context(run.context), load_program(run.language, run.source)),
+        calls=run.calls,
+        is_judge=run.language == JUDGE,
         source=run.source.splitlines(),
     )
 
@@ -98,7 +111,7 @@ class _RunAdmin(ProjectAdmin):
 class ExecutionAdmin(_RunAdmin):
     empty_template = "scoring/no_executions.html"
     list_display = ("time", "state", "evaluator_version", "target", "result", "trigger", "latency")
-    list_filter = ("status", EvaluatorFilter, "trigger", BatchFilter)
+    list_filter = ("status", EvaluatorFilter, KindFilter, "trigger", BatchFilter)
     search_fields = ("error_message", "skip_reason", "logs")
     search_help_text = "Errors, reasons and logs"
     actions = ("retry",)

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from evalhub.ids import parse_id
 from evalhub.text import clean
+from evaluators.judges import JUDGE
 
 _MAX_CHOICES = 200
 
@@ -35,6 +36,18 @@ class BatchFilter(_RowFilter):
 
     def lookups(self, request: Any, model_admin: Any) -> list[tuple[Any, str]]:
         return [(batch.pk, f"{batch.pk}: {batch}") for batch in request.project.batches.order_by("-pk")[:10]]
+
+
+class KindFilter(_RowFilter):
+    title = parameter_name = "kind"
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[Any, str]]:
+        return [("code", "Code"), ("judge", "LLM judge")]
+
+    def queryset(self, request: Any, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        judges = request.project.evaluators.filter(version__language=JUDGE.value)
+        narrow = queryset.filter if self.value() == "judge" else queryset.exclude
+        return narrow(evaluator__in=list(judges)) if self.value() else queryset
 
 
 class ScoreNameFilter(_RowFilter):

@@ -18,10 +18,11 @@ from ..columns import LIST_COLUMNS
 from ..evaluation import try_out
 from ..impact import preview_impact
 from ..targets import load_observations
+from .work import call_json
 
 
 class _UnsavedEvaluator(EvaluatorBody):
-    type = serializers.ChoiceField(["code"], default="code")
+    type = serializers.ChoiceField(["code", "llm_as_judge"], default="code")
     name = serializers.CharField(default="Unsaved evaluator")
 
 
@@ -70,6 +71,7 @@ class TestRuns(ProjectView):
                 "error": run.error,
                 "skipReason": run.skip_reason or None,
                 "latencyMs": run.latency_ms,
+                "calls": [call_json(call) for call in run.calls],
             }
         )
 

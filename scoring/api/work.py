@@ -21,12 +21,15 @@ from .. import health
 from ..batches import MAX_LIMIT, cancel_batches, retry_batch, start_batch
 from ..columns import LIST_COLUMNS
 from ..models import Batch, Execution, TargetKind
+from ..steps import Step
+from .assignments import Assignments
 
 _VERSION = version("django-evalhub")
 
 
 class _BatchBody(serializers.Serializer):
     evaluatorIds = serializers.ListField(child=ProjectRow(Evaluator.objects.existing()), max_length=100, default=list)
+    evaluatorAssignments = Assignments(default=list)
     ruleId = ProjectRow(Rule.objects.all(), default=None, allow_null=True)
     filter = Conditions(LIST_COLUMNS, default=list)
     target = serializers.ChoiceField(TargetKind.values, required=False)
@@ -49,15 +52,15 @@ class Batches(ProjectView):
 
     def post(self, request: Request) -> Response:
         body = self.read(_BatchBody, request.data)
-        rule, evaluators = body["ruleId"], body["evaluatorIds"]
-        if bool(rule) == bool(evaluators):
+        rule, steps = body["ruleId"], [*map(Step, body["evaluatorIds"]), *body["steps"]]
+        if bool(rule) == bool(steps):
             raise serializers.ValidationError("Send either evaluatorIds or ruleId.")
         conditions = body["filter"] + between(body["fromStartTime"], body["toStartTime"])
         batch = draft_batch(rule, conditions) if rule else Batch(project=self.project, filter=conditions)
         for option in ("target", "sampling", "limit", "rerun"):
             if body.get(option) is not None:
                 setattr(batch, option, body[option])
-        return Response(_batch(start_backfill(rule, batch) if rule else start_batch(batch, evaluators)), 202)
+        return Response(_batch(start_backfill(rule, batch) if rule else start_batch(batch, steps)), 202)
 
 
 class OneBatch(ProjectView):
@@ -83,6 +86,15 @@ class _ExecutionQuery(serializers.Serializer):
     observationId = serializers.CharField(source="span_id", required=False)
     traceId = serializers.CharField(source="trace_id", required=False)
     status = serializers.ChoiceField([status.value for status in Status], required=False)
+
+
+def call_json(call: dict[str, Any]) -> dict[str, Any]:
+    return {key: call[key] for key in ("model", "mode", "prompt", "reply", "cost")} | {
+        "error": call["error"] or None,
+        "inputTokens": call["input_tokens"],
+        "outputTokens": call["output_tokens"],
+        "latencyMs": call["latency_ms"],
+    }
 
 
 def _execution(execution: Execution) -> dict[str, Any]:
@@ -115,6 +127,13 @@ class Executions(ProjectView):
             lookups["observation__in"] = list(self.project.observations.filter(**ids).values_list("pk", flat=True))
         rows = self.project.executions.filter(**lookups).select_related("observation", "version")
         return cursor_page(request, rows.defer("version__source"), _execution, max_limit=1000)
+
+
+class OneExecution(ProjectView):
+    def get(self, request: Request, pk: str) -> Response:
+        execution = self.find(Execution.objects, pk)
+        calls = [call_json(dict(call)) for call in execution.calls.order_by("pk").values()]
+        return Response(_execution(execution) | {"calls": calls})
 
 
 class Health(APIView):

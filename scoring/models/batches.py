@@ -9,6 +9,7 @@ from evalhub.db import JSONTextField
 from evalhub.projects.models import Project
 from evaluators.models import Version
 
+from ..steps import StoredStep
 from .executions import Execution, TargetKind
 
 
@@ -23,7 +24,9 @@ class Batch(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="batches")
     name = models.TextField()
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING)
-    versions = models.ManyToManyField(Version, related_name="batches")
+    versions: "models.ManyToManyField[Version, BatchStep]" = models.ManyToManyField(
+        Version, through="BatchStep", related_name="batches"
+    )
 
     target = models.CharField(max_length=12, choices=TargetKind, default=TargetKind.OBSERVATION)
     filter = JSONTextField(default=list)
@@ -84,6 +87,14 @@ class Batch(models.Model):
     @property
     def executions(self) -> models.QuerySet[Execution]:
         return Execution.objects.filter(batch_items__batch=self)
+
+
+class BatchStep(StoredStep):
+    batch = models.ForeignKey(Batch, models.CASCADE, related_name="steps")
+    version = models.ForeignKey(Version, models.CASCADE, related_name="+")
+
+    def __str__(self) -> str:
+        return f"{self.version} in batch {self.batch_id}"
 
 
 class BatchItem(models.Model):

@@ -25,6 +25,12 @@ class Lane(models.TextChoices):
     BATCH = "batch"
 
 
+class GateState(models.TextChoices):
+    WAITING = "waiting"
+    OPEN = "open"
+    CLOSED = "closed"
+
+
 class Run(models.Model):
     """How one run of an evaluator ended."""
 
@@ -71,7 +77,10 @@ class Execution(Run):
     class Trigger(models.TextChoices):
         RULE = "rule"
         BATCH = "batch"
+        EXPERIMENT = "experiment"
         RETRY = "retry"
+        # Its gate's verdict changed.
+        GATE = "gate"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="executions", db_index=False)
     evaluator = models.ForeignKey(Evaluator, models.CASCADE, related_name="executions", db_index=False)
@@ -84,10 +93,16 @@ class Execution(Run):
     revision = models.BigIntegerField()
     size = models.BigIntegerField(default=0)
 
+    # Of a judge whose rule or batch maps its variables differently: that mapping, and its hash.
+    mapping = JSONTextField(null=True)
+    mapping_key = models.CharField(max_length=16, default="")
+    # Empty if it was wanted without a gate from the start.
+    gate_state = models.CharField(max_length=8, choices=GateState, default="")
     trigger = models.CharField(max_length=10, choices=Trigger)
     lane = models.CharField(max_length=10, choices=Lane)
     # Runs that ended, and leases that ran out because their worker died.
     attempts = models.IntegerField(default=0)
+    crashes = models.IntegerField(default=0)
     lease = models.CharField(max_length=16, default="")
     # When a worker may take it: at once, or when its lease ends. Null once it has ended.
     due_at = models.DateTimeField(null=True)
@@ -96,7 +111,9 @@ class Execution(Run):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["observation", "version", "revision", "group"], name="one_execution")
+            models.UniqueConstraint(
+                fields=["observation", "version", "revision", "group", "mapping_key"], name="one_execution"
+            )
         ]
         indexes = [
             models.Index(
@@ -113,9 +130,58 @@ class Execution(Run):
     def get_absolute_url(self) -> str:
         return reverse("admin:scoring_execution_change", args=[self.pk])
 
+    @classmethod
+    def afresh(cls) -> dict[str, Any]:
+        """The values of one that is to run again."""
+        return cls.values_of(Result()) | {
+            "status": Status.PENDING.value,
+            "attempts": 0,
+            "crashes": 0,
+            "finished_at": None,
+        }
+
     @property
     def saw_other_content(self) -> bool:
         return not self.group and self.revision != self.observation.revision
+
+
+class Wait(models.Model):
+    """A condition under which some rule, batch or experiment wants an execution. Without a gate, it always holds."""
+
+    execution = models.ForeignKey(Execution, models.CASCADE, related_name="waits")
+    gate = models.ForeignKey(Evaluator, models.CASCADE, null=True, related_name="+")
+    score_name = models.TextField(default="")
+    when = models.CharField(max_length=6)
+
+    def __str__(self) -> str:
+        return f"Wait of execution {self.execution_id}"
+
+
+class JudgeCall(models.Model):
+    """One request to a model, with the fields of an `Attempt`."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="judge_calls", db_index=False)
+    evaluator = models.ForeignKey(Evaluator, models.CASCADE, related_name="calls", db_index=False)
+    execution = models.ForeignKey(Execution, models.CASCADE, related_name="calls")
+    created_at = models.DateTimeField(default=timezone.now)
+    cost = models.FloatField(null=True)
+    input_tokens = models.IntegerField(null=True)
+    output_tokens = models.IntegerField(null=True)
+    latency_ms = models.FloatField()
+    model = models.TextField()
+    mode = models.CharField(max_length=20)
+    error = models.TextField()
+    prompt = JSONTextField()
+    reply = models.TextField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["evaluator", "created_at", "cost"], name="call_evaluator"),
+            models.Index(fields=["project", "created_at", "cost"], name="call_project"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Call {self.pk}"
 
 
 class TestRun(Run):
@@ -131,6 +197,8 @@ class TestRun(Run):
     scores = JSONTextField(default=list)
     source = models.TextField()
     context = JSONTextField(default=dict)
+    # A judge's attempts.
+    calls = JSONTextField(default=list)
 
     def __str__(self) -> str:
         return f"Test run {self.pk}"

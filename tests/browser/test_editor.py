@@ -105,7 +105,7 @@ def test_a_save_that_breaks_a_pinned_case_names_it_and_needs_confirming(page, se
     click(page, "Pin as a test case")
     page.get_by_label("Title of case 1").fill("Shouting is not ok")
     click(page, "Save")
-    expect(page.get_by_text("The code is unchanged")).to_be_visible()
+    expect(page.get_by_text("with no new version")).to_be_visible()
 
     paste(page, ANY_CASE)
     click(page, "Save")

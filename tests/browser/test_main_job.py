@@ -61,7 +61,7 @@ def test_write_test_backfill_activate_and_watch_the_scores_arrive(page, server, 
     expect(page.locator("#counts")).to_contain_text("Matched1")
     assert eventually(lambda: api.verdicts(observationId=fresh["spanId"])) == [(fresh["spanId"], True)]
 
-    click(page, "Observations")
+    page.get_by_role("link", name="Observations").first.click()
     page.get_by_role("row").filter(has_text="fresh").get_by_role("link", name="ok true").click()
     expect(page.get_by_text("Execute evaluator: Says ok")).to_be_visible()
 

@@ -236,3 +236,31 @@ def test_the_pulled_files_have_working_types(synced):
     edit(folder / "python_evaluate.py", ".observation.output", ".observation.ouput")
     edit(folder / "typescript_evaluate.ts", ".observation.output", ".observation.ouput")
     assert all("ouput" in errors for errors in type_errors())
+
+
+def test_judges_gates_and_mappings_travel_through_the_folder(synced):
+    api, folder, run, ids = synced
+    judge = api.judge(dailyBudget=2, prompt="Two\nlines: {{output}}", modelConfig={"temperature": 0})
+    gated = {
+        "evaluatorId": judge,
+        "gate": {"evaluatorId": ids[0], "scoreName": "ok"},
+        "variableMapping": [{"variable": "output", "source": "input"}],
+    }
+    rule = api.rule(evaluatorAssignments=[{"evaluatorId": ids[0]}, gated], name="Staged")
+    run("pull")
+    assert run("push") == (0, "Nothing to push.\n")
+    assert run("check")[0] == 0
+
+    edit(folder / "judge.toml", "lines:", "new lines:")
+    edit(folder / "rules.toml", '"passed"', '"failed"')
+    assert run("push")[0] == 0
+
+    stored = api.call("GET", f"{EVALUATORS}/{judge}")
+    assert (stored["prompt"][0]["content"], stored["dailyBudget"], stored["modelOptions"]) == (
+        "Two\nnew lines: {{output}}",
+        2,
+        {"temperature": 0},
+    )
+    assert api.call("GET", f"{RULES}/{rule}")["evaluatorAssignments"][1] == gated | {
+        "gate": gated["gate"] | {"when": "failed"}
+    }

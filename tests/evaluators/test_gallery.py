@@ -8,12 +8,16 @@ from evaluators.samples import Sample
 
 pytestmark = pytest.mark.without_database
 
-DEFINITIONS = {f"{key}{language.suffix}": d for key, t in templates().items() for language, d in t.definitions.items()}
+DEFINITIONS = {
+    f"{key}-{kind}": d for key, t in templates().items() for kind, d in t.definitions.items() if kind != "JUDGE"
+}
 ODD = [None, "", "plain text", "42", "true", "[1, [2]]", "[{}]", "{}", '{"role": "assistant", "content": [{"a": 1}]}']
 
 
 def test_blank_comes_first_and_the_others_all_have_cases():
-    ready = [template for template in templates().values() if template.category != "Start from scratch"]
+    ready = [
+        template for template in templates().values() if not template.is_blank and "JUDGE" not in template.definitions
+    ]
 
     assert next(iter(templates())) == "blank"
     assert len(ready) >= 20
@@ -31,6 +35,18 @@ def test_a_template_passes_its_cases_and_survives_any_shape_of_data(name):
         for other in (text, "a", '{"a": 1}')
     ]
 
-    assert [complaint for _, complaint in run_cases(template.program, template.name, template.cases) if complaint] == []
+    assert [
+        complaint for _, complaint in run_cases(evaluate, template.program, template.name, template.cases) if complaint
+    ] == []
     assert [result.failure for result in evaluate(template.program, template.name, samples) if result.failure] == []
     assert diagnose(template.program) == []
+
+
+def test_each_judge_template_puts_the_sample_into_its_prompt():
+    judges = [
+        template.definitions["JUDGE"].program for template in templates().values() if "JUDGE" in template.definitions
+    ]
+    sample = Sample("SEEN", "SEEN", {"context": "SEEN"}, [{"name": "SEEN"}], in_experiment=True, expected_output="SEEN")
+
+    assert len(judges) >= 14
+    assert all(judge.render(sample)[-1]["content"].count("SEEN") == len(judge.variables) > 0 for judge in judges)

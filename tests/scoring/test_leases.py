@@ -1,14 +1,33 @@
 """What happens to a chunk whose worker falls silent, without real processes. `faults/` has those."""
 
+from contextlib import contextmanager
+
 import pytest
 from pytest_django.asserts import assertContains, assertNotContains
 
 from evaluators.models import Version
 from rules.tasks import router
-from scoring import health, leases, running
+from scoring import claiming, health, leases
 from scoring.committing import commit
-from scoring.models import Lane
+from scoring.evaluation import evaluate
+from scoring.models import Execution, Lane
 from tests.support.spans import span, with_output
+
+
+@contextmanager
+def holding(version):
+    """A worker that has claimed a chunk, and then dies without handing it back."""
+    with leases.leasing(Execution, version.evaluator.project_id) as lease:
+        yield lease, claiming.claim(lease, version, Lane.LIVE, 10)
+        lease.ids.clear()
+
+
+def run(version, jobs):
+    endings, ready = claiming.prepare(version, Lane.LIVE, jobs)
+    results = evaluate(version.program, "check", [loaded.sample for _, loaded in ready])
+    return endings + [
+        claiming.Ending(job, result, loaded) for (job, loaded), result in zip(ready, results, strict=True)
+    ]
 
 
 @pytest.fixture
@@ -22,8 +41,8 @@ def queued(api, work):
 
 def test_a_worker_that_wakes_after_its_lease_commits_nothing(api, queued, work, later):
     version, _ = queued
-    with leases.claim(version, Lane.LIVE, 10) as lease:
-        endings = running._run(version, Lane.LIVE, lease.jobs)
+    with holding(version) as (lease, jobs):
+        endings = run(version, jobs)
         work()
         assert api.scores() == []
         later(31)
@@ -37,7 +56,7 @@ def test_a_worker_that_wakes_after_its_lease_commits_nothing(api, queued, work, 
 
 
 def test_a_renewed_lease_is_not_taken_over(api, queued, work, later):
-    with leases.claim(queued[0], Lane.LIVE, 10):
+    with holding(queued[0]):
         later(20)
         leases.renew_all()
         later(20)
@@ -50,9 +69,9 @@ def test_an_item_that_kills_every_worker_ends_as_an_error_and_the_others_are_sco
     version, _ = queued
     deadly = int(api.executions()[0]["id"])
     for _ in range(20):
-        with leases.claim(version, Lane.LIVE, 10) as lease:
-            if not any(job.pk == deadly and job.attempts < running.MAX_ATTEMPTS for job in lease.jobs):
-                commit(version, lease, running._run(version, Lane.LIVE, lease.jobs))
+        with holding(version) as (lease, jobs):
+            if not any(job.pk == deadly and job.crashes < claiming.MAX_CRASHES for job in jobs):
+                commit(version, lease, run(version, jobs))
         later(31)
 
     assert [(row["status"], row["error"] and row["error"]["code"]) for row in api.executions()] == [
@@ -64,8 +83,8 @@ def test_an_item_that_kills_every_worker_ends_as_an_error_and_the_others_are_sco
 
 def test_a_result_for_content_that_changed_meanwhile_is_not_stored(api, queued, work):
     version, (first, *_) = queued
-    with leases.claim(version, Lane.LIVE, 10) as lease:
-        endings = running._run(version, Lane.LIVE, lease.jobs)
+    with holding(version) as (lease, jobs):
+        endings = run(version, jobs)
         api.ingest(with_output(first, "changed"))
         commit(version, lease, endings)
     work()

@@ -3,7 +3,7 @@ from collections import Counter
 
 from langfuse.api import CreateEvaluatorRequest_Code, EvaluationRuleEvaluatorAssignmentInput
 
-from tests.support.api import IS_OK, eventually
+from tests.support.api import IS_OK, eventually, judge_body
 from tests.support.needs import shared
 from tests.support.spans import where
 
@@ -101,3 +101,13 @@ def test_evaluators_and_rules_are_managed_through_the_sdk(sdk):
     assert [version.version for version in sdk.api.evaluators.list_versions(evaluator.id).data] == [1]
     assert [(found.sampling, found.filter[0].value) for found in sdk.api.evaluation_rules.list().data] == [(0.5, ["a"])]
     assert sdk.api.evaluators.delete(evaluator.id).id == evaluator.id
+
+
+def test_the_sdk_makes_a_connection_and_a_judge(sdk, provider):
+    connection = sdk.api.llm_connections.upsert(
+        provider="local", adapter="openai", secret_key="sk-123456789", base_url=provider.url, custom_models=["m"]
+    )
+    judge = sdk.api.evaluators.create(request=judge_body(modelConfig={"provider": "local", "model": "m"}))
+
+    assert [row.id for row in sdk.api.llm_connections.list().data] == [connection.id]
+    assert sdk.api.evaluators.get(judge.id).variables == ["output"]

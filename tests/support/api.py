@@ -19,6 +19,17 @@ def language_of(source):
     return "PYTHON" if "def " in source else "TYPESCRIPT"
 
 
+def judge_body(**fields):
+    mapping = [{"variable": "output", "source": "output"}]
+    return {
+        "type": "llm_as_judge",
+        "name": "judge",
+        "prompt": "Good? {{output}}",
+        "variableMapping": mapping,
+        "outputDefinition": {"dataType": "BOOLEAN"},
+    } | fields
+
+
 def eventually(check, seconds=60):
     """The first true value of `check`. The limit only ends a test that would hang."""
     deadline = time.monotonic() + seconds
@@ -63,6 +74,16 @@ class Api(httpx.Client):
     def evaluator(self, source=IS_OK, **fields):
         body = {"type": "code", "name": "check", "sourceCode": source, "sourceCodeLanguage": language_of(source)}
         return self.call("POST", EVALUATORS, body | fields)["id"]
+
+    def judge(self, **fields):
+        return self.call("POST", EVALUATORS, judge_body(**fields))["id"]
+
+    def try_judge(self, output="ok", **fields):
+        return self.call(
+            "POST",
+            "/api/v1/test-runs",
+            {"evaluator": judge_body(**fields), "context": {"observation": {"output": output}}},
+        )
 
     def rule(self, *evaluators, **fields):
         assignments = [{"evaluatorId": evaluator} for evaluator in evaluators]

@@ -27,6 +27,7 @@ export class Assistant {
     // Enter must start a new line after a word that is already whole. Tab takes the first completion.
     const popup = ace.require("ace/autocomplete").Autocomplete.for(editor);
     popup.autoSelect = false;
+    popup.keyboardHandler.bindKey("Tab", () => popup.insertMatch(popup.popup.getData(Math.max(popup.popup.getRow(), 0))));
     this.addHover();
   }
 

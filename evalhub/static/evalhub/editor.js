@@ -1,21 +1,12 @@
 // The evaluator editor: a read-only header above the body, and what ties the body to the test panel.
 import { Assistant } from "./completion.js";
+import { byId, debounced, form, startTestPanel } from "./test-panel.js";
 
-const form = document.getElementById("editor");
-const byId = (id) => document.getElementById(id);
 const headers = JSON.parse(byId("headers").textContent);
 const starters = JSON.parse(byId("starters").textContent);
-const { source, language, filter } = form.elements;
+const { source, language } = form.elements;
 const readOnly = "readOnly" in form.dataset;
 const isPython = () => language.value === "PYTHON";
-const debounced = (action, milliseconds) => {
-  let timer;
-  return () => {
-    clearTimeout(timer);
-    timer = setTimeout(action, milliseconds);
-  };
-};
-
 const common = { fontSize: 13, showPrintMargin: false, useWorker: false };
 const header = ace.edit("header-code", { ...common, readOnly: true, showGutter: false, highlightActiveLine: false, textInputAriaLabel: "Header, read-only" });
 const body = ace.edit("body-code", { ...common, readOnly, wrap: true, value: source.value, newLineMode: "unix", textInputAriaLabel: "Code. Press Escape to leave it." });
@@ -100,14 +91,6 @@ const diagnose = debounced(async () => {
   }
 }, 400);
 
-async function loadSamples(observation = "") {
-  const query = new URLSearchParams({ filter: filter.value, observation });
-  for (const preset of form.querySelectorAll("[data-filter-presets] button")) preset.ariaPressed = preset.value === filter.value;
-  await htmx.ajax("GET", `${form.dataset.samplesUrl}?${query}`, { source: "#samples", target: "#samples" });
-  if (observation) form.querySelector("[name=observation]:checked")?.scrollIntoView({ block: "nearest" });
-  loadHints();
-}
-
 body.on("change", () => {
   source.value = body.getValue();
   source.dispatchEvent(new Event("input", { bubbles: true }));
@@ -136,48 +119,15 @@ language.addEventListener("change", () => {
   loadHints();
 });
 
-const reloadSamples = debounced(loadSamples, 200);
-const reloadHints = debounced(loadHints, 200);
-form.querySelector(".sample").addEventListener("change", ({ target }) => (target === filter ? reloadSamples() : reloadHints()));
-
-form.addEventListener("click", async ({ target }) => {
-  const preset = target.closest("[data-filter-presets] button");
-  if (preset) filter.parentElement.dispatchEvent(new CustomEvent("load-filter", { detail: preset.value }));
-  const change = target.closest("[data-sample]");
-  if (change) {
-    form.querySelector("[name=origin][value=stored]").click();
-    await loadSamples(change.dataset.sample);
-    byId("run-test").click();
-  }
-});
-
-// Enter in a field of the test panel must not save the evaluator.
-form.querySelector(".testing").addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && event.target.matches("input")) event.preventDefault();
-});
-
 form.addEventListener("htmx:afterSwap", ({ target }) => target.id === "result" && markFailure(target));
-
-document.addEventListener(
-  "keydown",
-  (event) => {
-    const button = (event.ctrlKey || event.metaKey) && { Enter: "run-test", s: "save" }[event.key];
-    if (!button) return;
-    event.preventDefault();
-    event.stopPropagation();
-    byId(button)?.click();
-  },
-  true,
-);
 
 const fold = form.querySelector(".header");
 fold.open = localStorage.getItem("evalhub-header") !== "folded";
 fold.addEventListener("toggle", () => localStorage.setItem("evalhub-header", fold.open ? "open" : "folded"));
 
 new MutationObserver(applyTheme).observe(document.documentElement, { attributeFilter: ["class"] });
-new ResizeObserver(() => form.style.setProperty("--above", `${form.getBoundingClientRect().top + scrollY}px`)).observe(document.body);
 applyTheme();
 applyLanguage();
 markFailure(document);
 diagnose();
-loadSamples(byId("samples").dataset.first);
+startTestPanel(loadHints);

@@ -23,7 +23,7 @@ from ..messages import preview
 from ..models import Observation
 from .download import download
 from .selection import SelectionForm, with_previews
-from .suggestions import EXECUTION_ENVIRONMENT, suggestions
+from .suggestions import EXECUTION_ENVIRONMENTS, suggestions
 
 
 class _List(ChangeList):
@@ -65,8 +65,9 @@ class ObservationAdmin(ProjectAdmin):
         form = SelectionForm(request.GET)
         form.is_valid()
         environments = [item["value"] for item in form.entries if _chooses_environment(item)]
-        if any(EXECUTION_ENVIRONMENT in chosen for chosen in [*environments, request.GET.getlist("environment")]):
-            return redirect("admin:scoring_execution_changelist")
+        for environment, kind in EXECUTION_ENVIRONMENTS.items():
+            if any(environment in chosen for chosen in [*environments, request.GET.getlist("environment")]):
+                return redirect(reverse("admin:scoring_execution_changelist", query={"kind": kind}))
         context = {"selection": form, "handover": urlencode(form.as_parameters())}
         return super().changelist_view(
             request, context | ({"title": "Traces"} if form.cleaned_data.get("roots") else {})

@@ -13,7 +13,8 @@ from scoring.columns import LIST_COLUMNS, Scores
 from ..filters.columns import List, Metadata, Text
 
 # As in Langfuse, choosing it in the list of observations opens the execution log.
-EXECUTION_ENVIRONMENT = "langfuse-code-eval"
+# Each with the kind of evaluator whose executions it stands for.
+EXECUTION_ENVIRONMENTS = {"langfuse-code-eval": "code", "langfuse-llm-as-a-judge": "judge"}
 _RECENT = 2000
 _MAX_SUGGESTIONS = 100
 _MAX_LENGTH = 200
@@ -25,7 +26,7 @@ def suggestions(request: ProjectRequest) -> JsonResponse:
     counts = Counter(value for value in _seen(request.project, name, key) if value and len(value) <= _MAX_LENGTH)
     values = [value for value, _ in counts.most_common(_MAX_SUGGESTIONS)]
     offers_log = name == "environment" and "executions" in request.GET
-    return JsonResponse({"values": [*values, EXECUTION_ENVIRONMENT] if offers_log else values})
+    return JsonResponse({"values": [*values, *EXECUTION_ENVIRONMENTS] if offers_log else values})
 
 
 def _seen(project: Project, name: str, key: str) -> Iterable[str]:

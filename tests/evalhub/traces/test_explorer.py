@@ -63,7 +63,7 @@ def test_a_wrong_filter_lists_nothing_and_says_why(api, editor):
     ],
 )
 def test_choosing_their_environment_opens_the_execution_traces(editor, query):
-    assert editor.get(LIST, query).url == "/project/shop/scoring/execution/"
+    assert editor.get(LIST, query).url == "/project/shop/scoring/execution/?kind=code"
 
 
 def test_escaped_letters_are_readable_in_pages_and_exports(api, editor):

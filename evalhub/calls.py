@@ -1,0 +1,68 @@
+"""What all slow network calls share: how they fail, when they are tried again, and how many run from one thread."""
+
+import random
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from datetime import timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+
+from django.utils import timezone
+
+MAX_ATTEMPTS = 8
+MAX_IN_FLIGHT = 256
+_MAX_BACK_OFF_SECONDS = 600
+_MAX_RETRY_AFTER_SECONDS = 3600
+_LOOK_AGAIN_SECONDS = 0.25
+
+T = TypeVar("T")
+stopping = threading.Event()
+
+
+class CallError(Exception):
+    def __init__(self, message: str, *, is_passing: bool = False, retry_after: float = 0, blocks: str = "") -> None:
+        """`blocks` is the code of a cause that every later call would meet too."""
+        super().__init__(message)
+        self.is_passing, self.retry_after, self.blocks = is_passing, retry_after, blocks
+
+    def delay(self, attempts: int) -> timedelta | None:
+        """How long to wait after this many attempts. None is for good."""
+        if not self.is_passing or attempts >= MAX_ATTEMPTS:
+            return None
+        back_off = min(4 ** (attempts - 1), _MAX_BACK_OFF_SECONDS) * random.uniform(0.8, 1)
+        return timedelta(seconds=max(back_off, self.retry_after))
+
+
+def is_passing_status(status: int) -> bool:
+    return status in (408, 409, 429) or status >= 500
+
+
+def retry_after(header: str) -> float:
+    """The seconds that a Retry-After header asks for. It holds either those or a date."""
+    seconds = 0.0
+    try:
+        seconds = float(header)
+    except ValueError:
+        with suppress(ValueError, TypeError):
+            seconds = (parsedate_to_datetime(header) - timezone.now()).total_seconds()
+    return min(seconds, _MAX_RETRY_AFTER_SECONDS) if seconds > 0 else 0
+
+
+def pump(
+    start: Callable[[int], Iterable[tuple[T, Callable[[], Any]]]], finish: Callable[[list[tuple[T, Any]]], None]
+) -> None:
+    """Keep calls in flight until `start`, given the room that is left, has no more.
+
+    The calls run in threads and leave the database alone. `start` and `finish` run in this one.
+    """
+    flying: dict[Future[Any], T] = {}
+    with ThreadPoolExecutor(MAX_IN_FLIGHT) as threads:
+        while True:
+            if not stopping.is_set():
+                flying |= {threads.submit(call): key for key, call in start(MAX_IN_FLIGHT - len(flying))}
+            if not flying:
+                return
+            if done := wait(flying, _LOOK_AGAIN_SECONDS, FIRST_COMPLETED).done:
+                finish([(flying.pop(future), future.result()) for future in done])

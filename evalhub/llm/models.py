@@ -1,0 +1,65 @@
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from evalhub.db import JSONTextField
+from evalhub.projects.models import Project
+
+
+class Connection(models.Model):
+    """A model provider's address and key, with the limits that all workers keep to together."""
+
+    class Adapter(models.TextChoices):
+        OPENAI = "openai", "OpenAI, or a compatible server"
+        AZURE = "azure", "Azure OpenAI"
+        ANTHROPIC = "anthropic", "Anthropic"
+        GEMINI = "google-ai-studio", "Gemini"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="connections", db_index=False)
+    # The name that judges know it by.
+    provider = models.CharField(max_length=100)
+    adapter = models.CharField(max_length=20, choices=Adapter, default=Adapter.OPENAI)
+    base_url = models.TextField(default="")
+    # {"key": …, "headers": {…}}, sealed.
+    secrets = models.TextField(default="")
+    header_names = JSONTextField(default=list)
+    model_names = JSONTextField(default=list)
+    config = JSONTextField(default=dict)
+    # Set on the one connection that has the project's default.
+    default_model = models.CharField(max_length=200, default="")
+    concurrency = models.IntegerField(default=8)
+    requests_per_minute = models.IntegerField(null=True)
+    # Model → the way of asking for JSON that it accepted, where that is not the first.
+    modes = JSONTextField(default=dict)
+    # What the provider's last Retry-After asked for.
+    paused_until = models.DateTimeField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name = "model connection"
+        ordering = ["pk"]
+        constraints = [
+            models.UniqueConstraint(fields=["project", "provider"], name="one_connection_per_provider"),
+            models.UniqueConstraint(
+                fields=["project"], condition=~models.Q(default_model=""), name="one_default_model"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.provider
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:llm_connection_change", args=[self.pk])
+
+
+class Slot(models.Model):
+    """A call that is in flight, or that started within the last minute."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="slots")
+    taken_at = models.DateTimeField()
+    # Renewed while its worker lives. Null once the call has ended.
+    busy_until = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"Slot {self.pk}"

@@ -1,0 +1,95 @@
+from dataclasses import dataclass
+
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+
+from evalhub.calls import CallError
+from evalhub.db import write_transaction
+from evalhub.outbound import validate_url
+from evalhub.vault import UnreadableError, seal, unseal, validate_headers
+
+from .failures import BAD_KEY, NO_CONNECTION, NO_DEFAULT
+from .models import Connection
+from .providers import Endpoint, Mode
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model that is ready to be called."""
+
+    connection: Connection
+    name: str
+    endpoint: Endpoint
+
+    @property
+    def mode(self) -> Mode:
+        return Mode(self.connection.modes.get(self.name, Mode.SCHEMA))
+
+
+def find_model(project_id: int, provider: str = "", name: str = "") -> Model:
+    """Without a provider, the project's default. Raises CallError."""
+    connections = Connection.objects.filter(project_id=project_id)
+    connection = (connections.filter(provider=provider) if provider else connections.exclude(default_model="")).first()
+    if connection is None and provider:
+        raise CallError(f"There is no model connection “{provider}”. Add it under Models.", blocks=NO_CONNECTION)
+    if connection is None:
+        raise CallError("The project has no default model. Connect one under Models.", blocks=NO_DEFAULT)
+    return model_of(connection, name or connection.default_model)
+
+
+def model_of(connection: Connection, name: str) -> Model:
+    try:
+        secrets = unseal(connection.secrets)
+    except UnreadableError as error:
+        raise CallError(str(error), blocks=BAD_KEY) from None
+    version, headers = str(connection.config.get("apiVersion", "")), tuple(secrets["headers"].items())
+    return Model(connection, name, Endpoint(connection.adapter, connection.base_url, version, secrets["key"], headers))
+
+
+def remember_mode(model: Model, mode: Mode) -> None:
+    if mode is not model.mode:
+        model.connection.modes[model.name] = mode.value
+        Connection.objects.filter(pk=model.connection.pk).update(modes=model.connection.modes)
+
+
+def set_secrets(connection: Connection, key: str | None, headers: dict[str, str] | None) -> None:
+    """Put them on an edited connection that is not saved yet. None keeps what is stored, unless the address changed."""
+    if connection.base_url:
+        validate_url(connection.base_url)
+    elif connection.adapter == Connection.Adapter.AZURE:
+        raise ValidationError("Azure needs the address of your resource, such as https://NAME.openai.azure.com.")
+    before = Connection.objects.filter(pk=connection.pk).first()
+    secrets: dict[str, object] = {"key": "", "headers": {}}
+    if before and (before.adapter, before.base_url) != (connection.adapter, connection.base_url):
+        # Else whoever may edit a connection could have its key sent to a server of their own.
+        if key is None:
+            raise ValidationError("The address or the kind changed, so enter the key, and any headers, again.")
+    elif before:
+        try:
+            secrets = unseal(before.secrets)
+        except UnreadableError as error:
+            if key is None:
+                raise ValidationError(str(error)) from None
+    if key is not None:
+        validate_headers({"key": key} if key else {})
+        secrets["key"] = key
+    if headers is not None:
+        validate_headers(headers)
+        secrets["headers"] = headers
+    connection.secrets, connection.header_names = seal(secrets), list(secrets["headers"])  # type: ignore[call-overload]
+    connection.modes, connection.paused_until = {}, None
+
+
+def save_connection(connection: Connection) -> Connection:
+    """After `set_secrets`. A project's first model becomes its default."""
+    with write_transaction(connection.project_id, "connections"):
+        others = Connection.objects.filter(project_id=connection.project_id).exclude(pk=connection.pk)
+        if others.filter(provider=connection.provider).exists():
+            raise ValidationError(f"There is a connection named “{connection.provider}” already.")
+        if connection.default_model:
+            others.update(default_model="")
+        elif connection.model_names and not connection.pk and not others.exclude(default_model="").exists():
+            connection.default_model = connection.model_names[0]
+        connection.updated_at = timezone.now()
+        connection.save()
+    return connection

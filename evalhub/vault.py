@@ -1,0 +1,55 @@
+"""Secrets that the server must be able to read again, such as providers' keys, encrypted under its secret key."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.utils.crypto import salted_hmac
+
+_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_HEADER_VALUE = re.compile(r"[!-~]+(?: +[!-~]+)*")
+_OWN_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
+
+
+class UnreadableError(Exception):
+    def __init__(self) -> None:
+        super().__init__("The stored secret cannot be decrypted, as the server's secret key changed. Enter it again.")
+
+
+def seal(value: Any) -> str:
+    return _fernet().encrypt(json.dumps(value).encode()).decode()
+
+
+def unseal(token: str) -> Any:
+    try:
+        return json.loads(_fernet().decrypt(token))
+    except InvalidToken:
+        raise UnreadableError from None
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    """Servers repeat what they were sent in their errors, with or without a scheme such as "Bearer"."""
+    words = {word for secret in secrets for word in (secret, secret.rpartition(" ")[2]) if len(word) > 7}
+    for word in sorted(words, key=len, reverse=True):
+        text = text.replace(word, "[secret]").replace(json.dumps(word)[1:-1], "[secret]")
+    return text
+
+
+def validate_headers(headers: dict[str, str]) -> None:
+    """The messages leave the values out, since they are secrets."""
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or not value or name.lower() in _OWN_HEADERS:
+            raise ValidationError("Write each header as “Name: value”. Host and the framing headers cannot be set.")
+        if not _HEADER_VALUE.fullmatch(value):
+            raise ValidationError(f"The value of {name} must be one line of ASCII text.")
+
+
+def _fernet() -> MultiFernet:
+    keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+    digests = (salted_hmac("evalhub.vault", "", key, algorithm="sha256").digest() for key in keys)
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(digest)) for digest in digests])

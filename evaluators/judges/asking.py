@@ -1,0 +1,62 @@
+"""Asks a model for one verdict. Test runs and real runs both come through here. It leaves the database alone."""
+
+import time
+
+from django.utils import timezone
+
+from evalhub.calls import CallError
+from evalhub.llm.failures import RequestRefusedError
+from evalhub.llm.providers import Mode, Reply, Request, complete
+from evalhub.llm.services import Model
+from evalhub.traces.mapping.usage import list_price, side_total
+
+from ..results import Attempt, Result
+from ..samples import Sample
+from ..sandbox import ErrorCode, Failure
+from .definition import Judge
+from .variables import MappingError
+
+_MAX_KEPT_REPLY = 256 * 1024
+
+
+def ask(judge: Judge, name: str, model: Model, sample: Sample) -> Result:
+    """Starts with the way of asking that the model is known to accept, and falls back while it refuses."""
+    result, modes = Result(), list(Mode)
+    for mode in modes[modes.index(model.mode) :]:
+        try:
+            messages = judge.render(sample, with_instruction=mode is Mode.PLAIN)
+        except MappingError as error:
+            return Result(failure=Failure(ErrorCode.INVALID_MAPPING, str(error)))
+        attempt, started = Attempt(model.name, mode.value, messages), time.perf_counter()
+        result.attempts = [*result.attempts, attempt]
+        request = Request(model.name, messages, judge.temperature, judge.max_tokens, judge.output.schema, mode)
+        try:
+            _read(complete(model.endpoint, request), judge, name, result)
+        except CallError as error:
+            attempt.error = str(error)
+            if not isinstance(error, RequestRefusedError) or mode is Mode.PLAIN:
+                result.fail_call(error)
+        attempt.latency_ms = (time.perf_counter() - started) * 1000
+        if result.scores or result.failure:
+            break
+    result.latency_ms = sum(attempt.latency_ms for attempt in result.attempts)
+    result.logs = "".join(f"{a.model}, by {a.mode}: {a.error or 'answered'}\n" for a in result.attempts)
+    return result
+
+
+def price_of(reply: Reply, asked_for: str) -> float | None:
+    """A deployment's name may say nothing about its model, and a local server's answer may name a file."""
+    prices = (list_price(name, reply.usage, timezone.now()) for name in (reply.model, asked_for) if reply.usage)
+    return next((price for price in prices if price is not None), None)
+
+
+def _read(reply: Reply, judge: Judge, name: str, result: Result) -> None:
+    attempt = result.attempts[-1]
+    attempt.reply, attempt.cost = reply.raw[:_MAX_KEPT_REPLY], price_of(reply, attempt.model)
+    attempt.input_tokens, attempt.output_tokens = side_total(reply.usage, "input"), side_total(reply.usage, "output")
+    try:
+        if reply.problem:
+            raise ValueError(reply.problem)
+        result.scores = judge.output.read(reply.text, name)
+    except ValueError as error:
+        result.refuse(str(error), reply.text)

@@ -1,0 +1,136 @@
+"""A judge as one version has it. Its JSON is that of Langfuse's API, and its source is the same as TOML."""
+
+import tomllib
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, ClassVar
+
+from evalhub.llm.templating import fill, variables_in
+from evalhub.text import dump_toml
+
+from ..samples import Sample
+from ..sandbox import Form
+from ..sandbox.program import MAX_PAYLOAD_BYTES, MAX_SOURCE_BYTES
+from .variables import Mapping, MappingError, read_mapping
+from .verdicts import Output, optional_number
+
+FIELDS = ("prompt", "variableMapping", "modelConfig", "outputDefinition")
+_ROLES = ("system", "user", "assistant")
+_MAX_VARIABLES = 50
+
+
+class _Kind(StrEnum):
+    JUDGE = "JUDGE"
+
+    @property
+    def label(self) -> str:
+        return "LLM judge"
+
+
+# Stands where a code evaluator has its language.
+JUDGE = _Kind.JUDGE
+
+
+@dataclass(frozen=True)
+class Judge:
+    # Role and template.
+    messages: tuple[tuple[str, str], ...]
+    mapping: Mapping
+    output: Output
+    # Both empty for the project's default.
+    provider: str = ""
+    model: str = ""
+    temperature: float | None = None
+    max_tokens: int | None = None
+    owner: int = 0
+
+    language: ClassVar[_Kind] = JUDGE
+    form: ClassVar[Form] = Form.EVALUATE
+    timeout: ClassVar[float] = 0
+
+    @classmethod
+    def from_json(cls, given: dict[str, Any], owner: int = 0) -> "Judge":
+        """The mapping may be left out whole, for rules to supply. Raises ValueError."""
+        messages = _messages(given.get("prompt"))
+        variables = variables_in(text for _, text in messages)
+        if len(variables) > _MAX_VARIABLES:
+            raise ValueError(f"A prompt has at most {_MAX_VARIABLES} variables.")
+        mapping = () if given.get("variableMapping") is None else read_mapping(given["variableMapping"], variables)
+        output = Output.from_json(given.get("outputDefinition"))
+        return cls(messages, mapping, output, owner=owner, **read_model_config(given.get("modelConfig") or {}))
+
+    @classmethod
+    def from_source(cls, source: str, owner: int = 0) -> "Judge":
+        return cls.from_json(tomllib.loads(source), owner)
+
+    def to_json(self) -> dict[str, Any]:
+        """Without nulls, which TOML lacks."""
+        config = {"provider": self.provider, "model": self.model}
+        config |= {"temperature": self.temperature, "maxTokens": self.max_tokens}  # type: ignore[dict-item]
+        values = {
+            "prompt": [{"role": role, "content": text} for role, text in self.messages],
+            "variableMapping": [entry.to_json() for entry in self.mapping],
+            "outputDefinition": self.output.to_json(),
+            "modelConfig": {key: value for key, value in config.items() if value not in (None, "")},
+        }
+        return {key: value for key, value in values.items() if value}
+
+    @cached_property
+    def source(self) -> str:
+        return dump_toml(self.to_json())
+
+    @property
+    def variables(self) -> list[str]:
+        return variables_in(text for _, text in self.messages)
+
+    def remapped(self, override: list[dict[str, str]] | None) -> "Judge":
+        """With a rule's own mapping. A variable that was added to the prompt since keeps the judge's."""
+        if not override:
+            return self
+        entries = {entry["variable"]: entry for entry in [*(own.to_json() for own in self.mapping), *override]}
+        names = [name for name in self.variables if name in entries]
+        return replace(self, mapping=read_mapping([entries[name] for name in names], names))
+
+    def render(self, sample: Sample, *, with_instruction: bool = False) -> list[dict[str, str]]:
+        """The messages as the provider gets them. Raises MappingError."""
+        values = {entry.variable: entry.value(sample) for entry in self.mapping}
+        if unmapped := [name for name in self.variables if name not in values]:
+            raise MappingError("{{" + unmapped[0] + "}} is not mapped. Map it in the judge, or in the rule.")
+        messages = [{"role": role, "content": fill(text, values)} for role, text in self.messages]
+        if sum(len(message["content"]) for message in messages) > MAX_PAYLOAD_BYTES:
+            raise MappingError(f"The prompt is larger than {MAX_PAYLOAD_BYTES / 2**20:g} MiB.")
+        if with_instruction:
+            last = next(message for message in reversed(messages) if message["role"] == "user")
+            last["content"] += f"\n\n{self.output.instruction}"
+        return messages
+
+
+def read_model_config(config: Any) -> dict[str, Any]:
+    if not isinstance(config, dict):
+        raise ValueError("modelConfig must be an object with a provider and a model.")
+    provider, model = config.get("provider") or "", config.get("model") or ""
+    if not isinstance(provider, str) or not isinstance(model, str) or bool(provider) != bool(model) or len(model) > 200:
+        raise ValueError("Name both a provider and a model, or neither for the project's default.")
+    temperature, limit = optional_number(config, "temperature"), optional_number(config, "maxTokens")
+    if not 0 <= (temperature or 0) <= 2:
+        raise ValueError("The temperature must be 0 to 2.")
+    if limit is not None and not (limit.is_integer() and 0 < limit <= 10**6):
+        raise ValueError("The token limit must be a whole number from 1 to 1,000,000.")
+    return {"provider": provider, "model": model, "temperature": temperature, "max_tokens": limit and int(limit)}
+
+
+def _messages(prompt: Any) -> tuple[tuple[str, str], ...]:
+    given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    if not isinstance(given, list) or not all(isinstance(message, dict) for message in given):
+        raise ValueError("The prompt must be text, or a list of messages.")
+    for number, message in enumerate(given, 1):
+        if message.get("role") not in _ROLES:
+            raise ValueError(f"The role of message {number} must be one of {', '.join(_ROLES)}.")
+        if not isinstance(message.get("content"), str) or not message["content"].strip():
+            raise ValueError(f"Message {number} has no text.")
+    if not any(message["role"] == "user" for message in given):
+        raise ValueError("The prompt needs a user message.")
+    if sum(len(message["content"].encode()) for message in given) > MAX_SOURCE_BYTES:
+        raise ValueError(f"The prompt is larger than {MAX_SOURCE_BYTES >> 10} KiB.")
+    return tuple((message["role"], message["content"]) for message in given)

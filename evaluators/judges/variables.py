@@ -1,0 +1,131 @@
+"""Where a prompt's variables get their values."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from evalhub.text import decode, dump_json
+
+from ..samples import Sample
+
+_MAX_PATH_LENGTH = 500
+_MAX_MATCHES = 10_000
+_MAX_PICKS = 40
+_PLAIN_KEY = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+
+
+def _conversation(sample: Sample) -> list[dict[str, Any]]:
+    return [{"name": s.name, "input": decode(s.input), "output": decode(s.output)} for s in sample.trace or [sample]]
+
+
+SOURCES: dict[str, tuple[str, Callable[[Sample], Any]]] = {
+    "input": ("Input", lambda sample: decode(sample.input)),
+    "output": ("Output", lambda sample: decode(sample.output)),
+    "metadata": ("Metadata", lambda sample: sample.metadata),
+    "tool_calls": ("Tool calls", lambda sample: sample.tool_calls),
+    "expected_output": ("Expected output", lambda sample: decode(sample.expected_output)),
+    "experiment_item_metadata": ("Item metadata", lambda sample: sample.item_metadata),
+    "threads": ("Whole trace or session", _conversation),
+}
+SOURCE_LABELS = {source: label for source, (label, _) in SOURCES.items()}
+EXPERIMENT_SOURCES = ("expected_output", "experiment_item_metadata")
+
+
+class MappingError(Exception):
+    pass
+
+
+class Entry(NamedTuple):
+    variable: str
+    source: str
+    path: str = ""
+
+    def to_json(self) -> dict[str, str]:
+        return {"variable": self.variable, "source": self.source} | ({"jsonPath": self.path} if self.path else {})
+
+    def value(self, sample: Sample) -> Any:
+        """One match is that value, and several are a list. Raises MappingError."""
+        label, read = SOURCES[self.source]
+        whole, name = read(sample), "{{" + self.variable + "}}"
+        if whole is None and self.source in EXPERIMENT_SOURCES:
+            raise MappingError(f"{name} needs the {label.lower()}, which this observation does not have.")
+        if self.path in ("", "$"):
+            return whole
+        # The library would parse text as JSON once more, and no path but the root leads into text.
+        found = _matches(self.path, whole) if isinstance(whole, list | dict) else []
+        if not found:
+            raise MappingError(f"{name}: the path {self.path} matches nothing in the {label.lower()}.")
+        return found[0] if len(found) == 1 else found
+
+
+Mapping = tuple[Entry, ...]
+
+
+def read_mapping(given: Any, variables: list[str]) -> Mapping:
+    """Each variable exactly once, in the prompt's order. Raises ValueError."""
+    if not isinstance(given, list) or not all(isinstance(entry, dict) for entry in given):
+        raise ValueError("The variable mapping must be a list of objects with a variable and a source.")
+    entries: dict[str, Entry] = {}
+    for entry in given:
+        name, source, path = entry.get("variable"), entry.get("source"), entry.get("jsonPath") or ""
+        if name not in variables:
+            raise ValueError(f"The prompt has no variable “{name}”. It has {', '.join(variables) or 'none'}.")
+        if name in entries:
+            raise ValueError(f"The variable “{name}” is mapped twice.")
+        if not isinstance(source, str) or source not in SOURCES:
+            raise ValueError(f"The variable “{name}” needs a source, one of {', '.join(SOURCES)}.")
+        if not isinstance(path, str) or len(path) > _MAX_PATH_LENGTH:
+            raise ValueError(f"The path of “{name}” must be text of at most {_MAX_PATH_LENGTH} characters.")
+        entries[name] = Entry(name, source, path.strip())
+        if path.strip():
+            _compiled(path.strip())
+    if missing := [name for name in variables if name not in entries]:
+        raise ValueError(f"The variable “{missing[0]}” is not mapped.")
+    return tuple(entries[name] for name in variables)
+
+
+def picks(sample: Sample) -> Iterator[tuple[str, str, Any]]:
+    """What can be clicked in a sample: source, path and value, the outer ones first."""
+    for source, (_, read) in SOURCES.items():
+        whole = read(sample)
+        if whole in (None, [], {}) or (source == "threads" and not sample.trace):
+            continue
+        found = [("$", whole)]
+        for path, value in found:
+            if len(found) < _MAX_PICKS:
+                found += list(_children(path, value))[:_MAX_PICKS]
+        yield from ((source, "" if path == "$" else path, value) for path, value in sorted(found, key=lambda f: f[0]))
+
+
+def _children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield (f"{path}.{key}" if _PLAIN_KEY.fullmatch(key) else f"{path}[{dump_json(key)}]"), inner
+    elif isinstance(value, list):
+        # The last message of a chat is the last of every chat, whatever its length.
+        yield from ((f"{path}[{index}]", inner) for index, inner in enumerate(value[:-1][:3]))
+        yield from ((f"{path}[-1]", inner) for inner in value[-1:])
+
+
+@lru_cache(maxsize=256)
+def _compiled(path: str) -> Any:
+    import jsonpath
+
+    try:
+        return jsonpath.compile(path, strict=True)
+    except (jsonpath.JSONPathError, RecursionError) as error:
+        reason = error.args[0] if error.args else "it cannot be read"
+        raise ValueError(f"{path} is not a JSONPath such as $.messages[-1].content: {reason}.") from None
+
+
+def _matches(path: str, data: Any) -> list[Any]:
+    import jsonpath
+
+    try:
+        found = list(_compiled(path).query(data).limit(_MAX_MATCHES + 1).values())
+    except jsonpath.JSONPathError as error:
+        raise MappingError(f"The path {path} failed: {error.args[0]}.") from None
+    if len(found) > _MAX_MATCHES:
+        raise MappingError(f"The path {path} has more than {_MAX_MATCHES:,} matches.")
+    return found

@@ -1,0 +1,166 @@
+"""The answer that a judge must give, and how a reply is read. What cannot be read is never a score."""
+
+import json
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from evalhub.text import as_text, clean, dump_json
+
+from ..values import MAX_NAME_LENGTH, DataType, ScoreValue, describe, typed
+
+_TYPES = (DataType.NUMERIC, DataType.BOOLEAN, DataType.CATEGORICAL)
+_MAX_CATEGORIES = 200
+_MAX_OBJECTS = 200
+_OBJECT_START = re.compile(r'\{\s*"')
+# Some servers leave out the opening tag, and a reply that was cut off lacks the closing one.
+_THINKING = re.compile(r"\A.*?</think(?:ing)?>|<think(?:ing)?>.*", re.DOTALL)
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_WORDS = {"yes": True, "no": False}
+# Small models write line breaks into strings as they are.
+_lenient = json.JSONDecoder(strict=False)
+
+
+@dataclass(frozen=True)
+class Output:
+    data_type: DataType
+    minimum: float | None = None
+    maximum: float | None = None
+    categories: tuple[str, ...] = ()
+    several: bool = False
+    about_reasoning: str = ""
+    about_score: str = ""
+
+    @classmethod
+    def from_json(cls, given: Any) -> "Output":
+        """Raises ValueError."""
+        if not isinstance(given, dict) or given.get("dataType") not in _TYPES:
+            raise ValueError(f"The output definition needs a dataType, one of {', '.join(_TYPES)}.")
+        data_type = DataType(given["dataType"])
+        texts: dict[str, Any] = {
+            "about_reasoning": as_text(given.get("scoreReasoningInstructions")) or "",
+            "about_score": as_text(given.get("scoreValueInstructions")) or "",
+        }
+        options: dict[str, Any] = {}
+        if data_type is DataType.NUMERIC:
+            low, high = (optional_number(given, key) for key in ("minValue", "maxValue"))
+            if low is not None and high is not None and low > high:
+                raise ValueError("The lowest score must not be above the highest.")
+            options = {"minimum": low, "maximum": high}
+        elif data_type is DataType.CATEGORICAL:
+            options = {"categories": _categories(given.get("categories"))}
+            options["several"] = bool(given.get("shouldAllowMultipleMatches"))
+        return cls(data_type, **options, **texts)
+
+    def to_json(self) -> dict[str, Any]:
+        values = {
+            "dataType": self.data_type.value,
+            "minValue": self.minimum,
+            "maxValue": self.maximum,
+            "categories": list(self.categories) or None,
+            "shouldAllowMultipleMatches": self.several if self.categories else None,
+            "scoreReasoningInstructions": self.about_reasoning or None,
+            "scoreValueInstructions": self.about_score or None,
+        }
+        return {key: value for key, value in values.items() if value is not None}
+
+    @property
+    def wanted(self) -> str:
+        """What the score must be, in words."""
+        if self.data_type is DataType.BOOLEAN:
+            return "true or false"
+        if self.categories:
+            return f"{'a list of one or more' if self.several else 'one'} of {dump_json(self.categories)}"
+        bounds = (("at least", self.minimum), ("at most", self.maximum))
+        return ", ".join(["a number", *(f"{word} {bound:.12g}" for word, bound in bounds if bound is not None)])
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The reasoning comes first, so the score follows from it. Bounds are in words, which every provider takes."""
+        score: dict[str, Any] = {"type": "boolean" if self.data_type is DataType.BOOLEAN else "number"}
+        if self.categories:
+            label = {"type": "string", "enum": list(self.categories)}
+            score = {"type": "array", "items": label} if self.several else label
+        return {
+            "type": "object",
+            "properties": {
+                "reasoning": {"type": "string", "description": self.about_reasoning or "Why, in a few sentences."},
+                "score": score | {"description": f"{self.about_score} The score is {self.wanted}.".strip()},
+            },
+            "required": ["reasoning", "score"],
+            "additionalProperties": False,
+        }
+
+    @property
+    def instruction(self) -> str:
+        """Stands in for the schema where a provider takes none."""
+        fields = "\n".join(f'"{name}": {field["description"]}' for name, field in self.schema["properties"].items())
+        return f"Answer with one JSON object and nothing else. Its two keys:\n{fields}"
+
+    def read(self, reply: str, name: str) -> list[ScoreValue]:
+        """Raises ValueError."""
+        verdict = _find_verdict(reply)
+        given = verdict["score"]
+        values = [self._value(one) for one in (given if self.several and isinstance(given, list) else [given])]
+        if not values or None in values:
+            raise ValueError(f"The score must be {self.wanted}, and the model gave {describe(given)}.")
+        reasoning = verdict.get("reasoning")
+        comment = clean(reasoning if isinstance(reasoning, str) else "" if reasoning is None else json.dumps(reasoning))
+        return [ScoreValue(name, value, self.data_type, comment, is_typed=True) for value in dict.fromkeys(values)]
+
+    def _value(self, given: Any) -> Any:
+        """None if it is not a score of this kind."""
+        text = str(given).strip()
+        if self.categories:
+            alike = [label for label in self.categories if label.casefold() == text.casefold()]
+            label = text if text in self.categories else alike[0] if len(alike) == 1 else None
+            return None if given is None else label
+        if self.data_type is DataType.BOOLEAN:
+            given = _WORDS.get(text.lower(), given)
+        elif _NUMBER.fullmatch(text):
+            given = float(text)
+        with suppress(ValueError):
+            value: Any = typed(given, self.data_type)[0]
+            low, high = -math.inf if self.minimum is None else self.minimum, self.maximum
+            if value >= low and (high is None or value <= high):
+                return value
+        return None
+
+
+def optional_number(given: dict[str, Any], key: str) -> float | None:
+    if given.get(key) in (None, ""):
+        return None
+    try:
+        return float(typed(given[key], DataType.NUMERIC)[0])
+    except ValueError:
+        raise ValueError(f"{key} must be a number.") from None
+
+
+def _categories(given: Any) -> tuple[str, ...]:
+    labels = [label.strip() if isinstance(label, str) else "" for label in given] if isinstance(given, list) else []
+    fit = all(0 < len(label) <= MAX_NAME_LENGTH for label in labels)
+    if not fit or not 2 <= len(set(labels)) == len(labels) <= _MAX_CATEGORIES:
+        raise ValueError(f"Give 2 to {_MAX_CATEGORIES} different categories, none of them empty.")
+    return tuple(labels)
+
+
+def _find_verdict(reply: str) -> dict[str, Any]:
+    """The JSON object with a score, wherever it stands after the model's thinking."""
+    text = reply if reply.lstrip().startswith("{") else _THINKING.sub("", reply, count=1)
+    objects: list[dict[str, Any]] = []
+    end = 0
+    while (start := _OBJECT_START.search(text, end)) and len(objects) < _MAX_OBJECTS:
+        try:
+            found, end = _lenient.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            # A score inside it may be one that the model was quoting.
+            raise ValueError("The reply's JSON is broken.") from None
+        objects.append({key.lower(): value for key, value in found.items()})
+    verdicts = [found for found in objects if "score" in found]
+    if not verdicts:
+        raise ValueError("The reply's JSON has no score." if objects else "The reply holds no JSON object.")
+    if any(verdict["score"] != verdicts[0]["score"] for verdict in verdicts[1:]):
+        raise ValueError("The reply holds several different scores.")
+    return verdicts[0]

@@ -1,0 +1,33 @@
+"""An evaluator's version holds either code or a judge."""
+
+import math
+from collections.abc import Sequence
+
+from . import results
+from .judges import JUDGE, Judge
+from .judges.trials import judge_now
+from .results import Result
+from .samples import Sample
+from .sandbox import Language, Program
+from .sandbox.program import DEFAULT_TIMEOUT_SECONDS
+
+
+def load_program(
+    language: str, source: str, timeout: float = DEFAULT_TIMEOUT_SECONDS, owner: int = 0
+) -> Program | Judge:
+    return (
+        Judge.from_source(source, owner) if language == JUDGE else Program(Language(language), source, timeout, owner)
+    )
+
+
+def evaluate(
+    program: Program | Judge,
+    name: str,
+    samples: Sequence[Sample],
+    *,
+    seconds: float = math.inf,
+    interactive: bool = False,
+) -> list[Result]:
+    if isinstance(program, Judge):
+        return judge_now(program, name, samples, seconds=seconds)
+    return results.evaluate(program, name, samples, seconds=seconds, interactive=interactive)
