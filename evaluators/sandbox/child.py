@@ -61,7 +61,7 @@ class Child:
         self._unread = bytearray()
         self._logs = bytearray()
         self._last_words = b""
-        self._started = time.monotonic()
+        self._started = self._memory_checked_at = time.monotonic()
         self._served = 0
         self.is_alive = True
         self.is_shared = False
@@ -121,13 +121,18 @@ class Child:
             remaining = self._started + timeout - time.monotonic()
             is_late = remaining <= 0
             self._poll.register(self._socket, select.POLLIN | (select.POLLOUT if self._unsent else 0))
-            if not self._poll.poll(min(max(remaining, 0), _MEMORY_CHECK_SECONDS) * 1000):
+            self._poll.poll(min(max(remaining, 0), _MEMORY_CHECK_SECONDS) * 1000)
+            if time.monotonic() - self._memory_checked_at >= _MEMORY_CHECK_SECONDS:
                 self._check_memory()
             self._read()
         return frame
 
     def _check_memory(self) -> None:
-        """Near its heap limit V8 collects garbage for seconds before it gives up, which would read as a timeout."""
+        """Near its heap limit V8 collects garbage for seconds before it gives up, which would read as a timeout.
+
+        Where Landlock is missing this is also the only cap on buffers, so output must not put it off.
+        """
+        self._memory_checked_at = time.monotonic()
         with suppress(psutil.Error):
             if self._max_resident_bytes and psutil.Process(self._pid).memory_info().rss > self._max_resident_bytes:
                 raise self._out_of_memory()
