@@ -1,6 +1,20 @@
 """Runs evaluator source over items in confined processes. Nothing here imports Django."""
 
+from .choice import PythonSandbox, python_sandbox
+from .forkserver import SandboxUnavailableError
 from .program import ErrorCode, Failure, Form, Language, Outcome, Program
 from .runner import check, run
 
-__all__ = ["ErrorCode", "Failure", "Form", "Language", "Outcome", "Program", "check", "run"]
+__all__ = [
+    "ErrorCode",
+    "Failure",
+    "Form",
+    "Language",
+    "Outcome",
+    "Program",
+    "PythonSandbox",
+    "SandboxUnavailableError",
+    "check",
+    "python_sandbox",
+    "run",
+]

@@ -65,6 +65,7 @@ class Child:
         self._served = 0
         self.is_alive = True
         self.is_shared = False
+        self.is_deno = "deno" in request
 
     def load(self, program: Program) -> None:
         """Hand over the source, once the child has confined itself."""

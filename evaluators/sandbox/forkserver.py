@@ -68,8 +68,6 @@ class ForkServer:
         """Start a confined child that talks on `channel`, and return its process id."""
         with self._lock:
             answer = self._ask(request, channel) or self._restart_and_ask(request, channel)
-            if "refused" in answer:
-                raise SandboxUnavailableError(answer["refused"])
             self._children.add(answer["pid"])
             return int(answer["pid"])
 

@@ -1,31 +1,30 @@
-"""Hands out confined children. A Python child is forked in a millisecond or two; a Deno one is worth keeping."""
+"""Hands out confined children. A native child is forked in a millisecond or two; a Deno one is worth keeping."""
 
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from deno import find_deno_bin
-
+from . import pyodide_cache
 from .child import Child
+from .choice import PythonSandbox, python_sandbox
+from .deno_command import ENVIRONMENT, deno_command
 from .forkserver import ForkServer, SandboxUnavailableError
 from .guest.limits import MEMORY_BYTES
 from .program import Language, Program
 
 _IDLE_SECONDS = 120
 _MAX_IDLE_CHILDREN = 8
-_DENO_FLAGS = ["--no-config", "--no-prompt", "--no-remote", "--no-npm", "--no-lock", "--no-code-cache"]
-_DENO_ENVIRONMENT = {
-    # A folder that cannot be made, so Deno finds no configuration and keeps its caches in memory.
-    "HOME": "/proc/absent",
-    "DENO_NO_PACKAGE_JSON": "1",
-    "DENO_NO_UPDATE_CHECK": "1",
-    "NO_COLOR": "1",
-    "NODE_NO_WARNINGS": "1",
-    "TZ": "UTC",
-    "LANG": "en_US.UTF-8",
-    "MALLOC_ARENA_MAX": "1",
-}
+_TYPESCRIPT_SCRIPT = Path(__file__).resolve().parent / "guest" / "runner.js"
+# What the interpreter takes before it has any source: of WebAssembly's memory, and of the whole process's.
+_PYODIDE_HEAP_BYTES = 32 * 1024 * 1024
+_PYODIDE_RESIDENT_BYTES = 256 * 1024 * 1024
+_PYODIDE_V8_FLAGS = [
+    # Pages of 64 KiB. Beyond them Python raises MemoryError.
+    f"--wasm-max-mem-pages={(_PYODIDE_HEAP_BYTES + MEMORY_BYTES) >> 16}",
+    # In KiB, of the main thread's 8 MiB. With less, deep recursion can crash before Python raises RecursionError.
+    "--stack-size=7000",
+]
 
 
 class Pool:
@@ -34,44 +33,50 @@ class Pool:
         self._plain, self._science = ForkServer(), ForkServer()
         self._science_used_at = 0.0
         self._lock = threading.Lock()
-        # Deno children, oldest first, with the program that each has loaded. A spare one has none yet.
-        self._idle: list[tuple[Program | None, Child, float]] = []
+        # Deno children, oldest first, with the program that each has loaded. A spare one has only a language.
+        self._idle: list[tuple[Program | Language, Child, float]] = []
         self._reaper: threading.Thread | None = None
 
     def take(self, program: Program, *, keep_spare: bool) -> Child:
-        """A child with the program loaded. With `keep_spare`, the next new TypeScript source need not wait for Deno."""
+        """A child with the program loaded. With `keep_spare`, the next new source need not wait for Deno."""
         self._start_reaper()
-        if program.language is Language.PYTHON:
+        if program.language is Language.PYTHON and python_sandbox() is PythonSandbox.NATIVE:
             if program.libraries:
                 self._science_used_at = time.monotonic()
             child = Child(self._science if program.libraries else self._plain, {"python": program.libraries})
         elif loaded := self._take_idle(program):
             return loaded
         else:
-            child = self._take_idle(None) or self._start_deno()
+            child = self._take_idle(program.language) or self._start_deno(program.language)
             if keep_spare:
-                threading.Thread(target=self._add_spare, daemon=True).start()
+                threading.Thread(target=self._add_spare, args=[program.language], daemon=True).start()
         child.load(program)
         return child
 
     def give_back(self, program: Program, child: Child) -> None:
         """Take back a child that has answered all that it was sent."""
-        if child.is_alive and program.language is Language.TYPESCRIPT:
+        if child.is_alive and child.is_shared and child.is_deno:
             self._keep(program, child)
         else:
             child.close()
 
-    def _start_deno(self) -> Child:
-        script = Path(__file__).parent / "guest" / "runner.js"
-        heap = f"--v8-flags=--max-old-space-size={MEMORY_BYTES >> 20},--max-semi-space-size=64"
-        command = [find_deno_bin(), "run", *_DENO_FLAGS, heap, str(script.resolve())]
-        return Child(self._plain, {"deno": command, "environment": _DENO_ENVIRONMENT}, MEMORY_BYTES)
+    def _start_deno(self, language: Language) -> Child:
+        if language is Language.TYPESCRIPT:
+            readable = [_TYPESCRIPT_SCRIPT]
+            command, memory = deno_command(_TYPESCRIPT_SCRIPT), MEMORY_BYTES
+        else:
+            folders = pyodide_cache.pyodide_folders()
+            readable = [pyodide_cache.SCRIPT, *folders]
+            command = deno_command(pyodide_cache.SCRIPT, folders=folders, v8_flags=_PYODIDE_V8_FLAGS)
+            memory = _PYODIDE_RESIDENT_BYTES + MEMORY_BYTES
+        deno = {"command": command, "environment": ENVIRONMENT, "readable": list(map(str, readable)), "memory": memory}
+        return Child(self._plain, {"deno": deno}, memory)
 
-    def _add_spare(self) -> None:
+    def _add_spare(self, language: Language) -> None:
         with suppress(SandboxUnavailableError):
-            self._keep(None, self._start_deno())
+            self._keep(language, self._start_deno(language))
 
-    def _take_idle(self, program: Program | None) -> Child | None:
+    def _take_idle(self, program: Program | Language) -> Child | None:
         with self._lock:
             for index, (loaded, child, _) in enumerate(self._idle):
                 if loaded == program:
@@ -79,7 +84,7 @@ class Pool:
                     return child
         return None
 
-    def _keep(self, program: Program | None, child: Child) -> None:
+    def _keep(self, program: Program | Language, child: Child) -> None:
         with self._lock:
             self._idle.append((program, child, time.monotonic()))
             oldest = self._idle.pop(0) if len(self._idle) > _MAX_IDLE_CHILDREN else None

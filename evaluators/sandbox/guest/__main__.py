@@ -20,11 +20,6 @@ from typing import Any, NoReturn
 from . import confinement, landlock, python_runner
 from .limits import LIBRARIES
 
-_NO_LANDLOCK = (
-    "Python evaluators need Linux 5.13 or later with Landlock enabled, on x86-64 or arm64. "
-    "They never run unconfined. TypeScript evaluators work here."
-)
-
 
 def load_libraries(names: list[str]) -> None:
     """Import libraries here, once, so that no item pays for it."""
@@ -65,15 +60,18 @@ def start_python(channel: int, libraries: list[str], packages: tuple[str, ...]) 
     return fork(channel, become)
 
 
-def start_deno(channel: int, command: list[str], environment: dict[str, str]) -> int:
-    ruleset = confinement.deno_ruleset(command[0], command[-1]) if landlock.abi_version() else None
+def start_deno(channel: int, command: list[str], environment: dict[str, str], readable: list[str], memory: int) -> int:
+    ruleset = confinement.deno_ruleset(command[0], readable) if landlock.abi_version() else None
 
     def become() -> NoReturn:
         if ruleset is not None:
-            confinement.confine_deno(ruleset)
+            confinement.confine_deno(ruleset, memory)
         os.execve(command[0], command, environment)
 
-    return fork(channel, become)
+    pid = fork(channel, become)
+    if ruleset is not None:
+        os.close(ruleset)
+    return pid
 
 
 def stop(pid: int) -> int:
@@ -101,12 +99,10 @@ def main() -> None:
             case {"stop": pid}:
                 children.remove(pid)
                 answer = {"exit": stop(pid)}
-            case {"python": _} if not landlock.abi_version():
-                answer = {"refused": _NO_LANDLOCK}
             case {"python": libraries}:
                 answer = {"pid": start_python(channels[0], libraries, tuple(settings["packages"]))}
-            case request:
-                answer = {"pid": start_deno(channels[0], request["deno"], request["environment"])}
+            case {"deno": deno}:
+                answer = {"pid": start_deno(channels[0], **deno)}
         if "pid" in answer:
             children.add(answer["pid"])
         for channel in channels:

@@ -47,11 +47,11 @@ def python_ruleset(packages: tuple[str, ...]) -> int:
     return landlock.create_ruleset([*_system_grants(), (standard, READ_DIR), *readable])
 
 
-@cache
-def deno_ruleset(program: str, script: str) -> int:
+def deno_ruleset(program: str, readable: list[str]) -> int:
+    """Made anew for each child: a rule holds on to a folder, and one in the cache may have been replaced."""
     loaders = [path for path in _shared_libraries() if os.path.basename(path).startswith("ld-")]
     executable = [(path, READ_FILE | EXECUTE) for path in (program, *loaders)]
-    return landlock.create_ruleset([*_system_grants(), *executable, (script, READ_FILE)])
+    return landlock.create_ruleset([*_system_grants(), *executable, *[(path, READ_FILE) for path in readable]])
 
 
 def confine_python(ruleset: int) -> None:
@@ -61,9 +61,9 @@ def confine_python(ruleset: int) -> None:
     _confine(ruleset, may_exec=False)
 
 
-def confine_deno(ruleset: int) -> None:
+def confine_deno(ruleset: int, memory_bytes: int) -> None:
     # V8 reserves gigabytes of address space, so only written memory can be limited.
-    _limit(resource.RLIMIT_DATA, _DENO_BASE_BYTES + MEMORY_BYTES)
+    _limit(resource.RLIMIT_DATA, _DENO_BASE_BYTES + memory_bytes)
     _confine(ruleset, may_exec=True)
 
 

@@ -39,6 +39,11 @@ class Log(io.TextIOBase):
 def guarded_import(name: str, *args: Any, **kwargs: Any) -> ModuleType:
     """`__import__` for the evaluator's own statements. Libraries import their dependencies as usual."""
     top = name.partition(".")[0]
+    if sys.platform == "emscripten" and top not in sys.stdlib_module_names:
+        raise ModuleNotFoundError(
+            f"{name!r} is not available. This server runs Python on Pyodide, which has the standard library only. "
+            "numpy, pandas, jsonschema, scipy and scikit-learn need the native sandbox, on Linux with Landlock."
+        )
     if top in LIBRARIES and importlib.util.find_spec(top) is None:
         raise ModuleNotFoundError(f"{top} is not installed on this server. Install evalhub with its `science` extra.")
     if top not in LIBRARIES and top not in sys.stdlib_module_names:
