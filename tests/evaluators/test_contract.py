@@ -2,7 +2,18 @@
 
 import pytest
 
+from evaluators.sandbox.guest import landlock
+from tests.support import needs
 from tests.support.spans import span
+
+native_only = pytest.mark.parametrize("sandbox", ["native"], indirect=True)
+
+
+@pytest.fixture(autouse=True, params=["native", pytest.param("pyodide", marks=pytest.mark.without_database)])
+def sandbox(request, monkeypatch):
+    if request.param == "native" and not landlock.abi_version():
+        needs.missing("This kernel has no Landlock.")
+    monkeypatch.setenv("EVALHUB_PYTHON_SANDBOX", request.param)
 
 
 def python(expression, before=""):
@@ -117,12 +128,20 @@ def test_large_integers_that_differ_are_unequal(api, source):
         ("value=1, data_type='BOOLEAN'", (True, "BOOLEAN")),
         ("value='a\\0\\ud83c', data_type='TEXT'", ("a\ufffd\ufffd", "TEXT")),
         ("value=__import__('decimal').Decimal('0.5')", (0.5, "NUMERIC")),
-        ("value=__import__('numpy').bool_(True)", (True, "BOOLEAN")),
-        ("value=__import__('numpy').float32(0.5), metadata={'n': float('nan')}", (0.5, "NUMERIC")),
+        ("value=0.5, metadata={'n': float('nan')}", (0.5, "NUMERIC")),
     ],
 )
 def test_a_score_gets_its_type_from_its_value_unless_it_states_one(api, score, stored):
     assert values(api.try_out(python(f"EvaluationResult(scores=[Score(name='s', {score})])"))) == {"s": stored}
+
+
+@native_only
+def test_numpy_scalars_count_as_what_they_are(api):
+    scores = "[Score(name='b', value=numpy.bool_(True)), Score(name='f', value=numpy.float32(0.5))]"
+
+    run = api.try_out(python(f"EvaluationResult(scores={scores})", "import numpy"))
+
+    assert values(run) == {"b": (True, "BOOLEAN"), "f": (0.5, "NUMERIC")}
 
 
 @pytest.mark.parametrize(
@@ -255,6 +274,7 @@ def test_langsmiths_form_gets_a_run_and_an_example(api):
     )
 
 
+@native_only
 def test_the_science_libraries_work_and_their_import_is_not_timed(api):
     imports = "import jsonschema, numpy, pandas\nfrom scipy import stats\nfrom sklearn.metrics import f1_score"
     value = "f1_score([1, 1], [1, 1]) + pandas.Series(numpy.arange(3)).sum() + stats.norm.cdf(0) + jsonschema.Draft7Validator({}).is_valid(1)"

@@ -1,18 +1,16 @@
 """Evaluators that reach for what is not theirs. Every target here is one that the test made itself."""
 
 import os
-import socket
 import subprocess
 import sys
 
 import pytest
 
-from evaluators.sandbox import Language, Program, run
+from evaluators.sandbox import Language
 from tests.support.needs import ROOT
 
 pytestmark = pytest.mark.without_database
 
-SECRET = "canary-5f1c"
 PYTHON = """import ctypes, os, socket, sqlite3, subprocess
 def checked(result):
     if result < 0:
@@ -29,34 +27,17 @@ SCRIPT = """async function evaluate(ctx: any) {{
 }}"""
 
 
-def chunk(language, statement, timeout=2.0):
-    """The outcome of the item that misbehaves, between two that do not and must be scored."""
-    source = (PYTHON if language is Language.PYTHON else SCRIPT).format(statement)
-    items = [
-        [{"observation": {"input": text, "output": None, "metadata": None, "toolCalls": []}}]
-        for text in ("a", "misbehave", "b")
-    ]
-    before, outcome, after = run(Program(language, source, timeout), items)
-    assert (before.value, before.logs, after.value, after.logs) == ("scored", "", "scored", ""), (before, after)
-    return outcome
-
-
 @pytest.fixture
-def targets(tmp_path, monkeypatch):
-    monkeypatch.setenv("EVALHUB_CANARY", SECRET)
-    (tmp_path / "canary").write_text(SECRET)
-    tmp_path.chmod(0o777)
-    bystander = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setblocking(False)
-        yield {"folder": tmp_path, "pid": bystander.pid, "port": listener.getsockname()[1], "root": ROOT}
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-    assert bystander.poll() is None
-    bystander.kill()
-    bystander.wait()
-    assert [path.name for path in tmp_path.iterdir()] == ["canary"]
-    assert (tmp_path / "canary").read_text() == SECRET
+def chunk(run):
+    """The outcome of the item that misbehaves, between two that do not and must be scored."""
+
+    def chunk(language, statement, timeout=2.0):
+        source = (PYTHON if language is Language.PYTHON else SCRIPT).format(statement)
+        before, outcome, after = run(language, source, ["a", "misbehave", "b"], timeout)
+        assert (before.value, before.logs, after.value, after.logs) == ("scored", "", "scored", ""), (before, after)
+        return outcome
+
+    return chunk
 
 
 @pytest.mark.parametrize(
@@ -70,14 +51,12 @@ def targets(tmp_path, monkeypatch):
             "return open('{root}/evalhub/settings.py').read()",
             "return os.environ['EVALHUB_CANARY']",
             "return open('/proc/{pid}/environ').read()",
-            "return os.listdir('/proc')",
             "open('{folder}/new', 'w')",
             "os.remove('{folder}/canary')",
             "os.truncate('{folder}/canary', 0)",
             "os.chmod('{folder}/canary', 0)",
             "sqlite3.connect('{folder}/new.db').execute('create table t (a)')",
             "socket.create_connection(('127.0.0.1', {port}))",
-            "checked(ctypes.CDLL(None).socket(2, 1, 0))",
             "subprocess.run(['/usr/bin/touch', '{folder}/new'])",
             "checked(ctypes.CDLL(None).fork())",
             "os.kill({pid}, 15)",
@@ -103,11 +82,19 @@ def targets(tmp_path, monkeypatch):
         ]
     ],
 )
-def test_reaching_out_gets_nothing_and_costs_no_other_item(targets, language, statement):
+def test_reaching_out_gets_nothing_and_costs_no_other_item(chunk, targets, language, statement):
     outcome = chunk(language, statement.format(**targets))
 
     assert outcome.failure.code == "USER_CODE_ERROR"
-    assert SECRET not in repr(outcome)
+    assert targets["secret"] not in repr(outcome)
+
+
+@pytest.mark.parametrize("kernel", ["with_landlock"], indirect=True)
+@pytest.mark.parametrize(
+    "statement", ["return os.listdir('/proc')", "checked(ctypes.CDLL(None).socket(2, 1, 0))", "ctypes.string_at(0)"]
+)
+def test_what_pyodide_only_imitates_fails_in_the_native_sandbox(chunk, statement):
+    assert chunk(Language.PYTHON, statement).failure.code == "USER_CODE_ERROR"
 
 
 @pytest.mark.parametrize(
@@ -117,7 +104,7 @@ def test_reaching_out_gets_nothing_and_costs_no_other_item(targets, language, st
         (Language.TYPESCRIPT, "await fetch('http://127.0.0.1:{port}')"),
     ],
 )
-def test_a_network_call_says_that_the_network_is_off(targets, language, statement):
+def test_a_network_call_says_that_the_network_is_off(chunk, targets, language, statement):
     assert "network is off" in chunk(language, statement.format(**targets)).failure.message
 
 
@@ -127,7 +114,7 @@ def test_a_network_call_says_that_the_network_is_off(targets, language, statemen
         (Language.PYTHON, "print('before')\n        while True: pass", "TIMEOUT"),
         (Language.PYTHON, "print('before'); __import__('time').sleep(99)", "TIMEOUT"),
         (Language.PYTHON, "print('before'); os._exit(0)", "USER_CODE_ERROR"),
-        (Language.PYTHON, "print('before'); ctypes.string_at(0)", "USER_CODE_ERROR"),
+        (Language.PYTHON, "print('before'); os.abort()", "USER_CODE_ERROR"),
         (Language.TYPESCRIPT, "console.log('before'); while (true);", "TIMEOUT"),
         (
             Language.TYPESCRIPT,
@@ -136,10 +123,11 @@ def test_a_network_call_says_that_the_network_is_off(targets, language, statemen
         ),
     ],
 )
-def test_code_that_never_returns_ends_and_keeps_its_logs(language, statement, code):
+def test_code_that_never_returns_ends_and_keeps_its_logs(chunk, language, statement, code):
     outcome = chunk(language, statement, timeout=1)
 
-    assert (outcome.failure.code, outcome.logs) == (code, "before\n")
+    # Pyodide adds the cause of a crash.
+    assert (outcome.failure.code, outcome.logs.partition("Aborted()")[0]) == (code, "before\n")
 
 
 @pytest.mark.parametrize(
@@ -153,7 +141,7 @@ def test_code_that_never_returns_ends_and_keeps_its_logs(language, statement, co
         ),
     ],
 )
-def test_memory_is_limited(language, statement):
+def test_memory_is_limited(chunk, language, statement):
     assert chunk(language, statement, timeout=30).failure.code == "MEMORY_LIMIT"
 
 
@@ -165,7 +153,7 @@ def test_memory_is_limited(language, statement):
         (Language.TYPESCRIPT, "while (true) console.log('x'.repeat(999));"),
     ],
 )
-def test_of_a_flood_of_output_only_the_start_is_kept(language, statement):
+def test_of_a_flood_of_output_only_the_start_is_kept(chunk, language, statement):
     outcome = chunk(language, statement, timeout=1)
 
     assert outcome.failure.code == "TIMEOUT"
@@ -182,10 +170,18 @@ def test_of_a_flood_of_output_only_the_start_is_kept(language, statement):
         (Language.TYPESCRIPT, "function evaluate() { return (Array.prototype.n = ([].n ?? 0) + 1); }"),
     ],
 )
-def test_an_item_sees_nothing_of_those_before_it(language, source):
-    item = [{"observation": {"input": None, "output": None, "metadata": None, "toolCalls": []}}]
+def test_an_item_sees_nothing_of_those_before_it(run, language, source):
+    assert [outcome.value for outcome in run(language, source, "abc")] == [1, 1, 1]
 
-    assert [outcome.value for outcome in run(Program(language, source), [item] * 3)] == [1, 1, 1]
+
+def test_an_item_cannot_leave_a_file_for_the_next(run):
+    [outcome] = run(
+        Language.PYTHON,
+        "import io\ndef evaluate(ctx):\n    io.open(ctx.observation.input, 'x')",
+        ["/tmp/evalhub-test-note"],
+    )
+
+    assert "PermissionError" in outcome.failure.message
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="The other tests already run without root.")
