@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 from django.utils import timezone
 
 MAX_ATTEMPTS = 8
+# A call that timed out may have been paid for, and a small model that rambles does so every time.
+MAX_TIMEOUTS = 3
 MAX_IN_FLIGHT = 256
 _MAX_BACK_OFF_SECONDS = 600
 _MAX_RETRY_AFTER_SECONDS = 3600
@@ -22,21 +24,21 @@ stopping = threading.Event()
 
 
 class CallError(Exception):
-    def __init__(self, message: str, *, is_passing: bool = False, retry_after: float = 0, blocks: str = "") -> None:
-        """`blocks` is the code of a cause that every later call would meet too."""
+    def __init__(self, message: str, *, tries: int = 1, retry_after: float = 0, blocks: str = "") -> None:
+        """`tries` is how many attempts it is worth. `blocks` is the code of a cause that every later call would meet too."""
         super().__init__(message)
-        self.is_passing, self.retry_after, self.blocks = is_passing, retry_after, blocks
+        self.tries, self.retry_after, self.blocks = tries, retry_after, blocks
 
     def delay(self, attempts: int) -> timedelta | None:
         """How long to wait after this many attempts. None is for good."""
-        if not self.is_passing or attempts >= MAX_ATTEMPTS:
+        if attempts >= self.tries:
             return None
         back_off = min(4 ** (attempts - 1), _MAX_BACK_OFF_SECONDS) * random.uniform(0.8, 1)
         return timedelta(seconds=max(back_off, self.retry_after))
 
 
-def is_passing_status(status: int) -> bool:
-    return status in (408, 409, 429) or status >= 500
+def tries_after(status: int) -> int:
+    return MAX_ATTEMPTS if status in (408, 409, 429) or status >= 500 else 1
 
 
 def retry_after(header: str) -> float:

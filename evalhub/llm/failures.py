@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from evalhub.calls import CallError, is_passing_status, retry_after
+import httpx2
+
+from evalhub.calls import MAX_ATTEMPTS, MAX_TIMEOUTS, CallError, retry_after, tries_after
 from evalhub.outbound import RefusedError
 from evalhub.text import clean, decode
 
@@ -41,7 +43,9 @@ def from_exception(error: Any, redact: Callable[[str], str]) -> CallError:
             return CallError(str(cause), blocks=UNREACHABLE)
     if (response := getattr(error, "response", None)) is not None:
         return from_answer(response.status_code, redact(response.text), response.headers.get("Retry-After", ""))
-    return CallError(redact(f"The provider did not answer: {error.__cause__ or error}"), is_passing=True)
+    if isinstance(error.__cause__, httpx2.ReadTimeout):
+        return CallError("The model did not finish in time. If it rambles, set a token limit.", tries=MAX_TIMEOUTS)
+    return CallError(redact(f"The provider did not answer: {error.__cause__ or error}"), tries=MAX_ATTEMPTS)
 
 
 def from_answer(status: int, body: str, retry_header: str) -> CallError:
@@ -51,9 +55,7 @@ def from_answer(status: int, body: str, retry_header: str) -> CallError:
             return CallError(f"The provider {meaning}. {remedy}. It answered {said}", blocks=code)
     if status in (400, 422) and not _ABOUT_THE_PROMPT.search(body):
         return RequestRefusedError(f"The provider answered {said}")
-    return CallError(
-        f"The provider answered {said}", is_passing=is_passing_status(status), retry_after=retry_after(retry_header)
-    )
+    return CallError(f"The provider answered {said}", tries=tries_after(status), retry_after=retry_after(retry_header))
 
 
 def _message(body: str) -> str:

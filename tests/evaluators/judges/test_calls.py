@@ -114,7 +114,8 @@ def test_a_provider_that_never_answers_in_time_ends_as_an_error(api, provider, w
         later(601)
         work()
 
-    assert [(row["status"], row["attempts"]) for row in api.executions()] == [("ERROR", 8)]
+    assert [(row["status"], row["attempts"]) for row in api.executions()] == [("ERROR", 3)]
+    assert "set a token limit" in api.executions()[0]["error"]["message"]
     assert api.scores() == []
 
 
