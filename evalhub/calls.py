@@ -25,7 +25,7 @@ stopping = threading.Event()
 
 class CallError(Exception):
     def __init__(self, message: str, *, tries: int = 1, retry_after: float = 0, blocks: str = "") -> None:
-        """`tries` is how many attempts it is worth. `blocks` is the code of a cause that every later call would meet too."""
+        """`tries` is how many attempts it is worth. `blocks` names a cause that every later call would meet too."""
         super().__init__(message)
         self.tries, self.retry_after, self.blocks = tries, retry_after, blocks
 

@@ -52,7 +52,7 @@ def write_transaction(project_id: int, *subjects: str, timeout: float | None = N
 
 @contextmanager
 def _busy_timeout(seconds: float | None) -> Iterator[None]:
-    if seconds is None:
+    if seconds is None or connection.in_atomic_block:
         yield
         return
     with connection.cursor() as cursor:
@@ -116,6 +116,12 @@ def update_rows(model: type[models.Model], rows: Sequence[dict[str, Any]]) -> No
                 f"WHERE {table}.{quote(str(fields[0].column))} = new.column1",
                 parameters,
             )
+
+
+def delete_in_steps(rows: models.QuerySet[Any], step: int = 500) -> None:
+    """A transaction for each step, so that other writers get their turn."""
+    while ids := list(rows.order_by().values_list("pk", flat=True)[:step]):
+        rows.filter(pk__in=ids).only("pk").delete()
 
 
 def _field(model: type[models.Model], name: str) -> models.Field:

@@ -6,6 +6,7 @@ from typing import Any
 
 from django import template
 from django.template.loader import render_to_string
+from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -23,11 +24,12 @@ _OPEN_DEPTH = 3
 _MAX_TREE_DEPTH = 12
 # Tone and icon: colour is never the only signal.
 _BADGES = {
-    **dict.fromkeys(["completed", "active", "enabled", "scored", "passed"], ("good", "check_circle")),
-    **dict.fromkeys(["error", "failed", "blocked", "revoked"], ("bad", "error")),
+    **dict.fromkeys(["completed", "active", "enabled", "scored", "passed", "better"], ("good", "check_circle")),
+    **dict.fromkeys(["error", "failed", "blocked", "revoked", "worse"], ("bad", "error")),
     **dict.fromkeys(["pending", "running"], ("busy", "schedule")),
     **dict.fromkeys(["inactive", "disabled"], ("plain", "pause_circle")),
     **dict.fromkeys(["skipped", "cancelled"], ("plain", "block")),
+    "cannot tell": ("warn", "help"),
     "warning": ("warn", "warning"),
     "judge": ("accent", "gavel"),
     "generation": ("accent", "auto_awesome"),
@@ -149,6 +151,25 @@ def field(bound: Any) -> dict[str, Any]:
 def empty_page(changelist: Any) -> SafeString:
     request, model_admin = changelist.request, changelist.model_admin
     return render_to_string(model_admin.empty_template, model_admin.admin_site.each_context(request), request)
+
+
+@register.simple_tag
+def trace_link(trace_id: str, span_id: str, text: str) -> str:
+    """Empty for an id that no trace can have."""
+    try:
+        return link(reverse("admin:trace", args=[trace_id], query={"observation": span_id}), text)
+    except NoReverseMatch:
+        return ""
+
+
+@register.filter
+def as_literal(text: str) -> str:
+    return dump_json(text)
+
+
+@register.filter
+def signed(change: float, as_points: bool = False) -> str:
+    return f"{change * 100:+.1f}" if as_points else f"{change:+.3g}"
 
 
 def link(url: str, text: object) -> SafeString:

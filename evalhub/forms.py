@@ -1,12 +1,13 @@
 """Form parts that several pages share."""
 
+import json
 from datetime import timedelta
 from typing import Any, Self
 
 from django import forms
 from django.utils import timezone
 
-from evalhub.text import dump_json
+from evalhub.text import decode, dump_json
 from evalhub.traces.filters import Columns, Filter, between, read_entries
 from evalhub.traces.filters.columns import ALIASES
 from evalhub.traces.filters.grammar import KEYED_TYPES, OPERATORS, WITHOUT_VALUE
@@ -52,6 +53,23 @@ class TextField(forms.CharField):
     def to_python(self, value: Any) -> Any:
         """Browsers send every line break as CR LF."""
         return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class DataField(TextField):
+    """Text, or a JSON object or array. Other stored values are shown as JSON, and stay as they are unless edited."""
+
+    def __init__(self, rows: int = 3, placeholder: str = "", **kwargs: Any) -> None:
+        super().__init__(rows, placeholder, **kwargs)
+
+    def prepare_value(self, value: Any) -> Any:
+        return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return self.to_python(self.prepare_value(initial)) != self.to_python(data)
+
+    def clean(self, value: Any) -> Any:
+        text = super().clean(value)
+        return decode(text) if text.lstrip().startswith(("{", "[")) else text or None
 
 
 class LinesField(TextField):

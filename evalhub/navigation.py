@@ -21,6 +21,11 @@ _SECTIONS: dict[str | None, list[tuple[str, str, str, tuple[str, ...]]]] = {
         ("Batches", "stacks", "scoring_batch_changelist", ("/scoring/batch/",)),
         ("Executions", "terminal", "scoring_execution_changelist", ("/scoring/execution/", "/scoring/testrun/")),
     ],
+    "Testing": [
+        ("Datasets", "dataset", "datasets_dataset_changelist", ("/datasets/",)),
+        ("Experiments", "science", "experiments_experiment_changelist", ("/experiments/",)),
+        ("Prompts", "edit_note", "llm_prompt_changelist", ("/llm/prompt/",)),
+    ],
     "Results": [("Scores", "grading", "scoring_score_changelist", ("/scoring/score/",))],
 }
 

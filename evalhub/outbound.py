@@ -23,6 +23,10 @@ class RefusedError(Exception):
     """A request or an answer that evalhub does not allow. Trying again changes nothing."""
 
 
+class AddressRefusedError(RefusedError):
+    pass
+
+
 def is_public(address: str) -> bool:
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv6Address):
@@ -38,7 +42,7 @@ def check_addresses(host: str, addresses: list[str], allowed_hosts: list[str]) -
     if host.lower().rstrip(".") in {allowed.strip(" []").lower() for allowed in allowed_hosts}:
         return
     if not all(map(is_public, addresses)):
-        raise RefusedError(
+        raise AddressRefusedError(
             f"{host} is a private, loopback or link-local address. "
             f"To allow it, add {host} to the server's setting EVALHUB_ALLOWED_PRIVATE_HOSTS."
         )
@@ -102,7 +106,7 @@ class _Transport(httpx2.HTTPTransport):
         response, body = super().handle_request(request), bytearray()
         try:
             if response.has_redirect_location:
-                raise RefusedError(f"{request.url.host} answered with a redirect, which is not followed.")
+                raise AddressRefusedError(f"{request.url.host} answered with a redirect, which is not followed.")
             if response.headers.get("Content-Encoding", "identity") != "identity":
                 raise RefusedError(f"{request.url.host} compressed its answer although it was asked not to.")
             for part in response.iter_raw():

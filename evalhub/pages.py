@@ -1,15 +1,16 @@
 """How pages join the admin: each belongs to the request's project, and needs a role there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db.models import Manager, Model, QuerySet
-from django.http import HttpResponse, HttpResponseNotAllowed
+from django.http import Http404, HttpResponse, HttpResponseNotAllowed, StreamingHttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern, path, reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 from unfold.admin import ModelAdmin
 
@@ -59,6 +60,24 @@ def show(
     """A whole page, inside the admin's frame."""
     request.crumbs = [*({"title": label, "link": link} for label, link in trail), {"title": title}]
     return render(request, template, admin.site.each_context(request) | {"title": title} | context)
+
+
+def download(
+    stem: str, extension: str, formats: Mapping[str, Callable[..., Iterator[str]]], *what: Any
+) -> HttpResponseBase:
+    if extension not in formats:
+        raise Http404(f"The formats are {' and '.join(formats)}.")
+    return StreamingHttpResponse(
+        formats[extension](*what),
+        content_type=f"{'text/csv' if extension == 'csv' else 'application/jsonl'}; charset=utf-8",
+        headers={"Content-Disposition": f'attachment; filename="{stem}.{extension}"'},
+    )
+
+
+def redirect_back(request: ProjectRequest, otherwise: Any) -> HttpResponse:
+    """To the page that the form names as `next`."""
+    back = request.POST.get("next", "")
+    return redirect(back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else otherwise)
 
 
 def confirm_deletion(request: ProjectRequest, row: Model, consequence: str) -> HttpResponse:

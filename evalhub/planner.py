@@ -13,7 +13,20 @@ _ROWS = 1_000_000
 _VALUES = {
     **dict.fromkeys(["project_id", "superseded", "revision", "mapping_key"], 1),
     **dict.fromkeys(["is_root", "lane", "status"], 2),
-    **dict.fromkeys(["evaluator_id", "version_id", "rule_id", "batch_id", "gate_id", "connection_id", "name"], 10),
+    **dict.fromkeys(
+        [
+            "evaluator_id",
+            "version_id",
+            "rule_id",
+            "batch_id",
+            "gate_id",
+            "connection_id",
+            "dataset_id",
+            "experiment_id",
+            "name",
+        ],
+        10,
+    ),
 }
 _PARTIAL_SHARE = 100
 

@@ -49,8 +49,10 @@ INSTALLED_APPS = [
     "evalhub.projects",
     "evalhub.traces",
     "evalhub.llm",
+    "evalhub.datasets",
     "evaluators",
     "scoring",
+    "scoring.experiments",
     "rules",
 ]
 MIDDLEWARE = [
@@ -98,6 +100,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20
 
 TIME_ZONE = "UTC"

@@ -26,7 +26,7 @@ class Site(UnfoldAdminSite):
         return [url for url in super().get_urls() if getattr(url, "name", None) not in _UNSCOPED_VIEWS]
 
     def extra_urls(self) -> list[URLPattern]:
-        return import_string("evalhub.traces.admin.URLS")
+        return [url for app in ("evalhub.traces", "scoring.experiments") for url in import_string(f"{app}.admin.URLS")]
 
     def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
         return context | import_string("evalhub.navigation.page_context")(request)

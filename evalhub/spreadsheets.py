@@ -1,3 +1,5 @@
+import csv
+import io
 from typing import Any
 
 from .text import as_text
@@ -9,3 +11,10 @@ def as_cell(value: Any) -> str | int | float:
         return value
     text = as_text(value) or ""
     return f"'{text}" if text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def csv_lines(rows: list[list[Any]], *, is_start: bool = False) -> str:
+    """The start has the mark that tells spreadsheets that the file is UTF-8."""
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([as_cell(value) for value in row] for row in rows)
+    return "\ufeff" * is_start + text.getvalue()

@@ -23,6 +23,7 @@ class Work(StrEnum):
     QUEUE_BATCHES = "queue_batches"
     BATCH = "run_batch"
     JUDGE = "run_judges"
+    EXPERIMENT = "run_experiments"
 
 
 def wake(work: Work) -> None:

@@ -12,6 +12,7 @@ from evalhub.projects.models import Project
 from evalhub.traces.models import Arrival, Observation
 from evalhub.traces.sampling import sampling_point
 from scoring.currency import supersede_outdated
+from scoring.experiments.intake import take_in
 from scoring.models import Execution, TargetKind
 from scoring.queueing import SCORES, Want, want
 from scoring.steps import Step
@@ -68,6 +69,7 @@ def _route_arrivals(project_id: int, rules: list[Rule], limit: int) -> None:
     arrivals = dict(due.values_list("pk", "observation_id")[:limit])
     if not arrivals:
         return
+    take_in(project_id, set(arrivals.values()))
     observations = Observation.objects.filter(pk__in=set(arrivals.values()))
     columns = ("pk", "revision", "size", "received_at", "sampling_point", *GROUP_FIELDS.values())
     rows: dict[int, Row] = {row["pk"]: dict(row) for row in observations.values(*columns)}

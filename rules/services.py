@@ -10,6 +10,7 @@ from evalhub.traces.filters import Filter
 from evaluators.models import Evaluator
 from evaluators.services import retire_evaluator
 from scoring.batches import start_batch
+from scoring.experiments.services import detach_from_datasets
 from scoring.models import Batch
 from scoring.steps import Step, checked, without
 
@@ -73,6 +74,7 @@ def delete_evaluator(evaluator: Evaluator) -> None:
         others = without(rule.steps, [evaluator.pk])
         rule.enabled = rule.enabled and bool(others)
         save_rule(rule, others)
+    detach_from_datasets(evaluator)
     retire_evaluator(evaluator)
 
 

@@ -8,7 +8,7 @@ from scoring.crew import Crew
 from . import routing
 
 router = Crew(Work.ROUTE, 2, routing.due_projects, routing.route)
-CREWS = [router, scoring.live, scoring.queuing, scoring.batch, scoring.judges]
+CREWS = [router, scoring.live, scoring.queuing, scoring.batch, scoring.judges, scoring.experiments]
 
 
 @app.task(name=Work.ROUTE.value)

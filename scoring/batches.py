@@ -20,6 +20,7 @@ from evaluators.results import Result, Status
 from . import gates
 from .claiming import CANCELLED
 from .columns import LIST_COLUMNS
+from .experiments.models import RunItem
 from .models import Batch, BatchItem, BatchStep, Execution, Lane, Score, TargetKind, Wait
 from .queueing import SCORES, Want, retry_executions, want
 from .steps import Step, checked
@@ -41,6 +42,9 @@ def matching(batch: Batch) -> QuerySet[Observation]:
     rows = rows.filter(Filter.parse(batch.filter, LIST_COLUMNS).q(), text_search(batch.search))
     if batch.observation_ids is not None:
         rows = rows.filter(pk__in=batch.observation_ids)
+    if batch.experiment_ids is not None:
+        items = RunItem.objects.filter(experiment__in=batch.experiment_ids, is_failed=False)
+        rows = rows.filter(pk__in=items.values("observation"))
     if batch.target == TargetKind.SESSION:
         rows = rows.exclude(session_id="")
     return rows.filter(pk__lte=batch.last_observation_id) if batch.pk else rows

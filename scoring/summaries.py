@@ -1,5 +1,6 @@
 """Means and distributions of scores, always beside the counts of what has none."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,12 @@ class Bar(NamedTuple):
     share: float
 
 
+def weighted_mean(counts: Counter[float]) -> float:
+    """Scaled by a power of two, which is exact, so that the sum of huge scores stays finite."""
+    scale = 2.0 ** counts.total().bit_length()
+    return math.fsum(value / scale * count for value, count in counts.items()) / counts.total() * scale
+
+
 @dataclass
 class Distribution:
     name: str
@@ -41,8 +48,7 @@ class Distribution:
     def mean(self) -> float | None:
         if self.data_type not in (DataType.NUMERIC, DataType.BOOLEAN):
             return None
-        n = self.n
-        return sum(value / n * count for value, count in self.counts.items())
+        return weighted_mean(self.counts) if self.counts else None
 
     @property
     def headline(self) -> str:

@@ -10,6 +10,7 @@ from evalhub.wakeups import Work
 from . import judging
 from .batches import advance_batch, due_batches
 from .crew import Crew
+from .experiments.running import due_experiments, run_experiment
 from .models import Lane, TestRun
 from .running import due_versions, run_chunk
 
@@ -18,6 +19,7 @@ _TEST_RUNS_KEPT = timedelta(days=7)
 live = Crew(Work.LIVE, 8, partial(due_versions, Lane.LIVE), partial(run_chunk, lane=Lane.LIVE))
 batch = Crew(Work.BATCH, 4, partial(due_versions, Lane.BATCH), partial(run_chunk, lane=Lane.BATCH))
 judges = Crew(Work.JUDGE, 32, judging.due_projects, judging.judge_project)
+experiments = Crew(Work.EXPERIMENT, 8, due_experiments, run_experiment)
 queuing = Crew(Work.QUEUE_BATCHES, 1, due_batches, advance_batch)
 
 
@@ -34,6 +36,11 @@ def run_batch() -> None:
 @app.task(name=Work.JUDGE.value)
 def run_judges() -> None:
     judges.drain()
+
+
+@app.task(name=Work.EXPERIMENT.value)
+def run_experiments() -> None:
+    experiments.drain()
 
 
 @app.task(name=Work.QUEUE_BATCHES.value)

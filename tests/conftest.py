@@ -10,6 +10,7 @@ from evalhub.projects.models import Role
 from evalhub.projects.services import create_project, issue_key
 from rules.tasks import CREWS
 from scoring import judging
+from scoring.experiments import running
 from tests.support import needs, postgres
 from tests.support.api import in_process
 from tests.support.listener import Listener, Provider
@@ -70,6 +71,7 @@ def work(db):
     """Do what a worker would, here, until nothing is due."""
 
     judging._resting.clear()
+    running._resting.clear()
 
     def drain(*crews):
         while steps := [(crew, key) for crew in crews or CREWS for key in crew.due()]:

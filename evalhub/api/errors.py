@@ -30,6 +30,10 @@ class ConflictError(exceptions.APIException):
     status_code = 409
 
 
+class TooLargeError(exceptions.APIException):
+    status_code = 413
+
+
 def handle(error: Exception, context: dict[str, Any]) -> Response:
     if isinstance(error, ValidationError | exceptions.ValidationError):
         issues = list(_issues(as_serializer_error(error), []))

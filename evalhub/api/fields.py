@@ -45,6 +45,11 @@ class CommaSeparated(serializers.ListField):
         return super().to_internal_value([part for value in data for part in value.split(",") if part])
 
 
+class Ids(CommaSeparated):
+    def to_internal_value(self, data: Any) -> list[int]:
+        return [parse_id(value) for value in super().to_internal_value(data)]
+
+
 class ProjectRow(serializers.Field):
     """The id of one of the project's rows, as text."""
 

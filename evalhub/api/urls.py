@@ -1,12 +1,16 @@
 from django.urls import include, path, re_path
 
-from evalhub.llm.api import Connections, OneConnection
+from evalhub.datasets import api as datasets
+from evalhub.llm.api.connections import Connections, OneConnection
+from evalhub.llm.api.prompts import OnePrompt, Prompts, PromptVersion
 from evalhub.projects.api import Projects
 from evalhub.traces.api.export import Traces
 from evalhub.traces.api.observations import Observations, TraceDeletion
 from evaluators.api import Evaluators, OneEvaluator, Versions
 from rules.api import OneRule, Rules, WhyNotScored
 from scoring.api import configs, scores, sending, trials, work
+from scoring.experiments.api import langfuse as runs
+from scoring.experiments.api import results
 
 from .errors import unknown_endpoint
 
@@ -25,6 +29,18 @@ langfuse = [
     path("v2/observations", Observations.as_view()),
     path("traces", TraceDeletion.as_view()),
     path("traces/<trace_id>", TraceDeletion.as_view()),
+    path("v2/datasets", datasets.Datasets.as_view()),
+    path("v2/datasets/<path:name>", datasets.OneDataset.as_view()),
+    path("dataset-items", datasets.Items.as_view()),
+    path("dataset-items/<path:item_id>", datasets.OneItem.as_view()),
+    path("dataset-run-items", runs.RunLinks.as_view()),
+    path("datasets/<path:name>/runs", runs.DatasetRuns.as_view()),
+    path("datasets/<path:name>/runs/<path:run>", runs.OneDatasetRun.as_view()),
+    path("experiments", runs.Experiments.as_view()),
+    path("experiment-items", runs.ExperimentItems.as_view()),
+    path("v2/prompts", Prompts.as_view()),
+    path("v2/prompts/<path:name>/versions/<version>", PromptVersion.as_view()),
+    path("v2/prompts/<path:name>", OnePrompt.as_view()),
     path("llm-connections", Connections.as_view()),
     path("llm-connections/<pk>", OneConnection.as_view()),
     path("v2/evaluators", Evaluators.as_view()),
@@ -40,6 +56,10 @@ own = [
     path("batches/<pk>", work.OneBatch.as_view()),
     path("batches/<pk>/cancel", work.BatchCancellation.as_view()),
     path("batches/<pk>/retry", work.BatchRetry.as_view()),
+    path("dataset-imports", datasets.Imports.as_view()),
+    path("datasets/<path:name>/evaluators", results.DatasetEvaluators.as_view()),
+    path("experiments", results.Runs.as_view()),
+    path("experiments/compare", results.Compare.as_view()),
     path("executions", work.Executions.as_view()),
     path("executions/<pk>", work.OneExecution.as_view()),
     path("observations/<span_id>/explanation", WhyNotScored.as_view()),

@@ -1,7 +1,9 @@
 """The `evalhub` command. Each subcommand imports what it needs, since the client commands run without Django."""
 
 import os
+import re
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -80,3 +82,46 @@ def check(folder: Path) -> None:
     from .check import check
 
     check(folder)
+
+
+@main.group()
+def dataset() -> None:
+    """Work with datasets."""
+
+
+@dataset.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--name", required=True, help="The dataset, which is made if it is new.")
+@click.option("--input", multiple=True, metavar="COLUMN", help="Guessed from the header if left out.")
+@click.option("--expected-output", multiple=True, metavar="COLUMN")
+@click.option("--metadata", multiple=True, metavar="COLUMN", help="All other columns if left out.")
+def import_dataset(file: Path, name: str, input: list[str], expected_output: list[str], metadata: list[str]) -> None:
+    """Import a CSV, TSV, XLSX, JSON or JSONL file, all or nothing."""
+    from .datasets import import_file
+
+    import_file(file, {"datasetName": name, "input": input, "expectedOutput": expected_output, "metadata": metadata})
+
+
+def _bounds(context: click.Context, option: click.Parameter, texts: list[str]) -> list[tuple[str, str, float]]:
+    found = [re.fullmatch(r"(.+)=\s*([-+]?(?:\d+\.?\d*|\.\d+))", text) for text in texts]
+    if not all(found):
+        raise click.BadParameter("Write it as SCORE=VALUE, such as correct=0.9.")
+    return [
+        (match[1].strip(), "≥" if option.name == "minimums" else "≤", float(match[2])) for match in filter(None, found)
+    ]
+
+
+@main.command()
+@click.option("--dataset", "dataset_name", metavar="NAME", help="Left out for runs on local data.")
+@click.option("--run", required=True, metavar="NAME")
+@click.option("--baseline", metavar="NAME", help="Fail if a score is significantly worse than in this run.")
+@click.option("--min", "minimums", multiple=True, metavar="SCORE=VALUE", callback=_bounds, help="Fail below this mean.")
+@click.option("--max", "maximums", multiple=True, metavar="SCORE=VALUE", callback=_bounds, help="Fail above this mean.")
+@click.option("--timeout", default=600.0, show_default=True, help="Seconds to wait for pending evaluations.")
+def gate(
+    dataset_name: str | None, run: str, baseline: str | None, minimums: Any, maximums: Any, timeout: float
+) -> None:
+    """Judge an experiment: exit 0 on a pass, 1 on a failure, and 2 if that cannot be told."""
+    from .gate import gate
+
+    raise SystemExit(gate(dataset_name, [run] if baseline is None else [run, baseline], minimums + maximums, timeout))

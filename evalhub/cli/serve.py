@@ -1,19 +1,44 @@
 import errno
 import ipaddress
+import json
 import os
 import signal
 import socket
 from contextlib import nullcontext, suppress
+from typing import Any
 
 import click
+from waitress.channel import HTTPChannel
+from waitress.parser import HTTPRequestParser
 from waitress.server import create_server
+from waitress.utilities import RequestEntityTooLarge
 
 from .site import set_up
 
 _THREADS = 12
 _READ_BYTES = 2**20
-# Above the product's own limits, so that those answer with their reason.
-_MAX_BODY_BYTES = 256 * 2**20
+# The largest file, and the form around it.
+_MAX_BODY_BYTES = 200 * 2**20 + 2**16
+
+
+class _TooLarge(RequestEntityTooLarge):
+    def to_response(self, ident: str | None = None) -> Any:
+        body = {"message": "The request is larger than 200 MB. Split it.", "code": "invalid_request"}
+        return f"{self.code} {self.reason}", [("Content-Type", "application/json")], json.dumps(body).encode()
+
+
+class _Parser(HTTPRequestParser):
+    """Waitress refuses a large body from its header, before reading it. This gives that the API's words."""
+
+    def received(self, data: bytes) -> int:
+        consumed = super().received(data)
+        if isinstance(self.error, RequestEntityTooLarge):
+            self.error = _TooLarge("")
+        return consumed
+
+
+class _Channel(HTTPChannel):
+    parser_class = _Parser
 
 
 def serve(host: str, port: int, *, with_worker: bool, with_demo: bool) -> None:
@@ -50,6 +75,7 @@ def serve(host: str, port: int, *, with_worker: bool, with_demo: bool) -> None:
                 connection_limit=1000,
                 asyncore_use_poll=True,
             )
+            server.channel_class = _Channel  # type: ignore[union-attr]
             connection.close()
             click.echo(f"evalhub is running at {url}. Stop it with Ctrl-C.")
             server.run()

@@ -22,6 +22,7 @@ from scoring.models import Batch, TargetKind
 from scoring.sent_scores import store_scores
 from scoring.steps import Step
 
+from .experiments import add_experiments
 from .traffic import invent_traffic
 
 
@@ -63,4 +64,5 @@ def add_demo() -> Project:
     ingest(project, read_protobuf(export.SerializeToString()))
     store_scores(project, feedback)
     start_batch(Batch(project=project, filter=replies), [Step(add(own["next-step"], replies, active=False))])
+    add_experiments(project, [from_gallery(key, []) for key in ("exact_match", "token_f1")], timezone.now())
     return project

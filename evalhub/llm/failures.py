@@ -7,7 +7,7 @@ from typing import Any
 import httpx2
 
 from evalhub.calls import MAX_ATTEMPTS, MAX_TIMEOUTS, CallError, retry_after, tries_after
-from evalhub.outbound import RefusedError
+from evalhub.outbound import AddressRefusedError, RefusedError
 from evalhub.text import clean, decode
 
 # The codes are Langfuse's.
@@ -40,7 +40,7 @@ class RequestRefusedError(CallError):
 def from_exception(error: Any, redact: Callable[[str], str]) -> CallError:
     for cause in (error, error.__cause__):
         if isinstance(cause, RefusedError):
-            return CallError(str(cause), blocks=UNREACHABLE)
+            return CallError(str(cause), blocks=UNREACHABLE if isinstance(cause, AddressRefusedError) else "")
     if (response := getattr(error, "response", None)) is not None:
         return from_answer(response.status_code, redact(response.text), response.headers.get("Retry-After", ""))
     if isinstance(error.__cause__, httpx2.ReadTimeout):

@@ -3,10 +3,9 @@
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.utils.http import url_has_allowed_host_and_scheme
 
 from evalhub.calls import CallError
-from evalhub.pages import find, list_of, show
+from evalhub.pages import find, list_of, redirect_back, show
 from evalhub.projects.middleware import ProjectRequest
 from rules.models import Rule
 from rules.services import attach, delete_evaluator
@@ -35,8 +34,7 @@ def set_state(request: ProjectRequest, pk: str) -> HttpResponse:
         messages.success(request, f"“{evaluator}” is active, and scores what its rules match from now on.")
     else:
         messages.success(request, f"“{evaluator}” is active. It scores live traffic once it is on an enabled rule.")
-    back = request.POST.get("next", "")
-    return redirect(back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else evaluator)
+    return redirect_back(request, evaluator)
 
 
 def dismiss_missed(request: ProjectRequest, pk: str) -> HttpResponse:

@@ -10,6 +10,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
+from evalhub.datasets.models import Dataset
 from evalhub.pages import find, list_of, show
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.text import dump_json
@@ -17,6 +18,8 @@ from evalhub.traces.admin.selection import SelectionForm
 from evalhub.traces.filters import entry
 from rules.models import Rule
 from rules.services import attach
+from scoring.experiments.forecasts import item_samples
+from scoring.experiments.services import attach_to_dataset
 from scoring.models import TargetKind
 from scoring.summaries import summarize_recent
 
@@ -60,10 +63,13 @@ def add(request: ProjectRequest) -> HttpResponse:
     rule = find(request, Rule.objects, request.GET["rule"]) if "rule" in request.GET else None
     selection = SelectionForm(request.GET)
     entries = rule.filter if rule else selection.entries if selection.is_valid() else []
+    dataset = find(request, Dataset.objects, request.GET["dataset"]) if "dataset" in request.GET else None
+    if dataset:
+        entries = [*_PRESETS["Experiment items"], entry("datasetId", "stringOptions", "any of", [str(dataset.pk)])]
     draft = Draft(
         "" if is_blank else start.name, start.program, "" if is_blank else start.description, start.cases, entries
     )
-    return _edit(request, None, draft, rule)
+    return _edit(request, None, draft, rule or dataset)
 
 
 def change(request: ProjectRequest, object_id: str) -> HttpResponse:
@@ -71,7 +77,10 @@ def change(request: ProjectRequest, object_id: str) -> HttpResponse:
     return _edit(request, evaluator, Draft.of(evaluator), None)
 
 
-def _edit(request: ProjectRequest, evaluator: Evaluator | None, start: Draft, rule: Rule | None) -> HttpResponse:
+def _edit(
+    request: ProjectRequest, evaluator: Evaluator | None, start: Draft, home: Rule | Dataset | None
+) -> HttpResponse:
+    """`home` is what a new evaluator is attached to when it is saved."""
     context: dict[str, Any] = {}
     if request.method == "POST":
         data = request.POST.copy()
@@ -80,7 +89,7 @@ def _edit(request: ProjectRequest, evaluator: Evaluator | None, start: Draft, ru
             draft = form.draft(request.project)
             data.setlist("cases", EvaluatorForm.initial_from(draft)["cases"])
             try:
-                return _save(request, evaluator, draft, form.cleaned_data, rule)
+                return _save(request, evaluator, draft, form.cleaned_data, home)
             except ValidationError as error:
                 form.add_error("language", error)
             except services.SourceError as error:
@@ -92,7 +101,7 @@ def _edit(request: ProjectRequest, evaluator: Evaluator | None, start: Draft, ru
                 data["revision"] = str(error.stored.revision)
     else:
         form = EvaluatorForm(initial=EvaluatorForm.initial_from(start) | {"revision": evaluator and evaluator.revision})
-        sample_form = SampleForm(initial=_first_sample(request, start, rule))
+        sample_form = SampleForm(initial=_first_sample(request, start, home))
     if evaluator:
         context |= {
             "summary": summarize_recent([evaluator]).get(evaluator.pk),
@@ -110,7 +119,7 @@ def _edit(request: ProjectRequest, evaluator: Evaluator | None, start: Draft, ru
         evaluator=evaluator,
         form=form,
         sample_form=sample_form,
-        rule=rule,
+        home=home,
         headers={
             language: {entry_point: header(language, entry_point) for entry_point in Form} for language in Language
         },
@@ -121,20 +130,26 @@ def _edit(request: ProjectRequest, evaluator: Evaluator | None, start: Draft, ru
     )
 
 
-def _first_sample(request: ProjectRequest, start: Draft, rule: Rule | None) -> dict[str, Any]:
+def _first_sample(request: ProjectRequest, start: Draft, home: Rule | Dataset | None) -> dict[str, Any]:
     """A first test should work without any set-up, in a project with no data too."""
+    if isinstance(home, Dataset) and (samples := item_samples(home)):
+        return typed_initial(samples[0]) | {"origin": "stored" if home.experiments.exists() else "typed"}
     sources = {entry.source for entry in start.program.mapping} if isinstance(start.program, Judge) else set()
     is_demanding = bool(sources & {"metadata", *EXPERIMENT_SOURCES})
     is_directed = start.sample_filter or "observation" in request.GET
     return typed_initial(start.cases[0].sample if start.cases else _FULL_SAMPLE if is_demanding else _FIRST_SAMPLE) | {
         "origin": "stored" if (is_directed or not is_demanding) and request.project.observations.exists() else "typed",
         "observation": request.GET.get("observation"),
-        "scope": rule.target if rule else TargetKind.OBSERVATION,
+        "scope": home.target if isinstance(home, Rule) else TargetKind.OBSERVATION,
     }
 
 
 def _save(
-    request: ProjectRequest, evaluator: Evaluator | None, draft: Draft, data: dict[str, Any], rule: Rule | None
+    request: ProjectRequest,
+    evaluator: Evaluator | None,
+    draft: Draft,
+    data: dict[str, Any],
+    home: Rule | Dataset | None,
 ) -> HttpResponse:
     services.check_draft(draft, allow_failing_cases="despite_cases" in request.POST)
     if evaluator:
@@ -152,9 +167,13 @@ def _save(
         if is_new_version
         else f"Saved “{saved}”, with no new version."
     )
-    if rule:
-        attach(rule, saved)
+    if isinstance(home, Dataset):
+        attach_to_dataset(home, saved)
+        messages.success(request, f"{text} It is attached to this dataset.")
+        return redirect("admin:dataset_evaluators", home.pk)
+    if home:
+        attach(home, saved)
         messages.success(request, f"{text} It is attached to this rule.")
-        return redirect(rule)
+        return redirect(home)
     messages.success(request, text)
     return redirect(reverse("admin:evaluators_evaluator_change", args=[saved.pk], query={"saved": "1"}))

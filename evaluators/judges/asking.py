@@ -22,6 +22,10 @@ _MAX_KEPT_REPLY = 256 * 1024
 def ask(judge: Judge, name: str, model: Model, sample: Sample) -> Result:
     """Starts with the way of asking that the model is known to accept, and falls back while it refuses."""
     result, modes = Result(), list(Mode)
+    schema = judge.output.schema
+    if judge.output.several and model.endpoint.adapter == "openai":
+        # Without it a small model repeats categories for ever. Other providers refuse the keyword.
+        schema["properties"]["score"]["maxItems"] = len(judge.output.categories)
     for mode in modes[modes.index(model.mode) :]:
         try:
             messages = judge.render(sample, with_instruction=mode is Mode.PLAIN)
@@ -29,7 +33,7 @@ def ask(judge: Judge, name: str, model: Model, sample: Sample) -> Result:
             return Result(failure=Failure(ErrorCode.INVALID_MAPPING, str(error)))
         attempt, started = Attempt(model.name, mode.value, messages), time.perf_counter()
         result.attempts = [*result.attempts, attempt]
-        request = Request(model.name, messages, judge.temperature, judge.max_tokens, judge.output.schema, mode)
+        request = Request(model.name, messages, judge.temperature, judge.max_tokens, schema, mode)
         try:
             _read(complete(model.endpoint, request), judge, name, result)
         except CallError as error:

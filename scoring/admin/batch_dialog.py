@@ -28,6 +28,7 @@ class BatchForm(PeriodForm):
     filter = FilterField(LIST_COLUMNS)
     q = forms.CharField(label="With the text", required=False, max_length=MAX_TEXT_LENGTH)
     ids = forms.CharField(required=False, widget=forms.HiddenInput)
+    experiment = forms.Field(required=False, widget=forms.MultipleHiddenInput)
     sampling = PercentField()
     limit = forms.IntegerField(label="At most the newest", required=False, min_value=1, max_value=MAX_LIMIT)
     rerun = forms.BooleanField(label="Run again where there is a result already", required=False)
@@ -43,6 +44,7 @@ class BatchForm(PeriodForm):
         data = self.cleaned_data
         start.target, start.filter, start.search = data["target"], data["filter"] + data["period_entries"], data["q"]
         start.observation_ids = [parse_id(pk) for pk in data["ids"].split(",")] if data["ids"] else None
+        start.experiment_ids = [parse_id(pk) for pk in data["experiment"]] or None
         start.sampling, start.limit, start.rerun = data["sampling"], data["limit"], data["rerun"]
         return start
 
@@ -53,6 +55,7 @@ def new_batch(request: ProjectRequest) -> HttpResponse:
     initial = {"target": start.target, "filter": start.filter, "sampling": start.sampling}
     initial |= {key: request.GET[key] for key in ("filter", "period", "start", "q", "ids") if key in request.GET}
     initial["evaluators"] = rule.steps if rule else request.GET.getlist("evaluator")
+    initial["experiment"] = request.GET.getlist("experiment")
     if rule and "only" in request.GET:
         initial["evaluators"] = leading_to(rule.steps, parse_id(request.GET["only"]))
     form = BatchForm(request, initial=initial)

@@ -34,7 +34,16 @@ def batch_page(request: ProjectRequest, object_id: str) -> HttpResponse:
             response["HX-Trigger"] = "batch-finished"
         return response
     conditions = Filter.parse(batch.filter, LIST_COLUMNS)
-    return show(request, "scoring/batch.html", batch, [list_of(Batch)], batch=batch, conditions=conditions)
+    experiments = request.project.experiments.filter(pk__in=batch.experiment_ids or [])
+    return show(
+        request,
+        "scoring/batch.html",
+        batch,
+        [list_of(Batch)],
+        batch=batch,
+        conditions=conditions,
+        experiments=experiments,
+    )
 
 
 def batch_results(request: ProjectRequest, pk: str) -> HttpResponse:

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from evalhub import display
 from evalhub.pages import ProjectAdmin
@@ -62,14 +62,11 @@ class ScoreAdmin(ProjectAdmin):
                 reverse("admin:sessions", query={"id": score.session_id}), f"session {score.session_id[:30]}"
             )
         if score.experiment_id:
-            return f"experiment {score.experiment_id[:30]}"
-        label = f"observation {score.span_id[:8]}" if score.span_id else f"trace {score.trace_id[:8]}"
-        try:
             return display.link(
-                reverse("admin:trace", args=[score.trace_id], query={"observation": score.span_id}), label
+                reverse("admin:experiment_results", query={"baseline": score.experiment_id}), "experiment"
             )
-        except NoReverseMatch:
-            return label
+        label = f"observation {score.span_id[:8]}" if score.span_id else f"trace {score.trace_id[:8]}"
+        return display.trace_link(score.trace_id, score.span_id, label) or label
 
     @admin.display(description="From")
     def origin(self, score: Score) -> str:

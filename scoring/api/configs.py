@@ -28,6 +28,7 @@ class _Body(serializers.Serializer):
     minValue = Number(source="min_value", allow_null=True, required=False)
     maxValue = Number(source="max_value", allow_null=True, required=False)
     categories = serializers.ListField(child=_Category(), allow_null=True, required=False)
+    lowerIsBetter = serializers.BooleanField(source="lower_is_better", required=False)
     isArchived = serializers.BooleanField(source="is_archived", required=False)
 
 
@@ -41,6 +42,7 @@ def _config(config: ScoreConfig) -> dict[str, Any]:
         "minValue": config.min_value,
         "maxValue": config.max_value,
         "categories": config.categories,
+        "lowerIsBetter": config.lower_is_better,
         "isArchived": config.is_archived,
         "createdAt": config.created_at,
         "updatedAt": config.updated_at,

@@ -8,7 +8,7 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import CommaSeparated, Number, Time
+from evalhub.api.fields import CommaSeparated, Ids, Number, Time
 from evalhub.api.paging import cursor_page, numbered_page
 from evalhub.api.views import ProjectView
 from evalhub.ids import parse_id
@@ -22,18 +22,13 @@ from ..models import Score
 from ..models.scores import EVALUATOR_ID_PREFIX
 
 
-class _Ids(CommaSeparated):
-    def to_internal_value(self, data: Any) -> list[int]:
-        return [parse_id(value) for value in super().to_internal_value(data)]
-
-
 class _Query(serializers.Serializer):
     """A source that is a lookup is applied as it is. Fields whose names clash with a serializer's are added late."""
 
     name = CommaSeparated(source="name__in")
     dataType = CommaSeparated(source="data_type__in", child=serializers.ChoiceField(list(DataType)))
     environment = CommaSeparated(source="environment__in")
-    configId = _Ids(source="config_id__in")
+    configId = Ids(source="config_id__in")
     queueId = CommaSeparated(source="queue_id__in")
     traceId = CommaSeparated(source="trace_id__in")
     observationId = CommaSeparated(source="span_id__in")
@@ -62,7 +57,7 @@ class _QueryV2(_Query):
 
 class _QueryV3(_Query):
     id = CommaSeparated(source="ids")
-    authorUserId = _Ids(source="author_id__in")
+    authorUserId = Ids(source="author_id__in")
     experimentId = CommaSeparated(source="experiment_id__in")
     value = CommaSeparated()
     valueMin = Number(source="number__gte", required=False)

@@ -30,6 +30,7 @@ _VERSION = version("django-evalhub")
 class _BatchBody(serializers.Serializer):
     evaluatorIds = serializers.ListField(child=ProjectRow(Evaluator.objects.existing()), max_length=100, default=list)
     evaluatorAssignments = Assignments(default=list)
+    experimentIds = serializers.ListField(child=serializers.CharField(), max_length=100, default=list)
     ruleId = ProjectRow(Rule.objects.all(), default=None, allow_null=True)
     filter = Conditions(LIST_COLUMNS, default=list)
     target = serializers.ChoiceField(TargetKind.values, required=False)
@@ -57,6 +58,10 @@ class Batches(ProjectView):
             raise serializers.ValidationError("Send either evaluatorIds or ruleId.")
         conditions = body["filter"] + between(body["fromStartTime"], body["toStartTime"])
         batch = draft_batch(rule, conditions) if rule else Batch(project=self.project, filter=conditions)
+        if ids := set(body["experimentIds"]):
+            batch.experiment_ids = list(self.project.experiments.filter(public_id__in=ids).values_list("pk", flat=True))
+            if len(batch.experiment_ids) < len(ids):
+                raise serializers.ValidationError({"experimentIds": "This project has no such experiment."})
         for option in ("target", "sampling", "limit", "rerun"):
             if body.get(option) is not None:
                 setattr(batch, option, body[option])

@@ -33,6 +33,8 @@ class Batch(models.Model):
     search = models.TextField(default="")
     # The ticked rows, if any.
     observation_ids = JSONTextField(null=True)
+    # If set, only the items of these experiments whose task did not fail.
+    experiment_ids = JSONTextField(null=True)
     sampling = models.FloatField(default=1)
     limit = models.IntegerField(null=True)
     rerun = models.BooleanField(default=False)

@@ -16,6 +16,13 @@ DATA_TYPE_CHOICES = [(data_type.value, data_type.title()) for data_type in DataT
 EVALUATOR_ID_PREFIX = "eval-"
 
 
+class ScoreConfigQuerySet(models.QuerySet["ScoreConfig"]):
+    def lower_is_better(self, project_id: int) -> set[str]:
+        """A direction holds for every score of the name, whether or not that names the config."""
+        marked = self.filter(project_id=project_id, lower_is_better=True, is_archived=False)
+        return set(marked.values_list("name", flat=True))
+
+
 class ScoreConfig(models.Model):
     """The type and the range or labels that scores of one name must have."""
 
@@ -27,9 +34,12 @@ class ScoreConfig(models.Model):
     max_value = models.FloatField(null=True)
     # A list of {label, value}.
     categories = JSONTextField(null=True)
+    lower_is_better = models.BooleanField(default=False)
     is_archived = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True)
     updated_at = models.DateTimeField(auto_now=True)
+
+    objects = ScoreConfigQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.name

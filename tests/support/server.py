@@ -46,7 +46,7 @@ class Server:
 
     @property
     def client_environment(self):
-        keys = {"LANGFUSE_PUBLIC_KEY": KEYS[0], "LANGFUSE_SECRET_KEY": KEYS[1]}
+        keys = {f"LANGFUSE_{name}": self.environment[f"EVALHUB_INIT_{name}"] for name in ("PUBLIC_KEY", "SECRET_KEY")}
         return clean_environment() | keys | {"LANGFUSE_BASE_URL": self.url}
 
     def start(self, *options):

@@ -69,6 +69,9 @@
   });
 
   document.addEventListener("DOMContentLoaded", () => {
+    const carried = sessionStorage.getItem("evalhub-toast");
+    sessionStorage.removeItem("evalhub-toast");
+    if (carried) toast(carried);
     unsaved = Boolean(document.querySelector("[data-unsaved]"));
     for (const slider of document.querySelectorAll("[data-mirror]")) {
       const field = document.getElementById(slider.dataset.mirror);

@@ -1,17 +1,16 @@
 """The filtered list with its scores as a file, streamed."""
 
-import csv
-import io
 from collections.abc import Iterator
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.http import Http404, HttpResponseBadRequest, StreamingHttpResponse
+from django.http import HttpResponseBadRequest
 from django.http.response import HttpResponseBase
 
+from evalhub import pages
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Project
-from evalhub.spreadsheets import as_cell
+from evalhub.spreadsheets import csv_lines
 from evalhub.text import decode, dump_json, readable
 from scoring.attached import attach_scores
 
@@ -44,17 +43,11 @@ _COLUMNS = {
 
 
 def download(request: ProjectRequest, extension: str) -> HttpResponseBase:
-    if extension not in _FORMATS:
-        raise Http404(f"The formats are {' and '.join(_FORMATS)}.")
     form = SelectionForm(request.GET)
     if not form.is_valid():
         return HttpResponseBadRequest(form.errors.as_text(), content_type="text/plain; charset=utf-8")
-    write, content_type = _FORMATS[extension]
-    return StreamingHttpResponse(
-        write(request.project, form.observations(request.project)),
-        content_type=f"{content_type}; charset=utf-8",
-        headers={"Content-Disposition": f'attachment; filename="observations.{extension}"'},
-    )
+    formats = {"csv": _csv, "jsonl": _jsonl}
+    return pages.download("observations", extension, formats, request.project, form.observations(request.project))
 
 
 def _pages(project: Project, observations: QuerySet[Observation]) -> Iterator[list[Any]]:
@@ -89,22 +82,12 @@ def _record(row: Any) -> dict[str, Any]:
 def _csv(project: Project, observations: QuerySet[Observation]) -> Iterator[str]:
     scores = project.scores.current().filter(Exists(observations.filter(trace_id=OuterRef("trace_id"))))
     names = sorted(scores.values_list("name", flat=True).distinct())
-    # The mark tells spreadsheets that the file is UTF-8.
-    yield "\ufeff" + _lines([[*_COLUMNS, "input", "output", "metadata", *(f"score: {name}" for name in names)]])
+    yield csv_lines([[*_COLUMNS, "input", "output", "metadata", *(f"score: {name}" for name in names)]], is_start=True)
     for page in _pages(project, observations):
-        yield _lines([_cells(row, names) for row in page])
+        yield csv_lines([_cells(row, names) for row in page])
 
 
 def _cells(row: Any, score_names: list[str]) -> list[Any]:
     texts = [readable(text or "") for text in (row.content.input, row.content.output)]
     values = [[score.value for score in row.scores if score.name == name] for name in score_names]
     return [*_fields(row).values(), *texts, row.content.metadata, *(v[0] if len(v) == 1 else v or None for v in values)]
-
-
-def _lines(rows: list[list[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([as_cell(value) for value in row] for row in rows)
-    return text.getvalue()
-
-
-_FORMATS = {"csv": (_csv, "text/csv"), "jsonl": (_jsonl, "application/jsonl")}

@@ -46,7 +46,7 @@ class ObservationAdmin(ProjectAdmin):
     list_display = ("time", "observation", "input", "output", "scores", "latency", "tokens")
     list_display_links = None
     ordering = ("-start_time", "-pk")
-    actions = ("evaluate", "delete_traces")
+    actions = ("evaluate", "add_to_dataset", "delete_traces")
     pages = (
         page("values/", suggestions, "filter_values"),
         page("export.<extension>", download, "export_observations"),
@@ -103,6 +103,13 @@ class ObservationAdmin(ProjectAdmin):
 
     @admin.action(description="Evaluate", permissions=["change"])
     def evaluate(self, request: ProjectRequest, rows: QuerySet[Observation]) -> HttpResponse:
+        return self._hand_over(request, rows, "admin:scoring_batch_add")
+
+    @admin.action(description="Add to a dataset", permissions=["change"])
+    def add_to_dataset(self, request: ProjectRequest, rows: QuerySet[Observation]) -> HttpResponse:
+        return self._hand_over(request, rows, "admin:collect_items")
+
+    def _hand_over(self, request: ProjectRequest, rows: QuerySet[Observation], page: str) -> HttpResponse:
         if request.POST.get("select_across") == "1":
             form = SelectionForm(request.GET)
             if not form.is_valid():
@@ -110,7 +117,7 @@ class ObservationAdmin(ProjectAdmin):
             parameters = form.as_parameters()
         else:
             parameters = {"ids": ",".join(map(str, rows.values_list("pk", flat=True))) or "0"}
-        return redirect(reverse("admin:scoring_batch_add", query=parameters))
+        return redirect(reverse(page, query=parameters))
 
     @admin.action(description="Delete their traces", permissions=["delete"])
     def delete_traces(self, request: ProjectRequest, rows: QuerySet[Observation]) -> HttpResponse | None:

@@ -5,8 +5,10 @@ from typing import Any
 from django import forms
 from django.db.models import QuerySet
 from django.db.models.functions import Left
+from django.http import QueryDict
 
 from evalhub.forms import PERIOD_CHOICES, FilterField, Form, period_entries
+from evalhub.ids import parse_id
 from evalhub.projects.models import Project
 from evalhub.text import dump_json
 from scoring.columns import LIST_COLUMNS
@@ -67,3 +69,10 @@ def with_previews(ids: list[int]) -> list[Any]:
 
 def newest(observations: QuerySet[Observation], count: int) -> list[int]:
     return list(observations.order_by("-start_time", "-pk").values_list("pk", flat=True)[:count])
+
+
+def chosen_observations(project: Project, parameters: QueryDict) -> QuerySet[Observation]:
+    """What a list's action handed over: the ticked rows, or all that match."""
+    if "ids" in parameters:
+        return project.observations.filter(pk__in=map(parse_id, str(parameters["ids"]).split(",")))
+    return SelectionForm(parameters).observations(project)

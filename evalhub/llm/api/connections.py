@@ -11,8 +11,8 @@ from evalhub.api.paging import numbered_page
 from evalhub.api.views import ProjectView
 from evalhub.calls import MAX_IN_FLIGHT
 
-from .models import Connection
-from .services import save_connection, set_secrets
+from ..models import Connection
+from ..services import save_connection, set_secrets
 
 
 class ConnectionBody(serializers.Serializer):

@@ -16,8 +16,8 @@ from evalhub.pages import ProjectAdmin, confirm_deletion, editor_page, find, lis
 from evalhub.projects.middleware import ProjectRequest
 from evaluators.judges.trials import probe
 
-from .models import Connection
-from .services import model_of, save_connection, set_secrets
+from ..models import Connection
+from ..services import model_of, save_connection, set_secrets
 
 _PLAIN_FIELDS = ("provider", "adapter", "base_url", "model_names", "concurrency", "requests_per_minute")
 

@@ -1,0 +1,112 @@
+import hashlib
+import json
+from datetime import datetime
+from typing import Any, Self
+
+from django.conf import settings
+from django.db import models
+from django.db.models import F, Q
+from django.urls import reverse
+from django.utils import timezone
+
+from evalhub.db import JSONTextField
+from evalhub.projects.models import Project
+
+MAX_ID_LENGTH = 255
+CONTENT = ("input", "expected_output", "metadata")
+
+
+class Dataset(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="datasets", db_index=False)
+    name = models.CharField(max_length=200)
+    description = models.TextField(default="")
+    metadata = JSONTextField(null=True)
+    input_schema = JSONTextField(null=True)
+    expected_output_schema = JSONTextField(null=True)
+    # The number of the last change. Rows of a higher one are staged, and nobody sees them.
+    version = models.IntegerField(default=0)
+    # Whoever is staging the next version, and until when that holds without a further step.
+    writer = models.CharField(max_length=16, default="")
+    writing_until = models.DateTimeField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField("changed", default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_dataset_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:datasets_dataset_change", args=[self.pk])
+
+    def active_items(self, version: int | None = None) -> "ItemQuerySet":
+        return self.items.at(self.version if version is None else version).filter(is_archived=False)
+
+    def version_at(self, moment: datetime) -> int:
+        return self.changes.filter(created_at__lte=moment).aggregate(last=models.Max("number"))["last"] or 0
+
+
+class Change(models.Model):
+    """One version of a dataset's items."""
+
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="changes", db_index=False)
+    number = models.IntegerField()
+    summary = models.TextField()
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["dataset", "number"], name="one_change_per_number")]
+
+    def __str__(self) -> str:
+        return f"Version {self.number}"
+
+
+class ItemQuerySet(models.QuerySet["Item"]):
+    def at(self, version: Any) -> Self:
+        return self.filter(Q(removed_in=None) | Q(removed_in__gt=version), added_in__lte=version)
+
+    def current(self) -> Self:
+        return self.at(F("dataset__version"))
+
+
+class Item(models.Model):
+    """An item as it was from one version of its dataset up to another. Its content never changes."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="dataset_items", db_index=False)
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="items", db_index=False)
+    # Unique in the project, since the SDKs name an item without its dataset.
+    item_id = models.CharField(max_length=MAX_ID_LENGTH)
+    # Its id in files. The same, unless a file brought an id that another dataset has.
+    key = models.CharField(max_length=MAX_ID_LENGTH)
+    position = models.IntegerField()
+    added_in = models.IntegerField()
+    removed_in = models.IntegerField(null=True)
+    is_archived = models.BooleanField(default=False)
+    fingerprint = models.CharField(max_length=16)
+    source_trace_id = models.TextField(default="")
+    source_span_id = models.TextField(default="")
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+    metadata = JSONTextField(null=True)
+    expected_output = JSONTextField(null=True)
+    input = JSONTextField(null=True)
+
+    objects = ItemQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["project", "item_id"], name="item_id"),
+            models.Index(fields=["dataset", "position", "added_in", "removed_in", "is_archived"], name="item_order"),
+        ]
+
+    def __str__(self) -> str:
+        return self.item_id
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:dataset_item", args=[self.dataset_id, self.pk])
+
+
+def fingerprint(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]

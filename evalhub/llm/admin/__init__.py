@@ -1,0 +1,3 @@
+from . import connections, prompts
+
+__all__ = ["connections", "prompts"]

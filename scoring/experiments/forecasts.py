@@ -1,0 +1,61 @@
+"""What a prompt experiment would meet and cost, from the dataset's real items."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from evalhub.datasets.models import Dataset
+from evalhub.llm.models import Prompt
+from evalhub.llm.prices import expected_cost
+from evalhub.llm.prompts import render
+from evalhub.text import as_text, dump_json
+from evaluators.samples import Sample
+
+# Where an item has no expected output to go by.
+_USUAL_OUTPUT_BYTES = 1200
+_SAMPLES = 20
+
+
+@dataclass
+class PromptForecast:
+    items: int = 0
+    problems: Counter[str] = field(default_factory=Counter)
+    first: list[dict[str, str]] = field(default_factory=list)
+    cost: float | None = None
+
+    @property
+    def usable(self) -> int:
+        return self.items - self.problems.total()
+
+
+def forecast_prompt(dataset: Dataset, prompt: Prompt, model: str) -> PromptForecast:
+    forecast, sent, expected = PromptForecast(), 0, 0
+    for input, output in dataset.active_items().order_by("position").values_list("input", "expected_output").iterator():
+        forecast.items += 1
+        try:
+            messages = render(prompt, input)
+        except ValueError as error:
+            forecast.problems[str(error)] += 1
+            continue
+        forecast.first = forecast.first or messages
+        sent += len(dump_json(messages).encode())
+        expected += max(len((as_text(output) or "").encode()), _USUAL_OUTPUT_BYTES)
+    if (
+        forecast.usable
+        and (each := expected_cost(model, sent / forecast.usable, expected / forecast.usable / 4)) is not None
+    ):
+        forecast.cost = each * forecast.usable
+    return forecast
+
+
+def item_samples(dataset: Dataset) -> list[Sample]:
+    """Items as evaluators would see them, with the expected output standing in for the output."""
+    return [
+        Sample(
+            as_text(item.input),
+            as_text(item.expected_output),
+            in_experiment=True,
+            expected_output=as_text(item.expected_output),
+            item_metadata=item.metadata,
+        )
+        for item in dataset.active_items().order_by("position")[:_SAMPLES]
+    ]

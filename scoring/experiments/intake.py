@@ -1,0 +1,209 @@
+"""Joins spans, run links and dataset items into experiments, and queues the evaluators on each item."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from django.db.models import F, Q
+from django.utils import timezone
+
+from evalhub.datasets.models import Dataset, Item, fingerprint
+from evalhub.db import insert_rows, update_rows, write_transaction
+from evalhub.ids import parse_id
+from evalhub.projects.models import Project
+from evalhub.text import as_text, decode, dump_json, flatten
+from evalhub.traces.ingestion import OBSERVATIONS
+from evalhub.traces.models import Arrival, Content, Observation
+from evalhub.wakeups import Work, wake
+from evaluators.models import Evaluator
+
+from ..models import Execution
+from ..queueing import SCORES, Want, want
+from ..steps import Step, steps_of
+from ..targets import Target
+from .models import Experiment, ExperimentStep, RunItem
+
+_OWN_FIELDS = (
+    "item_id",
+    "source_id",
+    "fingerprint",
+    "trace_id",
+    "span_id",
+    "observation_id",
+    "is_failed",
+    "latency_ms",
+)
+
+
+def id_of_run(dataset: Dataset, name: str) -> str:
+    """As the newer SDKs derive it, so that a run has one id whichever of them sends it."""
+    parts = ["langfuse-experiment-v1", dataset.project.slug, str(dataset.pk), name]
+    return hashlib.sha256(dump_json(parts).encode()).hexdigest()[:16]
+
+
+def open_experiment(experiment: Experiment, steps: Sequence[Step] | None = None) -> Experiment:
+    """Save a new one. Unless steps are chosen, it gets its dataset's, without the inactive ones."""
+    dataset = experiment.dataset
+    experiment.expected_items = dataset.active_items(experiment.dataset_version).count() if dataset else 0
+    experiment.save()
+    if steps is None:
+        steps = [
+            s for s in (steps_of(dataset.steps) if dataset else []) if s.evaluator.state != Evaluator.State.INACTIVE
+        ]
+    ExperimentStep.objects.bulk_create(
+        ExperimentStep(experiment=experiment, version=step.evaluator.current, **step.columns()) for step in steps
+    )
+    return experiment
+
+
+def link(item: Item, run: Experiment, trace_id: str, span_id: str, moment: datetime | None) -> RunItem:
+    """What the older SDKs send for each item, mostly before its span. `run` is saved if its name is new."""
+    dataset, project = item.dataset, item.project
+    run.project, run.dataset, run.public_id = project, dataset, id_of_run(dataset, run.name)
+    run.dataset_version = dataset.version_at(moment) if moment else dataset.version
+    source = dataset.items.at(run.dataset_version).filter(project=project, item_id=item.item_id).first() or item
+    with write_transaction(project.pk, SCORES):
+        experiment = project.experiments.filter(public_id=run.public_id).first() or open_experiment(run)
+        experiment.updated_at, experiment.description = timezone.now(), run.description or experiment.description
+        experiment.metadata = experiment.metadata if run.metadata is None else run.metadata
+        experiment.save(update_fields=["updated_at", "description", "metadata"])
+        same = experiment.items.filter(item_id=item.item_id)
+        if known := same.filter(trace_id=trace_id, **({"span_id": span_id} if span_id else {})).first():
+            return known
+        same.delete()
+        run_item = experiment.items.create(
+            project=project, item_id=item.item_id, source=source, trace_id=trace_id, span_id=span_id
+        )
+        there = project.observations.filter(Q(span_id=span_id) if span_id else Q(is_root=True), trace_id=trace_id)
+        arrivals = [{"observation_id": pk} for pk in there.values_list("pk", flat=True)]
+        insert_rows(Arrival, arrivals, shared={"project_id": project.pk, "due_at": timezone.now()})
+        wake(Work.ROUTE)
+    return run_item
+
+
+def take_in(project_id: int, observation_ids: Collection[int]) -> None:
+    """For observations that have arrived. Taking the same ones in again changes nothing."""
+    arrived = Observation.objects.filter(pk__in=observation_ids)
+    linked = RunItem.objects.filter(project_id=project_id, trace_id__in=arrived.values("trace_id"))
+    candidates = arrived.filter(Q(is_item_root=True, experiment_id__gt="") | Q(trace_id__in=linked.values("trace_id")))
+    if not candidates.exists():
+        return
+    with write_transaction(project_id, OBSERVATIONS, SCORES):
+        links = defaultdict(list)
+        for run_item in linked.select_related("experiment", "source"):
+            links[run_item.trace_id].append(run_item)
+        pairs, announced = [], defaultdict(list)
+        for row in (
+            candidates.select_related("content").defer("content__input", "content__output").order_by("start_time", "pk")
+        ):
+            found = [
+                one for one in links[row.trace_id] if one.span_id == row.span_id or (not one.span_id and row.is_root)
+            ]
+            pairs += [(run_item, row) for run_item in found]
+            if row.is_item_root and row.experiment_id and not found:
+                announced[row.experiment_id].append(row)
+        project = Project.objects.get(pk=project_id)
+        for rows in announced.values():
+            pairs += _announced_items(_experiment_of(project, rows[0]), rows)
+        _join(pairs)
+
+
+def _experiment_of(project: Project, row: Observation) -> Experiment:
+    if known := project.experiments.filter(public_id=row.experiment_id).first():
+        return known
+    details = row.content.details
+    dataset = project.datasets.filter(pk=parse_id(row.dataset_id)).first()
+    version = dataset.version if dataset else 0
+    with suppress(KeyError, ValueError, OverflowError):
+        moment = datetime.fromisoformat(details["item_version"])
+        version = dataset.version_at(moment if moment.tzinfo else moment.replace(tzinfo=UTC)) if dataset else 0
+    return open_experiment(
+        Experiment(
+            project=project,
+            public_id=row.experiment_id,
+            name=details.get("experiment_name") or row.experiment_id,
+            description=details.get("experiment_description", ""),
+            metadata=details.get("experiment_metadata"),
+            dataset=dataset,
+            dataset_version=version,
+            created_at=min(row.start_time, timezone.now()),
+        )
+    )
+
+
+def _announced_items(experiment: Experiment, rows: list[Observation]) -> list[tuple[RunItem, Observation]]:
+    """An item of a dataset that is run again under the same name replaces its earlier run. Local data may repeat."""
+    new = [(RunItem(experiment=experiment, item_id=row.item_id[:500] or row.span_id), row) for row in rows]
+    if not (dataset := experiment.dataset):
+        return new
+    latest = {run_item.item_id: (run_item, row) for run_item, row in new}
+    earlier = dict(experiment.items.filter(item_id__in=latest).values_list("item_id", "observation__start_time"))
+    latest = {
+        key: pair for key, pair in latest.items() if (earlier.get(key) or pair[1].start_time) <= pair[1].start_time
+    }
+    experiment.items.filter(item_id__in=latest.keys() & earlier.keys()).delete()
+    same = dataset.items.filter(project_id=experiment.project_id, item_id__in=latest)
+    now, then = (
+        {item.item_id: item for item in same.at(number)} for number in (dataset.version, experiment.dataset_version)
+    )
+    for key, (run_item, _) in latest.items():
+        run_item.source = now.get(key) if key in earlier else then.get(key) or now.get(key)
+    return list(latest.values())
+
+
+def _join(pairs: list[tuple[RunItem, Observation]]) -> None:
+    targets: dict[Experiment, list[Target]] = defaultdict(list)
+    for run_item, row in pairs:
+        _complete(row, run_item)
+        run_item.trace_id, run_item.span_id, run_item.observation_id = row.trace_id, row.span_id, row.pk
+        run_item.is_failed, run_item.latency_ms = row.level == Observation.Level.ERROR, row.latency_ms
+        source = run_item.source
+        run_item.fingerprint = fingerprint(source and source.fingerprint, decode(row.content.expected_output))
+        targets[run_item.experiment] += [] if run_item.is_failed else [Target(row.pk, row.revision, row.size)]
+    update_rows(RunItem, [{"id": one.pk} | _own(one) for one, _ in pairs if one.pk])
+    new = [
+        {"project_id": row.project_id, "experiment_id": one.experiment_id} | _own(one)
+        for one, row in pairs
+        if not one.pk
+    ]
+    insert_rows(RunItem, new)
+    for experiment, found in targets.items():
+        Experiment.objects.filter(pk=experiment.pk).update(updated_at=timezone.now())
+        steps = experiment.steps.select_related("evaluator", "version__evaluator")
+        want([Want(stored.version, stored.step, found) for stored in steps], Execution.Trigger.EXPERIMENT)
+
+
+def _own(run_item: RunItem) -> dict[str, Any]:
+    return {name: getattr(run_item, name) for name in _OWN_FIELDS}
+
+
+def _complete(row: Observation, run_item: RunItem) -> None:
+    """Give the span what it lacks of its item, so that `ctx.experiment` is whole however it was sent."""
+    content, source, experiment = row.content, run_item.source, run_item.experiment
+    before = (bool(row.experiment_id), content.expected_output, content.item_metadata)
+    if source and content.expected_output is None:
+        content.expected_output = as_text(source.expected_output)
+    # Python SDK 4 sends the metadata's values as text.
+    if source and (content.item_metadata is None or _keys(content.item_metadata) == _keys(source.metadata)):
+        content.item_metadata = source.metadata
+    is_changed = before != (True, content.expected_output, content.item_metadata)
+    if is_changed or not row.is_item_root:
+        names = {
+            "experiment_id": experiment.public_id,
+            "dataset_id": str(experiment.dataset_id or ""),
+            "item_id": run_item.item_id,
+        }
+        row.revision += is_changed
+        Observation.objects.filter(pk=row.pk).update(
+            **names, is_item_root=True, revision=F("revision") + int(is_changed)
+        )
+        Content.objects.filter(pk=row.pk).update(
+            expected_output=content.expected_output, item_metadata=content.item_metadata
+        )
+
+
+def _keys(metadata: Any) -> set[str] | None:
+    return set(flatten(metadata)) if isinstance(metadata, dict) else None

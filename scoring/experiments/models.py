@@ -1,0 +1,104 @@
+from django.conf import settings
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from evalhub.datasets.models import MAX_ID_LENGTH, Dataset, Item
+from evalhub.db import JSONTextField
+from evalhub.projects.models import Project
+from evalhub.traces.models import Observation
+from evaluators.models import Version
+
+from ..steps import StoredStep
+
+
+class DatasetStep(StoredStep):
+    """An evaluator that is attached to a dataset."""
+
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="steps")
+
+    def __str__(self) -> str:
+        return f"{self.evaluator} on {self.dataset}"
+
+
+class Experiment(models.Model):
+    """One run of an application or a prompt over a dataset, or over the sender's own data."""
+
+    class Kind(models.TextChoices):
+        SENT = "sent", "SDK"
+        PROMPT = "prompt"
+        ENDPOINT = "endpoint", "Application"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="experiments", db_index=False)
+    public_id = models.CharField(max_length=MAX_ID_LENGTH)
+    name = models.TextField()
+    description = models.TextField(default="")
+    metadata = JSONTextField(null=True)
+    dataset = models.ForeignKey(Dataset, models.SET_NULL, null=True, related_name="experiments")
+    dataset_version = models.IntegerField(default=0)
+    # The dataset's active items at that version.
+    expected_items = models.IntegerField(default=0)
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.SENT)
+    # For a run that evalhub makes itself: the prompt and the model, or the address; and the sealed headers.
+    task = JSONTextField(default=dict)
+    secrets = models.TextField(default="")
+    # The position in the dataset up to which tasks are queued. Null when all are.
+    queued_to = models.IntegerField(null=True, db_index=True)
+    # Why its tasks were stopped.
+    stopped = models.TextField(default="")
+    created_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField("started", default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "public_id"], name="one_experiment_per_id")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:experiment_results", query={"baseline": self.public_id})
+
+
+class ExperimentStep(StoredStep):
+    """One version scores a whole run, even if the evaluator is edited meanwhile."""
+
+    experiment = models.ForeignKey(Experiment, models.CASCADE, related_name="steps")
+    version = models.ForeignKey(Version, models.CASCADE, related_name="+")
+
+    def __str__(self) -> str:
+        return f"{self.version} on {self.experiment}"
+
+
+class RunItem(models.Model):
+    """An item within a run. Its link, its span and its scores may arrive in any order."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="run_items", db_index=False)
+    experiment = models.ForeignKey(Experiment, models.CASCADE, related_name="items", db_index=False)
+    item_id = models.TextField()
+    # The item as it was when it ran.
+    source = models.ForeignKey(Item, models.SET_NULL, null=True, related_name="run_items")
+    fingerprint = models.CharField(max_length=16, default="")
+    trace_id = models.TextField()
+    # Empty while a link names only the trace.
+    span_id = models.TextField(default="")
+    observation = models.ForeignKey(Observation, models.CASCADE, null=True, related_name="run_items")
+    is_failed = models.BooleanField(default=False)
+    latency_ms = models.FloatField(null=True)
+    # For a task that evalhub runs, as for an execution. `due_at` is null once it has ended.
+    attempts = models.IntegerField(default=0)
+    lease = models.CharField(max_length=16, default="")
+    due_at = models.DateTimeField(null=True)
+    queued_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["experiment", "item_id"], name="run_item_id"),
+            models.Index(fields=["project", "trace_id"], name="run_item_trace"),
+            models.Index(
+                fields=["experiment", "due_at"], condition=models.Q(due_at__isnull=False), name="run_item_due"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.item_id

@@ -1,0 +1,119 @@
+"""One item's task, a prompt or a call to the user's application, and the span that records it. No database."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx2
+
+from evalhub import outbound
+from evalhub.calls import MAX_TIMEOUTS, CallError, retry_after, tries_after
+from evalhub.llm.failures import UNREACHABLE
+from evalhub.llm.models import Prompt
+from evalhub.llm.prompts import render
+from evalhub.llm.providers import Request, complete
+from evalhub.llm.services import Model
+from evalhub.text import as_text, clean, dump_json
+from evalhub.traces.otlp import Span
+from evalhub.vault import redact
+
+from .models import Experiment, RunItem
+
+ENDPOINT_TIMEOUT_SECONDS = 120
+
+
+@dataclass
+class Outcome:
+    output: str | None = None
+    error: CallError | None = None
+    # Further attributes of its span.
+    attributes: dict[str, Any] = field(default_factory=dict)
+    start_ns: int = field(default_factory=time.time_ns)
+    end_ns: int = 0
+
+    def ended(self) -> "Outcome":
+        self.end_ns = time.time_ns()
+        return self
+
+
+def run_prompt(task: dict[str, Any], model: Model, input: Any) -> Outcome:
+    outcome = Outcome()
+    try:
+        messages = render(Prompt(content=task["content"]), input)
+        outcome.attributes = {
+            "type": "generation",
+            "model.name": model.name,
+            "prompt.name": task["prompt"],
+            "prompt.version": task["version"],
+            "metadata": dump_json({"messages": messages}),
+        }
+        reply = complete(model.endpoint, Request(model.name, messages, task["temperature"], task["max_tokens"]))
+        outcome.output = reply.text
+        outcome.attributes |= {"usage_details": dump_json(reply.usage)} if reply.usage else {}
+        outcome.error = CallError(reply.problem) if reply.problem else None
+    except ValueError as error:
+        outcome.error = CallError(str(error))
+    except CallError as error:
+        outcome.error = error
+    return outcome.ended()
+
+
+def call_endpoint(experiment: Experiment, headers: dict[str, str], run_item: RunItem) -> Outcome:
+    """The expected output is not sent. With `traceparent`, the application's own spans join the item's trace."""
+    item, outcome = run_item.source, Outcome()
+    assert item
+    body = dump_json(
+        {"id": item.item_id, "input": item.input, "metadata": item.metadata, "experiment": experiment.name}
+    )
+    parent = {"traceparent": f"00-{run_item.trace_id}-{run_item.span_id}-01"}
+    try:
+        response = outbound.post_json(experiment.task["url"], body.encode(), headers | parent, ENDPOINT_TIMEOUT_SECONDS)
+        text, status = clean(redact(response.text, headers.values())), response.status_code
+        if response.is_success:
+            outcome.output = text
+        else:
+            # A plain 500 is the application's own bug on this item, which is a result.
+            tries, wait = (
+                1 if status == 500 else tries_after(status),
+                retry_after(response.headers.get("Retry-After", "")),
+            )
+            outcome.error = CallError(f"The application answered {status}: {text[:500]}", tries=tries, retry_after=wait)
+    except outbound.RefusedError as error:
+        outcome.error = CallError(
+            str(error), blocks=UNREACHABLE if isinstance(error, outbound.AddressRefusedError) else ""
+        )
+    except httpx2.HTTPError as error:
+        outcome.error = CallError(f"The application did not answer: {error}", tries=MAX_TIMEOUTS)
+    return outcome.ended()
+
+
+def as_span(experiment: Experiment, run_item: RunItem, outcome: Outcome) -> Span:
+    """As an SDK would send it."""
+    item = run_item.source
+    own = {"input": as_text(item.input) if item else None, "output": outcome.output} | outcome.attributes
+    of_run = {
+        "id": experiment.public_id,
+        "name": experiment.name,
+        "dataset.id": str(experiment.dataset_id),
+        "item.id": run_item.item_id,
+        "item.root_observation_id": run_item.span_id,
+        "item.expected_output": as_text(item.expected_output) if item else None,
+        "item.metadata": dump_json(item.metadata) if item and item.metadata is not None else None,
+    }
+    attributes = {f"langfuse.observation.{key}": value for key, value in own.items()}
+    attributes |= {f"langfuse.experiment.{key}": value for key, value in of_run.items()}
+    return Span(
+        trace_id=run_item.trace_id,
+        span_id=run_item.span_id,
+        parent_id="",
+        name="experiment-item",
+        start_ns=outcome.start_ns,
+        end_ns=outcome.end_ns,
+        failed=bool(outcome.error),
+        status_message=str(outcome.error or ""),
+        attributes={"langfuse.environment": "experiment"} | {k: v for k, v in attributes.items() if v is not None},
+        events=[],
+        resource={},
+        scope="evalhub",
+        scope_version="",
+    )

@@ -1,0 +1,148 @@
+"""The worker's step for a run that evalhub makes itself: keep its tasks in flight, and store each outcome."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from evalhub.calls import MAX_ATTEMPTS, CallError, pump
+from evalhub.db import delete_in_steps, insert_rows, write_transaction
+from evalhub.llm import slots
+from evalhub.llm.services import Model, find_model
+from evalhub.traces.ingestion import OBSERVATIONS, ingest
+from evalhub.traces.otlp import Export
+from evalhub.vault import UnreadableError, unseal
+
+from ..leases import Lease, leasing
+from ..queueing import SCORES
+from .models import Experiment, RunItem
+from .performing import Outcome, as_span, call_endpoint, run_prompt
+from .services import stop_experiment
+
+_ITEMS_PER_STEP = 1000
+_REST = timedelta(seconds=1)
+_resting: dict[int, datetime] = {}
+
+
+def due_experiments() -> list[int]:
+    now = timezone.now()
+    waiting = RunItem.objects.filter(experiment=OuterRef("pk"), due_at__isnull=False)
+    has_work = Q(Exists(waiting.filter(due_at__lte=now))) | Q(Exists(waiting.filter(lease="")), stopped__gt="")
+    found = Experiment.objects.exclude(kind=Experiment.Kind.SENT).filter(Q(queued_to__isnull=False) | has_work)
+    return [pk for pk in found.values_list("pk", flat=True) if _resting.get(pk, now) <= now]
+
+
+def run_experiment(experiment_id: int) -> None:
+    experiment = Experiment.objects.select_related("project", "dataset").get(pk=experiment_id)
+    with leasing(RunItem, experiment.project_id) as lease:
+        runner = _Runner(experiment, lease)
+        try:
+            pump(runner.start, runner.finish)
+        finally:
+            slots.release(list(runner.slots.values()))
+    if not experiment.stopped and experiment.queued_to is None:
+        _resting[experiment_id] = timezone.now() + _REST
+
+
+class _Runner:
+    def __init__(self, experiment: Experiment, lease: Lease) -> None:
+        self.experiment, self.lease = experiment, lease
+        self.model: Model | None = None
+        # Run item → its slot.
+        self.slots: dict[int, int] = {}
+
+    def start(self, room: int) -> Iterator[tuple[RunItem, Callable[[], Outcome]]]:
+        experiment, task = self.experiment, self.experiment.task
+        state = Experiment.objects.filter(pk=experiment.pk).values_list("stopped", "queued_to", "dataset_id").first()
+        experiment.stopped, experiment.queued_to, dataset_id = state or ("Deleted.", None, None)
+        try:
+            if not experiment.stopped and dataset_id is None:
+                raise CallError("Its dataset was deleted.")
+            if experiment.stopped:
+                free = Q(lease="") | Q(due_at__lte=timezone.now())
+                delete_in_steps(experiment.items.filter(free, due_at__isnull=False))
+                return
+            if experiment.queued_to is not None:
+                self._queue_more(experiment.queued_to)
+            if experiment.kind == Experiment.Kind.ENDPOINT:
+                headers = unseal(experiment.secrets)
+                yield from (
+                    (one, partial(call_endpoint, experiment, headers, one))
+                    for one in self._claim(room, task["concurrency"])
+                )
+                return
+            self.model = model = find_model(experiment.project_id, task["provider"], task["model"])
+        except (CallError, UnreadableError) as error:
+            stop_experiment(experiment, str(error))
+            experiment.stopped = str(error)
+            return
+        taken = slots.take(
+            model.connection, room if experiment.items.filter(due_at__lte=timezone.now()).exists() else 0
+        )
+        claimed = self._claim(len(taken))
+        self.slots |= {one.pk: slot for one, slot in zip(claimed, taken, strict=False)}
+        slots.release(taken[len(claimed) :], used=False)
+        yield from ((one, partial(run_prompt, task, model, one.source and one.source.input)) for one in claimed)
+
+    def _queue_more(self, after: int) -> None:
+        experiment, dataset = self.experiment, self.experiment.dataset
+        assert dataset
+        items = dataset.active_items(experiment.dataset_version).filter(position__gt=after).order_by("position")
+        page = list(items.values_list("pk", "item_id", "position")[:_ITEMS_PER_STEP])
+        with write_transaction(experiment.project_id, SCORES):
+            experiment.queued_to = page[-1][2] if len(page) == _ITEMS_PER_STEP else None
+            if not Experiment.objects.filter(pk=experiment.pk, queued_to=after).update(queued_to=experiment.queued_to):
+                return
+            there = set(experiment.items.filter(item_id__in=[row[1] for row in page]).values_list("item_id", flat=True))
+            rows = [
+                {
+                    "source_id": pk,
+                    "item_id": item_id,
+                    "trace_id": secrets.token_hex(16),
+                    "span_id": secrets.token_hex(8),
+                }
+                for pk, item_id, _ in page
+                if item_id not in there
+            ]
+            shared = {"project_id": experiment.project_id, "experiment_id": experiment.pk, "due_at": timezone.now()}
+            insert_rows(RunItem, rows, shared=shared)
+
+    def _claim(self, limit: int, concurrency: int | None = None) -> list[RunItem]:
+        """A claim counts as an attempt, so that an item that kills its worker ends too."""
+        items = self.experiment.items
+        if limit < 1 or not items.filter(due_at__lte=timezone.now()).exists():
+            return []
+        with write_transaction(self.experiment.project_id, SCORES):
+            now = timezone.now()
+            if concurrency:
+                limit = max(min(limit, concurrency - items.filter(due_at__gt=now).exclude(lease="").count()), 0)
+            claimed = list(items.filter(due_at__lte=now).select_related("source").order_by("due_at", "pk")[:limit])
+            for run_item in claimed:
+                run_item.attempts += 1
+            RunItem.objects.bulk_update(claimed, ["attempts"])
+            self.lease.take([run_item.pk for run_item in claimed])
+        if spent := [run_item for run_item in claimed if run_item.attempts > MAX_ATTEMPTS or not run_item.source]:
+            self.finish([(one, Outcome(error=CallError("Its worker died again and again.")).ended()) for one in spent])
+        return [run_item for run_item in claimed if run_item not in spent]
+
+    def finish(self, ended: list[tuple[RunItem, Outcome]]) -> None:
+        experiment, ids = self.experiment, [run_item.pk for run_item, _ in ended]
+        slots.release([self.slots.pop(pk) for pk in ids if pk in self.slots])
+        with write_transaction(experiment.project_id, OBSERVATIONS, SCORES):
+            held = set(self.lease.held(ids).values_list("pk", flat=True))
+            export = Export()
+            for run_item, outcome in (pair for pair in ended if pair[0].pk in held):
+                error = outcome.error
+                if error and error.retry_after and self.model:
+                    slots.pause(self.model.connection, error.retry_after)
+                if error and error.blocks:
+                    stop_experiment(experiment, str(error))
+                delay = error.delay(run_item.attempts) if error else None
+                self.lease.held([run_item.pk]).update(lease="", due_at=timezone.now() + delay if delay else None)
+                if not delay:
+                    export.add(as_span(experiment, run_item, outcome))
+            ingest(experiment.project, export)
+        self.lease.ids.difference_update(ids)

@@ -1,0 +1,40 @@
+import pytest
+
+from tests.support.api import EVALUATORS
+from tests.support.experiments import MATCHES, command, make_dataset, send_run
+
+pytestmark = pytest.mark.without_database
+
+
+def test_the_gate_passes_fails_or_cannot_tell(server):
+    api = server.start().api
+    dataset = make_dataset(api, 10, evaluator := api.evaluator(MATCHES))
+    for run, marks in {
+        "good": "1" * 10,
+        "fine": "1111111110",
+        "bad|<b>": "1100000000",
+        "broken": "111111111F",
+        "partial": "11111-----",
+    }.items():
+        send_run(api, dataset, run, marks)
+
+    def gate(run, *options):
+        return command(server, "gate", "--dataset", "quiz", "--run", run, *options)
+
+    code, table = gate("fine", "--baseline", "good", "--min", "right=0.9")
+    assert code == 0
+    assert "| right | 1 | 0.9 | -0.1 (-0.362 to +0.196) | 10 | 0 | 1 | 1 | no detectable difference |" in table
+    for arguments, code, words in [
+        (["fine", "--min", "right=0.95"], 1, "“right” is 0.9, and must be ≥ 0.95"),
+        (["bad|<b>", "--baseline", "good"], 1, r"Failed: bad\|\<b\> against good"),
+        (["absent"], 2, "no run “absent”"),
+        (["good", "--min", "typo=1"], 2, "no number for “typo”"),
+        (["broken", "--min", "right=0.5"], 2, "1 of 10 items failed"),
+        (["partial", "--timeout", "0"], 2, "5 of 10"),
+    ]:
+        found, output = gate(*arguments)
+        assert (found, words in output) == (code, True), output
+    api.call("PATCH", f"{EVALUATORS}/{evaluator}", {"sourceCode": MATCHES + "\n"})
+    send_run(api, dataset, "newer", "1" * 10)
+    assert "different versions" in (answer := gate("newer", "--baseline", "good"))[1]
+    assert answer[0] == 2
