@@ -21,7 +21,9 @@ TYPESCRIPT = """function evaluate(ctx: EvaluationContext): EvaluationResult {
 
 
 class Traffic:
-    def __init__(self, seed: int = 1, environment: str = "default") -> None:
+    def __init__(self, seed: int = 1, environment: str = "default", over: tuple[int, int] = (1, 0)) -> None:
+        """`over` spreads that many spans over that many seconds up to now."""
+        self._over = over
         self._chance, self._environment = random.Random(seed), environment
         self._texts = [" ".join(self._chance.choices(_WORDS.split(), k=500))[:2000] for _ in range(500)]
         # What the evaluators above must say of each span.
@@ -31,12 +33,16 @@ class Traffic:
         for first in range(0, spans, per_request):
             yield self.request(min(per_request, spans - first))
 
+    def _start_ns(self) -> int:
+        count, length = self._over
+        return time.time_ns() - int((1 + length * max(1 - len(self.expected) / count, 0)) * 1e9)
+
     def request(self, spans: int) -> bytes:
         request, chance = ExportTraceServiceRequest(), self._chance
         added = request.resource_spans.add().scope_spans.add().spans
         for number in range(spans):
             name, kind = _SHAPE[number % 4]
-            span = added.add(name=name, span_id=chance.randbytes(8), start_time_unix_nano=time.time_ns() - 10**9)
+            span = added.add(name=name, span_id=chance.randbytes(8), start_time_unix_nano=self._start_ns())
             span.end_time_unix_nano = span.start_time_unix_nano + chance.randint(10**7, 10**9)
             if number % 4 == 0:
                 trace_id, root_id = chance.randbytes(16), span.span_id

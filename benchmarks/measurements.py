@@ -132,6 +132,3 @@ def _cpu_seconds(processes: list[psutil.Process]) -> float:
         with suppress(psutil.NoSuchProcess):
             total += sum(process.cpu_times()[:2])
     return total
-
-
-ALL = {function.__name__: function for function in (throughput, editor, live, isolation, judges, many_rules, footprint)}

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tests.support.api import TRACES, Api
+from tests.support.pages import Pages
 from tests.support.server import KEYS, Server
 from tests.support.spans import where
 
@@ -36,6 +37,10 @@ def seconds(action: Callable[[], Any]) -> float:
 def median_ms(action: Callable[[], Any], times: int) -> float:
     action()
     return statistics.median(seconds(action) for _ in range(times)) * 1000
+
+
+def page_ms(pages: Pages, path: str) -> float:
+    return median_ms(lambda: pages.get(path).raise_for_status(), 5)
 
 
 def send(api: Api, bodies: Iterable[bytes]) -> None:

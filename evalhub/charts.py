@@ -1,7 +1,7 @@
 """Line charts, laid out here and drawn as SVG by a template, so that each point can be a link."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -25,17 +25,19 @@ class Chart:
     title: str
     labels: Sequence[str]
     # Name → a point, or None, for each label.
-    series: dict[str, Sequence[Point | None]]
+    series: Mapping[str, Sequence[Point | None]]
     # "%" shows shares as percentages, "$" is money, and "n" counts from zero.
     unit: str = ""
     # Place among the labels, which may be between two, and text.
     marks: Sequence[tuple[float, str]] = field(default_factory=list)
+    # A level to draw a line at.
+    limit: float | None = None
     width: int = 520
     height: int = 190
 
     def layout(self) -> dict[str, Any]:
         points = [point for line in self.series.values() for point in line if point]
-        ticks = self._ticks([v for p in points for v in (p.value, p.low, p.high) if v is not None])
+        ticks = self._ticks([v for p in points for v in (p.value, p.low, p.high, self.limit) if v is not None])
         bottom, right = self.height - _BOTTOM, self.width - _RIGHT
 
         def x(place: float) -> float:
@@ -69,6 +71,7 @@ class Chart:
             "ticks": [(y(tick), self.text(tick)) for tick in ticks],
             "labels": [(x(place), label) for place, label in enumerate(self.labels)][::every],
             "lines": lines,
+            "limit": None if self.limit is None else y(min(max(self.limit, ticks[0]), ticks[-1])),
             "marks": [(x(place), text) for place, text in self.marks],
         }
 

@@ -24,8 +24,11 @@ _OPEN_DEPTH = 3
 _MAX_TREE_DEPTH = 12
 # Tone and icon: colour is never the only signal.
 _BADGES = {
-    **dict.fromkeys(["completed", "active", "enabled", "scored", "passed", "better"], ("good", "check_circle")),
-    **dict.fromkeys(["error", "failed", "blocked", "revoked", "worse"], ("bad", "error")),
+    **dict.fromkeys(
+        ["completed", "active", "enabled", "scored", "passed", "better", "healthy", "quiet", "recovered", "delivered"],
+        ("good", "check_circle"),
+    ),
+    **dict.fromkeys(["error", "failed", "blocked", "revoked", "worse", "firing", "behind"], ("bad", "error")),
     **dict.fromkeys(["pending", "running"], ("busy", "schedule")),
     **dict.fromkeys(["inactive", "disabled"], ("plain", "pause_circle")),
     **dict.fromkeys(["skipped", "cancelled"], ("plain", "block")),

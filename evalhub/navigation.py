@@ -26,7 +26,11 @@ _SECTIONS: dict[str | None, list[tuple[str, str, str, tuple[str, ...]]]] = {
         ("Experiments", "science", "experiments_experiment_changelist", ("/experiments/",)),
         ("Prompts", "edit_note", "llm_prompt_changelist", ("/llm/prompt/",)),
     ],
-    "Results": [("Scores", "grading", "scoring_score_changelist", ("/scoring/score/",))],
+    "Results": [
+        ("Scores", "grading", "analytics", ("/scoring/score", "/analytics/")),
+        ("Review", "rate_review", "review_queue_changelist", ("/review/",)),
+        ("Alerts", "notifications", "alerts_alert_changelist", ("/alerts/",)),
+    ],
 }
 
 

@@ -20,6 +20,7 @@ _VALUES = {
             "rule_id",
             "batch_id",
             "gate_id",
+            "queue_id",
             "connection_id",
             "dataset_id",
             "experiment_id",

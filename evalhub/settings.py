@@ -1,5 +1,7 @@
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import django_stubs_ext
 import environ
@@ -15,6 +17,19 @@ DATA_DIR = data_folder.locate()
 
 DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("EVALHUB_ALLOWED_HOSTS", default=[])]
+
+# The address that people use. With https, a proxy in front has the certificate, and its word on the client is taken.
+PUBLIC_URL = urlsplit(env("EVALHUB_URL", default=""))
+if PUBLIC_URL.geturl():
+    if PUBLIC_URL.scheme not in ("http", "https") or not PUBLIC_URL.hostname or PUBLIC_URL.path.strip("/"):
+        raise ImproperlyConfigured("EVALHUB_URL must be a scheme and a host, such as https://evalhub.example.com.")
+    ALLOWED_HOSTS.append(PUBLIC_URL.hostname)
+    CSRF_TRUSTED_ORIGINS = [f"{PUBLIC_URL.scheme}://{PUBLIC_URL.netloc}"]
+BEHIND_TLS = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = PUBLIC_URL.scheme == "https"
+SECURE_HSTS_SECONDS = 180 * 24 * 3600 if BEHIND_TLS else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = BEHIND_TLS
+# Probes and exporters inside the network reach the server directly, and follow no redirect.
+SECURE_REDIRECT_EXEMPT = ["^api/", "^v1/"]
 
 DATABASES: dict[str, dict[str, Any]] = {
     "default": env.db("DATABASE_URL")
@@ -33,6 +48,8 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     }
 elif not SECRET_KEY:
     raise ImproperlyConfigured("With PostgreSQL, set EVALHUB_SECRET_KEY to one long random text on every host.")
+else:
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 3)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
@@ -45,7 +62,9 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django.forms",
+    "axes",
     "django_ace",
+    "drf_spectacular_sidecar",
     "evalhub.projects",
     "evalhub.traces",
     "evalhub.llm",
@@ -53,11 +72,16 @@ INSTALLED_APPS = [
     "evaluators",
     "scoring",
     "scoring.experiments",
+    "scoring.review",
+    "scoring.analytics",
+    "scoring.alerts",
     "rules",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "evalhub.middleware.content_security_policy",
+    "evalhub.middleware.storable_text",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "evalhub.projects.middleware.project_prefix",
@@ -66,6 +90,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "evalhub.urls"
 TEMPLATES = [
@@ -96,6 +121,14 @@ LOGOUT_REDIRECT_URL = LOGIN_URL
 # Cookies are shared between the ports of a host, so Django's default names would clash with other local sites.
 SESSION_COOKIE_NAME = "evalhub_session"
 CSRF_COOKIE_NAME = "evalhub_csrf"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AXES_FAILURE_LIMIT = 10
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+# By address as well, so that a stranger cannot lock a person out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_LOCKOUT_TEMPLATE = "locked_out.html"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
@@ -113,10 +146,17 @@ WHITENOISE_USE_FINDERS = True
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
+    "formatters": {
+        "plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{", "class": "evalhub.logs.Formatter"}
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        "waitress.queue": {"level": "ERROR"},
+        # Celery would log the text of a task's exception.
+        "celery.app.trace": {"level": "CRITICAL"},
+    },
 }
 
 REST_FRAMEWORK = {
@@ -125,11 +165,17 @@ REST_FRAMEWORK = {
     "DEFAULT_PARSER_CLASSES": ["evalhub.api.parsers.CleanJSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "EXCEPTION_HANDLER": "evalhub.api.errors.handle",
+    "DEFAULT_SCHEMA_CLASS": "evalhub.api.schema.Schema",
     "UNAUTHENTICATED_USER": None,
     "URL_FORMAT_OVERRIDE": None,
 }
 
 ALLOWED_PRIVATE_HOSTS = env.list("EVALHUB_ALLOWED_PRIVATE_HOSTS", default=[])
+
+vars().update(env.email_url("EMAIL_URL") if env("EMAIL_URL", default="") else {"EMAIL_HOST": ""})
+EMAIL_TIMEOUT = 15
+DEFAULT_FROM_EMAIL = env("EVALHUB_EMAIL_FROM", default="evalhub@localhost")
+ALERT_SECONDS = env.float("EVALHUB_ALERT_SECONDS", default=30)
 
 # How long a worker may be silent before others take over its executions.
 LEASE_SECONDS = env.float("EVALHUB_LEASE_SECONDS", default=30)
@@ -137,7 +183,7 @@ LEASE_SECONDS = env.float("EVALHUB_LEASE_SECONDS", default=30)
 CELERY_BROKER_URL = env("CELERY_BROKER_URL", default="")
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
 if CELERY_BROKER_URL:
-    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 1, "max_retries": 0}
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 1, "socket_timeout": 2, "max_retries": 0}
 else:
     CELERY_BROKER_URL = "filesystem://localhost"
     CELERY_BROKER_TRANSPORT = "evalhub.spool:Transport"
@@ -147,9 +193,30 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0
-CELERY_BEAT_SCHEDULE = {
-    "sweep": {"task": "sweep", "schedule": 2},
-    "prune_test_runs": {"task": "prune_test_runs", "schedule": 600},
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
+
+RQ_URL = env("EVALHUB_RQ_URL", default="")
+RQ_QUEUES = {
+    f"evalhub-{kind}": {
+        "URL": RQ_URL,
+        "SERIALIZER": "rq.serializers.JSONSerializer",
+        "REDIS_CLIENT_KWARGS": {"socket_connect_timeout": 1},
+    }
+    for kind in ("live", "batch", "network")
+}
+RQ_SHOW_ADMIN_LINK = False
+
+SPECTACULAR_SETTINGS = {
+    "TITLE": "evalhub",
+    "VERSION": "1",
+    "DESCRIPTION": "Langfuse's API is under /api/public, and evalhub's own under /api/v1.",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "POSTPROCESSING_HOOKS": [],
+    "APPEND_COMPONENTS": {
+        "securitySchemes": {
+            "keys": {"type": "http", "scheme": "basic", "description": "The public key, and the secret key."}
+        }
+    },
 }
 
 UNFOLD = {

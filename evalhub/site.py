@@ -26,13 +26,17 @@ class Site(UnfoldAdminSite):
         return [url for url in super().get_urls() if getattr(url, "name", None) not in _UNSCOPED_VIEWS]
 
     def extra_urls(self) -> list[URLPattern]:
-        return [url for app in ("evalhub.traces", "scoring.experiments") for url in import_string(f"{app}.admin.URLS")]
+        return [
+            url
+            for app in ("evalhub.traces", "scoring.experiments", "scoring.analytics")
+            for url in import_string(f"{app}.admin.URLS")
+        ]
 
     def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
         return context | import_string("evalhub.navigation.page_context")(request)
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        return import_string("scoring.admin.overview.overview")(request)
+        return import_string("scoring.analytics.admin.overview.overview")(request)
 
     def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> HttpResponse:
         return redirect("admin:index")

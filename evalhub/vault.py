@@ -32,6 +32,14 @@ def unseal(token: str) -> Any:
         raise UnreadableError from None
 
 
+def reseal(token: str, old_key: str) -> str:
+    """Under this server's key. One that the old key does not open either stays as it is."""
+    try:
+        return _fernet(old_key).rotate(token).decode()
+    except InvalidToken:
+        return token
+
+
 def redact(text: str, secrets: Iterable[str]) -> str:
     """Servers repeat what they were sent in their errors, with or without a scheme such as "Bearer"."""
     words = {word for secret in secrets for word in (secret, secret.rpartition(" ")[2]) if len(word) > 7}
@@ -49,7 +57,7 @@ def validate_headers(headers: dict[str, str]) -> None:
             raise ValidationError(f"The value of {name} must be one line of ASCII text.")
 
 
-def _fernet() -> MultiFernet:
-    keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+def _fernet(*further_keys: str) -> MultiFernet:
+    keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS, *further_keys]
     digests = (salted_hmac("evalhub.vault", "", key, algorithm="sha256").digest() for key in keys)
     return MultiFernet([Fernet(base64.urlsafe_b64encode(digest)) for digest in digests])

@@ -11,8 +11,8 @@ from rest_framework.response import Response
 
 from evalhub.api.errors import ConflictError
 from evalhub.api.fields import Number, OptionalText
-from evalhub.api.paging import cursor_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Cursor, cursor_page
+from evalhub.api.views import ProjectView, takes
 from evalhub.calls import CallError
 from rules.services import delete_evaluator
 
@@ -155,12 +155,14 @@ def _check(draft: Draft, body: dict[str, Any]) -> None:
 
 
 class Evaluators(ProjectView):
+    @takes(paging=Cursor)
     def get(self, request: Request) -> Response:
         rows = self.project.evaluators.existing().select_related("created_by", "version__author")
         return cursor_page(request, rows.prefetch_related("assignments"), _evaluator)
 
+    @takes(EvaluatorBody)
     def post(self, request: Request) -> Response:
-        body = self.read(EvaluatorBody, request.data)
+        body = self.read()
         draft = draft_from(body, self.project.pk)
         _check(draft, body)
         evaluator = services.create_evaluator(self.project.pk, draft, active=body["active"], note=body["note"])
@@ -171,9 +173,10 @@ class OneEvaluator(ProjectView):
     def get(self, request: Request, pk: str) -> Response:
         return Response(_evaluator(self.find(Evaluator.objects.existing(), pk)))
 
+    @takes(EvaluatorBody)
     def patch(self, request: Request, pk: str) -> Response:
         evaluator = self.find(Evaluator.objects.existing(), pk)
-        body = self.read(EvaluatorBody, request.data, partial=True)
+        body = self.read()
         if not body:
             raise serializers.ValidationError("Send at least one field to change.")
         before = Draft.of(evaluator)
@@ -202,6 +205,7 @@ class OneEvaluator(ProjectView):
 
 
 class Versions(ProjectView):
+    @takes(paging=Cursor)
     def get(self, request: Request, pk: str) -> Response:
         return cursor_page(
             request,

@@ -37,7 +37,7 @@ class Evaluator(models.Model):
     state_changed_at = models.DateTimeField(default=timezone.now)
     blocked_code = models.CharField(max_length=40, default="")
     blocked_reason = models.TextField(default="")
-    # The state that unblocking restores.
+    # While it is blocked: the state that unblocking restores.
     was_active = models.BooleanField(default=False)
     # The start of the live traffic that a block kept from it, until a person has dealt with that.
     missed_since = models.DateTimeField(null=True)

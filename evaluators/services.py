@@ -9,6 +9,7 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from evalhub.llm.services import find_model
+from evalhub.projects import audit
 
 from . import sandbox
 from .cases import Case, read_cases, run_cases
@@ -95,7 +96,7 @@ def update_evaluator(
 ) -> Evaluator:
     """Save the draft, as a new version if its program differs. `revision` is the one that the draft started from."""
     stored = Evaluator.objects.select_for_update().get(pk=evaluator.pk)
-    before = stored.version
+    before, known_revision = stored.version, stored.revision
     cases = [case.to_json() for case in draft.cases]
     is_new_program = before is None or before.program != replace(draft.program, owner=stored.project_id)
     if before and before.is_judge != isinstance(draft.program, Judge):
@@ -115,6 +116,11 @@ def update_evaluator(
             note=note,
             author=author,
         )
+    if stored.revision != known_revision:
+        audit.record(
+            stored.project_id,
+            f"{'Changed' if before else 'Created'} the evaluator “{draft.name}”, version {stored.current.number}",
+        )
     stored.name, stored.description, stored.cases, stored.daily_budget = settings
     stored.sample_filter = draft.sample_filter
     stored.save()
@@ -128,10 +134,14 @@ def clone_evaluator(evaluator: Evaluator, author: User) -> Evaluator:
     )
 
 
+@transaction.atomic
 def set_active(evaluators: QuerySet[Evaluator], active: bool) -> int:
     """A blocked one is left as it is, until `unblock` has tested its model."""
     states = [Evaluator.State.INACTIVE, Evaluator.State.ACTIVE]
-    return evaluators.filter(state=states[not active]).update(state=states[active], state_changed_at=timezone.now())
+    changing = evaluators.filter(state=states[not active])
+    for evaluator in changing:
+        audit.record(evaluator.project_id, f"{'Activated' if active else 'Deactivated'} the evaluator “{evaluator}”")
+    return changing.update(state=states[active], state_changed_at=timezone.now())
 
 
 def block_evaluator(evaluator: Evaluator, reason: str, *, code: str = "", missed_since: datetime | None = None) -> None:
@@ -140,13 +150,14 @@ def block_evaluator(evaluator: Evaluator, reason: str, *, code: str = "", missed
     stored = Evaluator.objects.filter(pk=evaluator.pk)
     stored.filter(state=Evaluator.State.ACTIVE, missed_since=None).update(missed_since=min(missed_since or now, now))
     for state in (Evaluator.State.ACTIVE, Evaluator.State.INACTIVE):
-        stored.filter(state=state).update(
+        if stored.filter(state=state).update(
             state=Evaluator.State.BLOCKED,
             state_changed_at=now,
             blocked_code=code,
             blocked_reason=reason,
             was_active=state == Evaluator.State.ACTIVE,
-        )
+        ):
+            audit.record(evaluator.project_id, f"Blocked the evaluator “{evaluator}”")
 
 
 def unblock(evaluator: Evaluator, *, active: bool) -> None:
@@ -156,11 +167,14 @@ def unblock(evaluator: Evaluator, *, active: bool) -> None:
     Evaluator.objects.filter(pk=evaluator.pk, state=Evaluator.State.BLOCKED).update(
         state=Evaluator.State.ACTIVE if active else Evaluator.State.INACTIVE,
         state_changed_at=timezone.now(),
+        was_active=False,
         blocked_code="",
         blocked_reason="",
     )
+    audit.record(evaluator.project_id, f"Unblocked the evaluator “{evaluator}”")
 
 
 def retire_evaluator(evaluator: Evaluator) -> None:
     """Take it out of use. Its versions stay, so that each of its scores still shows the code that made it."""
     Evaluator.objects.filter(pk=evaluator.pk).update(deleted_at=timezone.now(), revision=F("revision") + 1)
+    audit.record(evaluator.project_id, f"Deleted the evaluator “{evaluator}”")

@@ -8,8 +8,8 @@ from rest_framework.response import Response
 
 from evalhub.api.errors import ConflictError
 from evalhub.api.fields import Conditions, Number
-from evalhub.api.paging import cursor_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Cursor, cursor_page
+from evalhub.api.views import ProjectView, takes
 from evalhub.traces.filters import COLUMNS
 from evaluators.api import person
 from scoring.api.assignments import Assignments
@@ -17,7 +17,7 @@ from scoring.models import TargetKind
 
 from .explanations import Explanation, explain
 from .models import MAX_QUIET_SECONDS, Rule
-from .services import RuleConflictError, save_rule
+from .services import RuleConflictError, delete_rule, save_rule
 
 
 class _Body(serializers.Serializer):
@@ -55,14 +55,16 @@ def _rule(rule: Rule) -> dict[str, Any]:
 
 
 class Rules(ProjectView):
+    @takes(_Query, paging=Cursor)
     def get(self, request: Request) -> Response:
-        rules = self.project.rules.filter(**self.read(_Query, request.query_params))
+        rules = self.project.rules.filter(**self.read())
         return cursor_page(
             request, rules.select_related("created_by").prefetch_related("assignments__evaluator"), _rule
         )
 
+    @takes(_Body)
     def post(self, request: Request) -> Response:
-        body = self.read(_Body, request.data)
+        body = self.read()
         steps = body.pop("steps")
         return Response(_rule(save_rule(Rule(project=self.project, **body), steps)), 201)
 
@@ -71,9 +73,10 @@ class OneRule(ProjectView):
     def get(self, request: Request, pk: str) -> Response:
         return Response(_rule(self.find(Rule.objects, pk)))
 
+    @takes(_Body)
     def patch(self, request: Request, pk: str) -> Response:
         rule = self.find(Rule.objects, pk)
-        body = self.read(_Body, request.data, partial=True)
+        body = self.read()
         if not body:
             raise serializers.ValidationError("Send at least one field to change.")
         revision, steps = body.pop("revision", rule.revision), body.pop("steps", rule.steps)
@@ -87,7 +90,7 @@ class OneRule(ProjectView):
             raise ConflictError(str(error)) from None
 
     def delete(self, request: Request, pk: str) -> Response:
-        self.find(Rule.objects, pk).delete()
+        delete_rule(self.find(Rule.objects, pk))
         return Response({"id": pk})
 
 
@@ -127,6 +130,7 @@ class _Trace(serializers.Serializer):
 
 
 class WhyNotScored(ProjectView):
+    @takes(_Trace)
     def get(self, request: Request, span_id: str) -> Response:
-        observation = self.find_observation(span_id, self.read(_Trace, request.query_params)["traceId"])
+        observation = self.find_observation(span_id, self.read()["traceId"])
         return Response({"data": [_explanation(explanation) for explanation in explain(observation)]})

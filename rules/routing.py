@@ -15,6 +15,7 @@ from scoring.currency import supersede_outdated
 from scoring.experiments.intake import take_in
 from scoring.models import Execution, TargetKind
 from scoring.queueing import SCORES, Want, want
+from scoring.review.filling import offer
 from scoring.steps import Step
 from scoring.targets import GROUP_FIELDS, Target, group_name, group_targets
 
@@ -94,6 +95,7 @@ def _route_arrivals(project_id: int, rules: list[Rule], limit: int) -> None:
             wanted.add(rule, {Target(row["pk"], row["revision"], row["size"]): row["received_at"] for row in sampled})
         insert_rows(Match, matches, skip_existing=True)
         wanted.queue()
+        offer(project_id, {row["trace_id"] for row in rows.values()})
         held = {pk for pk, observation_id in arrivals.items() if observation_id in waiting}
         Arrival.objects.filter(pk__in=held).update(due_at=now + _ROOT_RECHECK)
         Arrival.objects.filter(pk__in=arrivals.keys() - held).delete()

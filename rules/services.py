@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
+from evalhub.projects import audit
 from evalhub.traces.filters import Filter
 from evaluators.models import Evaluator
 from evaluators.services import retire_evaluator
@@ -47,6 +48,9 @@ def save_rule(rule: Rule, steps: Sequence[Step], *, revision: int | None = None)
     for pk, step in wanted.items():
         if step != assigned.get(pk):
             rule.assignments.update_or_create(evaluator_id=pk, defaults=step.columns())
+    about = f"{'enabled' if rule.enabled else 'disabled'}, {rule.sampling * 100:g} % of: {rule.conditions}"
+    names = ", ".join(step.evaluator.name for step in wanted.values()) or "no evaluator"
+    audit.record(rule.project_id, f"{'Changed' if stored else 'Created'} the rule “{rule}”: {about}; runs {names}")
     return rule
 
 
@@ -56,9 +60,18 @@ def attach(rule: Rule, evaluator: Evaluator) -> None:
         save_rule(rule, [*rule.steps, Step(evaluator)])
 
 
+@transaction.atomic
+def delete_rule(rule: Rule) -> None:
+    audit.record(rule.project_id, f"Deleted the rule “{rule}”")
+    rule.delete()
+
+
+@transaction.atomic
 def set_enabled(rules: QuerySet[Rule], enabled: bool) -> int:
     """A rule without evaluators stays disabled."""
     changing = rules.filter(enabled=not enabled, pk__in=Assignment.objects.values("rule"))
+    for rule in changing:
+        audit.record(rule.project_id, f"{'Enabled' if enabled else 'Disabled'} the rule “{rule}”")
     return changing.update(enabled=enabled, enabled_at=timezone.now(), revision=F("revision") + 1)
 
 

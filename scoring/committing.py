@@ -15,6 +15,7 @@ from .currency import settle_current
 from .leases import Lease
 from .models import Execution, Score, TargetKind, Wait
 from .queueing import SCORES
+from .review.filling import offer
 
 
 def commit(version: Version, lease: Lease, endings: list[Ending]) -> None:
@@ -41,6 +42,7 @@ def commit(version: Version, lease: Lease, endings: list[Ending]) -> None:
         rows = [row for ending in endings for row in _score_rows(ending)]
         insert_rows(Score, rows, shared=shared | {"created_at": now, "updated_at": now})
         settle_current(version.evaluator_id, targets)
+        offer(lease.project_id, {row["trace_id"] for row in rows})
         if any(ending.job.gate_state for ending in endings) or Wait.objects.filter(gate=version.evaluator_id).exists():
             gates.decide([target.observation_id for target in targets])
     lease.ids.difference_update(ids)
@@ -66,6 +68,7 @@ def _score_rows(ending: Ending) -> list[dict[str, Any]]:
         "trace_id": "" if kind == TargetKind.SESSION else sample.trace_id,
         "span_id": "" if kind else sample.id,
         "session_id": sample.session_id if kind == TargetKind.SESSION else "",
+        "in_experiment": sample.in_experiment,
         "environment": ending.loaded.environment,
         # So that a backfill fills the past, and not today.
         "timestamp": sample.start_time,

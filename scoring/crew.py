@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from django.db import close_old_connections
+from django.db import DatabaseError, InterfaceError, close_old_connections
 
 from evalhub.calls import stopping
 from evalhub.wakeups import Work, wake
@@ -41,6 +41,8 @@ class Crew:
             close_old_connections()
             while not stopping.is_set() and (key := self._next()) is not None:
                 self._serve(key)
+        except (DatabaseError, InterfaceError) as error:
+            logger.warning("“%s” cannot use the database. A sweep takes it up again: %s", self.work, error)
         finally:
             with self._lock:
                 self._threads -= 1

@@ -17,7 +17,12 @@ def delete_traces(project: Project, observations: QuerySet[Observation]) -> int:
     while page := dict(ordered.filter(pk__gt=last)[:_TRACES_PER_STEP]):
         trace_ids = set(page.values())
         with write_transaction(project.pk, OBSERVATIONS, SCORES):
-            project.scores.filter(trace_id__in=trace_ids).delete()
-            project.observations.filter(trace_id__in=trace_ids).delete()
+            delete_whole(project, trace_ids)
         count, last = count + len(trace_ids), max(page)
     return count
+
+
+def delete_whole(project: Project, trace_ids: set[str]) -> None:
+    """Within a transaction on OBSERVATIONS and SCORES."""
+    for rows in (project.scores, project.comments, project.observations):
+        rows.filter(trace_id__in=trace_ids).only("pk").delete()

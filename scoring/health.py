@@ -1,6 +1,7 @@
 """Whether work is getting done."""
 
 import socket
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -49,11 +50,19 @@ def measure(project: Project | None = None) -> Health:
     return Health(Worker.objects.filter(seen_at__gt=now - _DEAD_AFTER).count(), now - oldest if oldest else None)
 
 
-def beat(pid: int) -> None:
+def served_kinds() -> set[str]:
+    alive = Worker.objects.filter(seen_at__gt=timezone.now() - _DEAD_AFTER)
+    return {kind for kinds in alive.values_list("kinds", flat=True) for kind in kinds}
+
+
+def beat(pid: int, kinds: Iterable[str]) -> None:
     """Record that the worker with this process id, on this host, is alive."""
     now = timezone.now()
     Worker.objects.bulk_create(
-        [Worker(name=_name(pid), seen_at=now)], update_conflicts=True, unique_fields=["name"], update_fields=["seen_at"]
+        [Worker(name=_name(pid), seen_at=now, kinds=list(kinds))],
+        update_conflicts=True,
+        unique_fields=["name"],
+        update_fields=["seen_at", "kinds"],
     )
 
 

@@ -4,6 +4,7 @@ import secrets
 from datetime import UTC, datetime
 from typing import Any
 
+from django.contrib.auth.models import User
 from django.utils import timezone
 
 from evalhub.db import insert_rows, update_rows, write_transaction
@@ -17,6 +18,7 @@ from .evaluation import Configs
 from .models import Score
 from .models.scores import EVALUATOR_ID_PREFIX
 from .queueing import SCORES
+from .review.filling import offer
 
 _PER_TRANSACTION = 500
 _TARGETS = {
@@ -29,7 +31,7 @@ _TARGETS = {
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 
 
-def store_scores(project: Project, bodies: list[Any]) -> list[str | ValueError]:
+def store_scores(project: Project, bodies: list[Any], author: User | None = None) -> list[str | ValueError]:
     """For each body, the id of its score or what is wrong with it. A bad one costs no other."""
     read = [_attempt(_read, body) for body in bodies]
     configs = Configs(project.pk, (entry[0] for entry in read if isinstance(entry, tuple)))
@@ -40,7 +42,7 @@ def store_scores(project: Project, bodies: list[Any]) -> list[str | ValueError]:
         if problem:
             outcomes.append(problem)
         else:
-            row = entry[1] | Score.values_of(entry[0])
+            row = entry[1] | Score.values_of(entry[0]) | {"author_id": author and author.pk}
             rows[row["sent_id"]] = _merged(rows[row["sent_id"]], row) if row["sent_id"] in rows else row
             outcomes.append(row["sent_id"])
     valid = list(rows.values())
@@ -105,9 +107,13 @@ def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
 
 def _write(project: Project, rows: list[dict[str, Any]]) -> None:
     with write_transaction(project.pk, SCORES, timeout=WRITE_TIMEOUT_SECONDS):
+        traces = {row["trace_id"] for row in rows}
+        tried = set(project.run_items.filter(trace_id__in=traces).values_list("trace_id", flat=True))
+        rows = [row | {"in_experiment": bool(row["experiment_id"]) or row["trace_id"] in tried} for row in rows]
         now = {"updated_at": timezone.now()}
         same = project.scores.filter(sent_id__in=[row["sent_id"] for row in rows], sent_id__isnull=False)
         stored = {row["sent_id"]: dict(row) for row in same.values("id", "sent_id", "timestamp", "comment", "metadata")}
         known = [(stored[row["sent_id"]], row) for row in rows if row["sent_id"] in stored]
         update_rows(Score, [{"id": earlier["id"]} | _merged(earlier, row) | now for earlier, row in known])
         insert_rows(Score, [row | now | {"project_id": project.pk} for row in rows if row["sent_id"] not in stored])
+        offer(project.pk, traces)

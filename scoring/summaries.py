@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from django.db.models import Case, Count, F, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
+from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
 
 from evalhub.traces.filters.columns import any_of
 from evaluators.models import Evaluator
@@ -18,6 +18,7 @@ from .models import Execution, Score
 RECENT = 500
 
 _MAX_BARS = 10
+_REST = "All others"
 _MAX_SCORES = 30
 
 
@@ -25,6 +26,12 @@ class Bar(NamedTuple):
     label: str
     amount: int
     share: float
+    # Of a number's bar, its lowest and highest value.
+    bounds: tuple[float, float] | None = None
+
+    @property
+    def is_rest(self) -> bool:
+        return self.label == _REST
 
 
 def weighted_mean(counts: Counter[float]) -> float:
@@ -72,7 +79,7 @@ class Distribution:
         if self.data_type == DataType.CATEGORICAL:
             common = self.counts.most_common(_MAX_BARS)
             rest = self.n - sum(count for _, count in common)
-            return [*common, ("All others", rest)] if rest else common
+            return [*common, (_REST, rest)] if rest else common
         if len(self.counts) <= _MAX_BARS:
             return [(f"{value:.4g}", count) for value, count in sorted(self.counts.items())]
         low = min(self.counts)
@@ -132,11 +139,8 @@ def summarize_executions(executions: QuerySet[Execution], *, only_current: bool)
     ):
         summaries.setdefault(evaluator_id, Summary()).statuses[status] = count
     scores = Score.objects.current() if only_current else Score.objects.all()
-    label = Case(
-        When(data_type=DataType.CATEGORICAL.value, then=F("text")), default=Value(""), output_field=TextField()
-    )
     columns: Sequence[Any] = ("evaluator_id", "name", "data_type", "number", "label")
-    grouped = scores.filter(execution__in=executions).annotate(label=label).values_list(*columns).annotate(Count("pk"))
+    grouped = scores.filter(execution__in=executions).values_list(*columns).annotate(Count("pk"))
     for evaluator_id, name, data_type, number, text, count in grouped:
         value = text if data_type == DataType.CATEGORICAL else number
         summaries.setdefault(evaluator_id, Summary()).add(name, data_type, value, count)

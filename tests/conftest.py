@@ -13,6 +13,7 @@ from scoring import judging
 from scoring.experiments import running
 from tests.support import needs, postgres
 from tests.support.api import in_process
+from tests.support.everything import fill
 from tests.support.listener import Listener, Provider
 from tests.support.server import Server
 
@@ -102,6 +103,12 @@ def listener():
 def provider():
     with Provider() as provider:
         yield provider
+
+
+@pytest.fixture
+def everything(api, editor, work, provider):
+    """The ids of one of each thing in the project."""
+    return fill(api, lambda path, **fields: editor.post(f"/project/shop/{path}", fields).url, work, provider)
 
 
 @pytest.fixture

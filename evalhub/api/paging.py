@@ -13,14 +13,20 @@ from rest_framework.response import Response
 Render = Callable[[Any], Any]
 
 
-class _Paging(serializers.Serializer):
+class _Limit(serializers.Serializer):
     limit = serializers.IntegerField(min_value=1, default=50)
-    page = serializers.IntegerField(min_value=1, max_value=10**9, default=1)
+
+
+class Cursor(_Limit):
     cursor = serializers.CharField(default="", allow_blank=True)
 
 
-def _read(request: Request, max_limit: int) -> dict[str, Any]:
-    paging = _Paging(data=request.query_params)
+class Numbered(_Limit):
+    page = serializers.IntegerField(min_value=1, max_value=10**9, default=1)
+
+
+def _read(request: Request, kind: type[_Limit], max_limit: int) -> dict[str, Any]:
+    paging = kind(data=request.query_params)
     paging.is_valid(raise_exception=True)
     if paging.validated_data["limit"] > max_limit:
         raise serializers.ValidationError({"limit": f"A page has at most {max_limit} rows."})
@@ -31,7 +37,7 @@ def cursor_page(
     request: Request, rows: QuerySet[Any], render: Render, *, newest_by: str = "pk", max_limit: int = 100
 ) -> Response:
     """Newest first. Rows that arrive between two requests neither repeat nor hide others."""
-    paging = _read(request, max_limit)
+    paging = _read(request, Cursor, max_limit)
     signer = signing.Signer(salt=f"cursor {rows.model._meta.label}")
     if paging["cursor"]:
         try:
@@ -49,7 +55,7 @@ def cursor_page(
 
 
 def numbered_page(request: Request, rows: QuerySet[Any], render: Render) -> Response:
-    paging = _read(request, 100)
+    paging = _read(request, Numbered, 100)
     page, limit, total = paging["page"], paging["limit"], rows.count()
     meta = {"page": page, "limit": limit, "totalItems": total, "totalPages": math.ceil(total / limit)}
     return Response({"data": [render(row) for row in rows[(page - 1) * limit : page * limit]], "meta": meta})

@@ -8,15 +8,18 @@ from evalhub.traces.api.export import Traces
 from evalhub.traces.api.observations import Observations, TraceDeletion
 from evaluators.api import Evaluators, OneEvaluator, Versions
 from rules.api import OneRule, Rules, WhyNotScored
-from scoring.api import configs, scores, sending, trials, work
+from scoring.analytics.api import Analytics, Calibrations
+from scoring.api import configs, monitoring, scores, sending, trials, work
 from scoring.experiments.api import langfuse as runs
 from scoring.experiments.api import results
 
+from . import documentation
 from .errors import unknown_endpoint
 
 langfuse = [
     path("otel/v1/traces", Traces.as_view()),
-    path("health", work.Health.as_view()),
+    path("health", monitoring.Health.as_view()),
+    path("ready", monitoring.Ready.as_view()),
     path("projects", Projects.as_view()),
     path("ingestion", sending.Ingestion.as_view()),
     path("scores", sending.Scores.as_view()),
@@ -60,6 +63,9 @@ own = [
     path("datasets/<path:name>/evaluators", results.DatasetEvaluators.as_view()),
     path("experiments", results.Runs.as_view()),
     path("experiments/compare", results.Compare.as_view()),
+    path("score-analytics", Analytics.as_view()),
+    path("calibration", Calibrations.as_view()),
+    path("metrics", monitoring.Metrics.as_view()),
     path("executions", work.Executions.as_view()),
     path("executions/<pk>", work.OneExecution.as_view()),
     path("observations/<span_id>/explanation", WhyNotScored.as_view()),
@@ -67,6 +73,8 @@ own = [
 urlpatterns = [
     path("api/public/", include(langfuse)),
     path("api/v1/", include(own)),
+    path("api/schema", documentation.schema),
+    path("api/docs", documentation.page),
     path("v1/traces", Traces.as_view()),
     re_path("^(?:api|v1)/", unknown_endpoint),
 ]

@@ -1,21 +1,46 @@
+from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any, TypeVar, cast
 
 from django.db.models import Manager, Model, QuerySet
 from rest_framework.exceptions import NotFound, ValidationError
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.request import Request
 from rest_framework.serializers import Serializer
 from rest_framework.views import APIView
 
 from evalhub.ids import parse_id
+from evalhub.projects import audit
 from evalhub.projects.models import ApiKey, Project
 from evalhub.text import clean
 from evalhub.traces.models import Observation
 
 M = TypeVar("M", bound=Model)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def takes(
+    serializer: type[Serializer] | None = None, *, paging: type[Serializer] | None = None, body: Any = None
+) -> Callable[[F], F]:
+    """Declares what a handler reads, for `read` and the OpenAPI schema. `body` describes one that is read by hand."""
+
+    def declare(handler: F) -> F:
+        vars(handler).update(serializer=serializer, paging=paging, body=body)
+        return handler
+
+    return declare
+
+
+class AnyAccept(DefaultContentNegotiation):
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
+        """Each endpoint has one form of answer, whatever an exporter or a scraper says that it accepts."""
+        return renderers[0], renderers[0].media_type
 
 
 class ProjectView(APIView):
     """An endpoint of the project that the request's key belongs to."""
 
+    content_negotiation_class = AnyAccept
     # The methods that a key scoped to ingestion may use.
     ingestion_methods: tuple[str, ...] = ()
 
@@ -23,9 +48,22 @@ class ProjectView(APIView):
     def project(self) -> Project:
         return cast(ApiKey, self.request.auth).project
 
-    def read(self, serializer: type[Serializer], data: Any, *, partial: bool = False) -> dict[str, Any]:
-        """The validated body or query."""
-        bound = serializer(data=data, partial=partial, context={"project": self.project})
+    def dispatch(self, *args: Any, **kwargs: Any) -> Any:
+        # In a context of its own, so that the key is the actor for this request alone.
+        return copy_context().run(super().dispatch, *args, **kwargs)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        audit.actor.set(f"the key “{request.auth}”")
+
+    def read(self, data: Any = None) -> dict[str, Any]:
+        """The query or the body, validated by the serializer that the handler `takes`."""
+        request, method = self.request, str(self.request.method)
+        if data is None:
+            data = request.query_params if method in ("GET", "HEAD") else request.data
+        bound = getattr(self, method.lower()).serializer(
+            data=data, partial=method == "PATCH", context={"project": self.project}
+        )
         bound.is_valid(raise_exception=True)
         return bound.validated_data
 

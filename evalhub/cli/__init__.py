@@ -11,6 +11,12 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 _EXISTING_FOLDER = click.Path(file_okay=False, exists=True, path_type=Path)
 
 
+def _set_up() -> None:
+    from .site import set_up
+
+    set_up()
+
+
 @click.group()
 @click.version_option(package_name="django-evalhub")
 def main() -> None:
@@ -30,21 +36,63 @@ def serve(host: str, port: int, no_worker: bool, demo: bool) -> None:
 
 
 @main.command()
+@click.option(
+    "--only", multiple=True, type=click.Choice(["live", "batch", "network"]), help="Do just this kind of work."
+)
 @click.option("--with-parent", is_flag=True, hidden=True, help="Stop when standard input closes.")
-def worker(with_parent: bool) -> None:
+def worker(only: tuple[str, ...], with_parent: bool) -> None:
     """Run a worker, which scores."""
-    from .site import set_up
+    _set_up()
+    from evalhub.wakeups import Kind
 
-    set_up()
     from .worker import work
 
-    work(with_parent=with_parent)
+    work([kind for kind in Kind if kind in only or not only], with_parent=with_parent)
+
+
+@main.command()
+def doctor() -> None:
+    """Try the database, the broker, the workers and each sandbox."""
+    _set_up()
+    from .doctor import doctor
+
+    raise SystemExit(0 if doctor() else 1)
+
+
+@main.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(file: Path) -> None:
+    """Write the data folder's database and secret key into FILE. The server may be running."""
+    _set_up()
+    from .backups import backup
+
+    backup(file)
+
+
+@main.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def restore(file: Path) -> None:
+    """Fill an empty data folder, or an empty PostgreSQL database, from a backup."""
+    _set_up()
+    from .backups import restore
+
+    restore(file)
+
+
+@main.command()
+@click.argument("username")
+def reset_password(username: str) -> None:
+    """Give a user a new, random password, and end a lock-out."""
+    _set_up()
+    from .first_start import reset_password
+
+    click.echo(f"The new password of {username} is {reset_password(username)}")
 
 
 @main.command(context_settings={"ignore_unknown_options": True, "help_option_names": []})
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def manage(arguments: tuple[str, ...]) -> None:
-    """Run a Django command, such as `changepassword admin`."""
+    """Run a Django command, such as `check --deploy`."""
     from django.core.management import execute_from_command_line
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "evalhub.settings"

@@ -4,20 +4,19 @@ import os
 import secrets
 
 import click
+from axes.utils import reset
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.core.management import call_command
-from django.db import OperationalError, transaction
+from django.db import transaction
 
 from evalhub.projects.models import ApiKey, Project
 from evalhub.projects.services import create_project, issue_key
 
+from .schema import migrate
+
 
 def prepare(url: str, *, with_demo: bool) -> None:
-    try:
-        call_command("migrate", verbosity=0, skip_checks=True)
-    except OperationalError as error:
-        raise click.ClickException(f"Cannot use the database: {error}") from None
+    migrate()
     if not Project.objects.exists():
         click.echo(_set_up_access(url))
     if with_demo and not Project.objects.filter(is_demo=True).exists():
@@ -57,3 +56,16 @@ For your application, to send traces to the project “{project}”:
 
 The data folder is {settings.DATA_DIR}.
 """
+
+
+def reset_password(username: str) -> str:
+    migrate()
+    if (user := User.objects.filter(username=username).first()) is None:
+        administrators = ", ".join(User.objects.filter(is_superuser=True).values_list("username", flat=True))
+        raise click.ClickException(
+            f"There is no user “{username}”. The administrators are: {administrators or 'none'}."
+        )
+    user.set_password(password := secrets.token_hex(10))
+    user.save(update_fields=["password"])
+    reset(username=username)
+    return password

@@ -16,6 +16,7 @@ from waitress.utilities import RequestEntityTooLarge
 from .site import set_up
 
 _THREADS = 12
+_TRUSTED_PROXY: dict[str, Any] = {"trusted_proxy": "*", "trusted_proxy_headers": "x-forwarded-proto x-forwarded-for"}
 _READ_BYTES = 2**20
 # The largest file, and the form around it.
 _MAX_BODY_BYTES = 200 * 2**20 + 2**16
@@ -59,10 +60,12 @@ def serve(host: str, port: int, *, with_worker: bool, with_demo: bool) -> None:
         name = f"[{host}]" if ":" in host else host
         if ipaddress.ip_address(address).is_unspecified:
             name = "localhost"
-            settings.ALLOWED_HOSTS += [] if os.environ.get("EVALHUB_ALLOWED_HOSTS") else ["*"]
+            settings.ALLOWED_HOSTS += (
+                [] if os.environ.get("EVALHUB_ALLOWED_HOSTS") or settings.PUBLIC_URL.hostname else ["*"]
+            )
         settings.ALLOWED_HOSTS.append(name)
         url = f"http://{name}:{port}"
-        prepare(url, with_demo=with_demo)
+        prepare(settings.PUBLIC_URL.geturl().rstrip("/") or url, with_demo=with_demo)
         with supervised_worker() if with_worker else nullcontext():
             server = create_server(
                 WSGIHandler(),
@@ -74,6 +77,7 @@ def serve(host: str, port: int, *, with_worker: bool, with_demo: bool) -> None:
                 max_request_body_size=_MAX_BODY_BYTES,
                 connection_limit=1000,
                 asyncore_use_poll=True,
+                **(_TRUSTED_PROXY if settings.BEHIND_TLS else {}),
             )
             server.channel_class = _Channel  # type: ignore[union-attr]
             connection.close()

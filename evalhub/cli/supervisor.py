@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from django.db import DatabaseError
 
+from evalhub.wakeups import Kind
 from scoring import health
 
 logger = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ def supervised_worker() -> Iterator[None]:
     lock = threading.Lock()
     child = _start()
     # It takes a second to load, and pages should not call it missing meanwhile.
-    health.beat(child.pid)
+    health.beat(child.pid, Kind)
 
     def restart_when_dead() -> None:
         nonlocal child

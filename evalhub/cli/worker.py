@@ -1,66 +1,93 @@
-"""A Celery worker and its beat, in threads. The main thread renews their leases and gives signs of life."""
+"""A worker. Threads take wake-ups and do the work; the main thread sweeps, renews leases and gives signs of life."""
 
 import logging
 import os
 import signal
 import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import click
-from celery.beat import Scheduler, Service
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, close_old_connections
 
+from evalhub import wakeups
 from evalhub.calls import stopping
-from evalhub.celery import app
 from evalhub.llm import slots
+from evalhub.wakeups import Kind
 from rules.tasks import CREWS
 from scoring import health, leases
+from scoring.crew import Crew
+
+from .schema import refuse_newer_database
 
 logger = logging.getLogger(__name__)
 
-# Beyond the crews, for the periodic tasks and for wake-ups that find their crew complete.
-_SPARE_THREADS = 3
+_SWEEP_SECONDS = 2
 _GRACE_SECONDS = 1.5
 
 
-def work(*, with_parent: bool) -> None:
+def work(kinds: list[Kind], *, with_parent: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     if with_parent:
         threading.Thread(target=_stop_with_parent, daemon=True).start()
     else:
-        click.echo("The worker is running. Stop it with Ctrl-C.")
-    app.set_default()
-    concurrency = sum(crew.size for crew in CREWS) + _SPARE_THREADS
-    consumer = app.WorkController(
-        pool_cls="threads", concurrency=concurrency, without_mingle=True, without_gossip=True, without_heartbeat=True
-    )
-    beat = Service(app, scheduler_cls=Scheduler)
-    threads = [threading.Thread(target=part.start, daemon=True) for part in (consumer, beat)]
-    for thread in threads:
-        thread.start()
-
-    while not stopping.is_set() and all(thread.is_alive() for thread in threads):
-        _pulse()
+        _patiently(refuse_newer_database)
+        click.echo(f"The worker is running, for {', '.join(kinds)} work. Stop it with Ctrl-C.")
+    crews = [crew for crew in CREWS if crew.work.kind in kinds]
+    # One more for each crew, for the wake-ups that find it complete.
+    size = sum(crew.size + 1 for crew in crews)
+    spare = ThreadPoolExecutor(size)
+    threading.Thread(target=_listen, args=[kinds, crews, size], daemon=True).start()
+    threading.Thread(target=_sweep_for_ever, args=[crews, spare], daemon=True).start()
+    while not stopping.is_set():
+        _patiently(leases.renew_all, slots.renew_all, lambda: health.beat(os.getpid(), kinds))
         stopping.wait(min(health.HEARTBEAT_SECONDS, settings.LEASE_SECONDS / 3))
-    code = 0 if stopping.is_set() else 1
-    stopping.set()
     try:
         leases.release_all(_GRACE_SECONDS)
         health.sign_off(os.getpid())
     finally:
         # An evaluator may keep a thread for half a minute, and nothing that it holds is lost.
-        os._exit(code)
+        os._exit(0)
 
 
-def _pulse() -> None:
+def _listen(kinds: list[Kind], crews: list[Crew], size: int) -> None:
+    while not stopping.is_set():
+        try:
+            wakeups.carrier().listen(kinds, {crew.work: crew.drain for crew in crews}, size)
+        except Exception as error:  # noqa: BLE001 (each transport has its own)
+            logger.warning("The worker cannot listen to the broker, and keeps trying: %s", error)
+        time.sleep(_SWEEP_SECONDS)
+
+
+def _sweep_for_ever(crews: list[Crew], spare: ThreadPoolExecutor) -> None:
+    """Finds what a lost wake-up left, and what has come due by itself: retries, ended leases, periodic jobs."""
+
+    def sweep() -> None:
+        for crew in crews:
+            # Work that is still due at the next sweep is started here, so a broker that is down stops nothing.
+            if not crew.due():
+                unanswered.discard(crew)
+            elif crew in unanswered or not wakeups.send(crew.work):
+                spare.submit(crew.drain)
+            else:
+                unanswered.add(crew)
+
+    unanswered: set[Crew] = set()
+    while not stopping.is_set():
+        _patiently(sweep)
+        time.sleep(_SWEEP_SECONDS)
+
+
+def _patiently(*actions: Callable[[], object]) -> None:
     try:
         close_old_connections()
-        leases.renew_all()
-        slots.renew_all()
-        health.beat(os.getpid())
+        for action in actions:
+            action()
     except (DatabaseError, InterfaceError) as error:
-        logger.warning("The worker cannot reach the database, and keeps trying: %s", error)
+        logger.warning("The worker cannot use the database, and keeps trying: %s", error)
 
 
 def _stop_with_parent() -> None:

@@ -12,8 +12,8 @@ from rest_framework.response import Response
 
 from evalhub.api.errors import ConflictError, TooLargeError
 from evalhub.api.fields import OptionalText, Time
-from evalhub.api.paging import numbered_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Numbered, numbered_page
+from evalhub.api.views import ProjectView, takes
 from evalhub.db import write_transaction
 from evalhub.projects.models import Project
 
@@ -68,11 +68,13 @@ def _dataset(dataset: Dataset) -> dict[str, Any]:
 
 
 class Datasets(ProjectView):
+    @takes(paging=Numbered)
     def get(self, request: Request) -> Response:
         return numbered_page(request, self.project.datasets.order_by("-pk"), _dataset)
 
+    @takes(DatasetBody)
     def post(self, request: Request) -> Response:
-        body = self.read(DatasetBody, request.data)
+        body = self.read()
         with write_transaction(self.project.pk, DATASETS):
             dataset = self.project.datasets.filter(name=body["name"]).first()
             if dataset is None:
@@ -125,8 +127,9 @@ def _item(item: Item) -> dict[str, Any]:
 
 
 class Items(ProjectView):
+    @takes(ItemQuery, paging=Numbered)
     def get(self, request: Request) -> Response:
-        query = self.read(ItemQuery, request.query_params)
+        query = self.read()
         name, moment = query.pop("datasetName", ""), query.pop("version", None)
         if name:
             dataset = find_dataset(self.project, name)
@@ -139,8 +142,9 @@ class Items(ProjectView):
             )
         return numbered_page(request, items.filter(**query), _item)
 
+    @takes(ItemBody)
     def post(self, request: Request) -> Response:
-        body = _given(self.read(ItemBody, request.data))
+        body = _given(self.read())
         dataset, item_id = find_dataset(self.project, body.pop("datasetName")), body.pop("id") or str(uuid.uuid4())
         if status := body.pop("status", None):
             body["is_archived"] = status == "ARCHIVED"
@@ -177,8 +181,9 @@ class ImportBody(serializers.Serializer):
 class Imports(ProjectView):
     parser_classes = (MultiPartParser,)
 
+    @takes(ImportBody)
     def post(self, request: Request) -> Response:
-        body = self.read(ImportBody, request.data)
+        body = self.read()
         file, name = body["file"], body["datasetName"]
         if file.size > MAX_FILE_BYTES:
             raise TooLargeError(TOO_LARGE)

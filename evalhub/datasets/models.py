@@ -98,6 +98,9 @@ class Item(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["project", "item_id"], name="item_id"),
+            models.Index(
+                fields=["project", "source_trace_id"], condition=Q(source_trace_id__gt=""), name="item_source"
+            ),
             models.Index(fields=["dataset", "position", "added_in", "removed_in", "is_archived"], name="item_order"),
         ]
 

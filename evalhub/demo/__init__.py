@@ -22,6 +22,7 @@ from scoring.models import Batch, TargetKind
 from scoring.sent_scores import store_scores
 from scoring.steps import Step
 
+from .decisions import add_decisions
 from .experiments import add_experiments
 from .traffic import invent_traffic
 
@@ -60,6 +61,7 @@ def add_demo() -> Project:
     )
     save_rule(whole, [Step(add(own["status-matches-lookup"], turns))])
 
+    add_decisions(project, replies)
     export, feedback = invent_traffic(timezone.now())
     ingest(project, read_protobuf(export.SerializeToString()))
     store_scores(project, feedback)

@@ -6,6 +6,7 @@ from django.utils import timezone
 from evalhub.calls import CallError
 from evalhub.db import write_transaction
 from evalhub.outbound import validate_url
+from evalhub.projects import audit
 from evalhub.vault import UnreadableError, seal, unseal, validate_headers
 
 from .failures import BAD_KEY, NO_CONNECTION, NO_DEFAULT
@@ -92,4 +93,12 @@ def save_connection(connection: Connection) -> Connection:
             connection.default_model = connection.model_names[0]
         connection.updated_at = timezone.now()
         connection.save()
+        address = connection.base_url.partition("?")[0] or connection.adapter
+        audit.record(connection.project_id, f"Saved the model connection “{connection}”, to {address}")
     return connection
+
+
+def delete_connection(connection: Connection) -> None:
+    with write_transaction(connection.project_id, "connections"):
+        audit.record(connection.project_id, f"Deleted the model connection “{connection}”")
+        connection.delete()

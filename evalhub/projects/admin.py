@@ -1,5 +1,6 @@
 """The Settings pages: the project, its members and its keys, and for administrators the users."""
 
+from datetime import timedelta
 from typing import Any
 
 from django import forms
@@ -8,10 +9,12 @@ from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
 from django.contrib.auth.models import Group, User
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.paginator import Paginator
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, reverse
+from django.utils import timezone
 from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 
@@ -26,6 +29,10 @@ from .models import ApiKey, Membership, Project, Role
 
 class NameForm(Form):
     name = forms.CharField(max_length=100)
+
+
+class RetentionForm(Form):
+    days = forms.IntegerField(label="Days to keep traces", min_value=1, max_value=36_500, required=False)
 
 
 class KeyForm(Form):
@@ -61,6 +68,7 @@ def _settings(request: ProjectRequest, **bound: Any) -> HttpResponse:
         "name_form": NameForm(initial={"name": request.project.name}),
         "key_form": KeyForm(auto_id="key_%s"),
         "member_form": MemberForm(),
+        "retention_form": RetentionForm(initial={"days": request.project.retention_days}),
     }
     return show(
         request,
@@ -84,6 +92,53 @@ def project_settings(request: ProjectRequest) -> HttpResponse:
     return redirect("admin:project_settings")
 
 
+def retention(request: ProjectRequest) -> HttpResponse:
+    form = RetentionForm(request.POST)
+    if not form.is_valid():
+        return _settings(request, retention_form=form)
+    if (days := form.cleaned_data["days"]) and "confirmed" not in request.POST:
+        count = request.project.observations.filter(start_time__lt=timezone.now() - timedelta(days=days)).count()
+        consequence = (
+            f"{count:,} observations are older. Those that nothing refers to are deleted now, with their scores."
+        )
+        return show(
+            request,
+            "confirm.html",
+            f"Keep traces for {days} days?",
+            _trail(),
+            consequence=consequence,
+            repeat=[("days", days)],
+            verb="Set the retention",
+        )
+    services.set_retention(request.project, days)
+    messages.success(request, f"Traces are kept for {days} days." if days else "Traces are kept for good.")
+    return redirect("admin:project_settings")
+
+
+def audit_log(request: ProjectRequest) -> HttpResponse:
+    page = Paginator(request.project.audit_entries.order_by("-pk"), 100).get_page(request.GET.get("page"))
+    return show(request, "projects/audit.html", "Audit log", _trail(), page=page)
+
+
+def delete_project(request: ProjectRequest) -> HttpResponse:
+    form = NameForm(request.POST or None)
+    if form.is_valid():
+        try:
+            if form.cleaned_data["name"] != request.project.name:
+                raise ValidationError("That is not this project's name.")
+            services.delete_project(request.project)
+        except ValidationError as error:
+            form.add_error("name", error)
+        else:
+            return redirect("/")
+    about = f"Its traces, scores, evaluators, datasets and keys go for good. To confirm, type “{request.project}”."
+    return show(request, "form.html", "Delete the project", _trail(), form=form, about=about, verb="Delete the project")
+
+
+def _trail() -> list[tuple[str, str]]:
+    return [("Settings", reverse("admin:project_settings"))]
+
+
 def new_project(request: ProjectRequest) -> HttpResponse:
     if not request.user.is_superuser:
         raise PermissionDenied("Only an administrator can create a project.")
@@ -99,9 +154,7 @@ def create_key(request: ProjectRequest) -> HttpResponse:
         return _settings(request, key_form=form)
     # Shown in this answer alone. A redirect would have to keep the secret somewhere.
     issued = services.issue_key(request.project, **form.cleaned_data)
-    return show(
-        request, "projects/key.html", "New API key", [("Settings", reverse("admin:project_settings"))], issued=issued
-    )
+    return show(request, "projects/key.html", "New API key", _trail(), issued=issued)
 
 
 def revoke_key(request: ProjectRequest, pk: str) -> HttpResponse:
@@ -149,6 +202,9 @@ class SettingsAdmin(ModelAdmin):
         return [
             page("", project_settings, "project_settings", post=Role.OWNER),
             page("new/", new_project, "new_project", post=Role.VIEWER),
+            page("retention/", retention, "set_retention", **owner),
+            page("audit/", audit_log, "audit_log", get=Role.OWNER),
+            page("delete/", delete_project, "delete_project", get=Role.OWNER, post=Role.OWNER),
             page("keys/", create_key, "create_key", **owner),
             page("keys/<pk>/revoke/", revoke_key, "revoke_key", **owner),
             page("members/", add_member, "add_member", **owner),

@@ -10,6 +10,7 @@ from django.urls import set_script_prefix
 
 from evalhub.middleware import Handler
 
+from . import audit
 from .models import Project, Role
 
 _PROJECT_PATH = re.compile(r"/project/(?P<slug>[-\w]+)(?P<rest>/.*)?", re.DOTALL)
@@ -37,15 +38,17 @@ def project_prefix(get_response: Handler) -> Handler:
         match = _PROJECT_PATH.fullmatch(request.path_info)
         if not match:
             return _enter_a_project(request, request.user)
-        project = Project.objects.filter(slug=match["slug"]).first()
+        project = Project.objects.filter(slug=match["slug"], is_deleted=False).first()
         role = project and project.role_of(request.user)
         if not project or not role:
             raise Http404("There is no such project, or you are not one of its members.")
         vars(request).update(project=project, role=role, path_info=match["rest"] or "/")
         set_script_prefix(project.get_absolute_url())
+        acting = audit.actor.set(request.user.get_username())
         try:
             return get_response(request)
         finally:
+            audit.actor.reset(acting)
             set_script_prefix("/")
 
     return middleware

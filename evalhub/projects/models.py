@@ -17,7 +17,8 @@ class Role(models.IntegerChoices):
 
 class ProjectQuerySet(models.QuerySet["Project"]):
     def open_to(self, user: User) -> Self:
-        return self.all() if user.is_superuser else self.filter(memberships__user=user)
+        existing = self.filter(is_deleted=False)
+        return existing if user.is_superuser else existing.filter(memberships__user=user)
 
 
 class Project(models.Model):
@@ -25,6 +26,12 @@ class Project(models.Model):
     # The project's id in URLs and in the API. The SDKs derive experiment ids from it, so it never changes.
     slug = models.SlugField(unique=True)
     is_demo = models.BooleanField(default=False)
+    # Null keeps everything.
+    retention_days = models.IntegerField(null=True)
+    # Closed to everyone, while a worker deletes it.
+    is_deleted = models.BooleanField(default=False)
+    # When its periodic job is next due.
+    tidy_at = models.DateTimeField(default=timezone.now)
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = ProjectQuerySet.as_manager()
@@ -81,3 +88,14 @@ class ApiKey(models.Model):
     def hash(secret: str) -> str:
         """A fast hash is enough for a long random secret, and every request needs one."""
         return hashlib.sha256(secret.encode()).hexdigest()
+
+
+class AuditEntry(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="audit_entries")
+    created_at = models.DateTimeField(default=timezone.now)
+    # As text, so that it outlives the user or the key.
+    actor = models.TextField()
+    change = models.TextField()
+
+    def __str__(self) -> str:
+        return f"{self.actor}: {self.change}"

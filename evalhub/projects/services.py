@@ -8,6 +8,9 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.text import slugify
 
+from evalhub.wakeups import Work, wake
+
+from . import audit
 from .models import ApiKey, Membership, Project, Role
 
 
@@ -30,15 +33,19 @@ def create_project(name: str, owner: User | None, *, is_demo: bool = False) -> P
     return project
 
 
+@transaction.atomic
 def issue_key(project: Project, name: str, scope: str, *, public_key: str = "", secret: str = "") -> IssuedKey:
     secret = secret or f"sk-lf-{secrets.token_hex(20)}"
     public_key = public_key or f"pk-lf-{secrets.token_hex(12)}"
     key = project.keys.create(name=name, scope=scope, public_key=public_key, secret_hash=ApiKey.hash(secret))
+    audit.record(project.pk, f"Created the key “{name}” ({public_key}), scope {scope}")
     return IssuedKey(key, secret)
 
 
+@transaction.atomic
 def revoke_key(key: ApiKey) -> None:
-    ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())
+    if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        audit.record(key.project_id, f"Revoked the key “{key}” ({key.public_key})")
 
 
 @transaction.atomic
@@ -51,3 +58,21 @@ def set_role(project: Project, user: User, role: Role | None) -> None:
         project.memberships.update_or_create(user=user, defaults={"role": role})
     else:
         project.memberships.filter(user=user).delete()
+    audit.record(project.pk, f"Made {user} {role.label.lower()}" if role else f"Removed the member {user}")
+
+
+@transaction.atomic
+def set_retention(project: Project, days: int | None) -> None:
+    Project.objects.filter(pk=project.pk).update(retention_days=days, tidy_at=timezone.now())
+    audit.record(project.pk, f"Set the retention to {days} days" if days else "Switched retention off")
+    wake(Work.TIDY)
+
+
+@transaction.atomic
+def delete_project(project: Project) -> None:
+    """It is closed at once. A worker deletes its data."""
+    if not Project.objects.filter(is_deleted=False).exclude(pk=project.pk).exists():
+        raise ValidationError("This is the only project. Create another one first.")
+    Project.objects.filter(pk=project.pk).update(is_deleted=True, tidy_at=timezone.now())
+    project.keys.all().delete()
+    wake(Work.TIDY)

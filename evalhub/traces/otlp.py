@@ -15,6 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from evalhub.text import clean, clean_data
 
 MAX_BODY_BYTES = 64 * 2**20
+MAX_ATTRIBUTES = 10_000
 
 _ID = re.compile(r"(?!0+\Z)[0-9a-f]+")
 _SHAPE_ERRORS = (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
@@ -66,6 +67,9 @@ class Export:
             if len(value) != length or not _ID.fullmatch(value):
                 self.reject(span.name, f"its {label} must be {length} hexadecimal digits, not all zero")
                 return
+        if len(span.attributes) + sum(1 + len(event.attributes) for event in span.events) > MAX_ATTRIBUTES:
+            self.reject(span.name, f"it has more than {MAX_ATTRIBUTES:,} attributes and events")
+            return
         self.spans.append(span)
 
     def reject(self, name: object, reason: object) -> None:

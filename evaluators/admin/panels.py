@@ -17,6 +17,7 @@ from evalhub.traces.admin.selection import SelectionForm, newest, with_previews
 from evalhub.traces.filters import Filter
 from evalhub.traces.messages import preview
 from evalhub.traces.models import Observation
+from scoring.analytics.admin.calibrating import agreement_panel
 from scoring.columns import LIST_COLUMNS
 from scoring.evaluation import evaluate, try_out
 from scoring.impact import preview_impact
@@ -114,6 +115,11 @@ def impact(request: ProjectRequest, draft: Draft) -> HttpResponse:
 
 
 @_with_draft
+def agreement(request: ProjectRequest, draft: Draft) -> HttpResponse:
+    return agreement_panel(request, draft, _saved(request))
+
+
+@_with_draft
 def cases(request: ProjectRequest, draft: Draft) -> HttpResponse:
     """Run the test cases, after pinning the sample, or removing a case, or accepting a case's present result."""
     pinned = list(draft.cases)
@@ -175,4 +181,4 @@ def pasted(request: ProjectRequest, draft: Draft) -> HttpResponse:
     return JsonResponse({"source": without_header(_code(draft).language, draft.program.source)})
 
 
-ALL = (test, impact, cases, assistance, completions, format_source, pasted, prompt)
+ALL = (test, impact, agreement, cases, assistance, completions, format_source, pasted, prompt)

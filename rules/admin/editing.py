@@ -165,6 +165,6 @@ def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     rule = find(request, Rule.objects, pk)
     if request.method != "POST":
         return confirm_deletion(request, rule, "Its evaluators and their scores are kept.")
-    rule.delete()
+    services.delete_rule(rule)
     messages.success(request, f"Deleted the rule “{rule}”.")
     return redirect("admin:rules_rule_changelist")

@@ -1,3 +1,3 @@
-from . import batches, executions, scores
+from . import batches, configs, executions, scores
 
-__all__ = ["batches", "executions", "scores"]
+__all__ = ["batches", "configs", "executions", "scores"]

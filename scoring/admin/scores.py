@@ -29,6 +29,7 @@ class HistoryFilter(admin.SimpleListFilter):
 @admin.register(Score)
 class ScoreAdmin(ProjectAdmin):
     empty_template = "scoring/no_scores.html"
+    list_before_template = "scoring/score_tabs.html"
     list_display = ("time", "name", "shown_value", "why", "subject", "origin")
     list_display_links = None
     list_filter = (ScoreNameFilter, EvaluatorFilter, "source", "data_type", HistoryFilter)
@@ -41,7 +42,7 @@ class ScoreAdmin(ProjectAdmin):
         return False
 
     def get_queryset(self, request: ProjectRequest) -> QuerySet[Score]:
-        return super().get_queryset(request).prefetch_related("evaluator")
+        return super().get_queryset(request).prefetch_related("evaluator", "author")
 
     @admin.display(ordering="timestamp")
     def time(self, score: Score) -> str:
@@ -72,4 +73,4 @@ class ScoreAdmin(ProjectAdmin):
     def origin(self, score: Score) -> str:
         if score.execution_id:
             return display.link(reverse("admin:scoring_execution_change", args=[score.execution_id]), score.evaluator)
-        return score.get_source_display()
+        return str(score.author or score.get_source_display())

@@ -7,8 +7,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.fields import Number, OptionalText
-from evalhub.api.paging import numbered_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Numbered, numbered_page
+from evalhub.api.views import ProjectView, takes
 from evaluators.values import MAX_NAME_LENGTH, DataType
 
 from ..models import ScoreConfig
@@ -62,16 +62,19 @@ def _save(config: ScoreConfig, body: dict[str, Any]) -> Response:
 
 
 class Configs(ProjectView):
+    @takes(paging=Numbered)
     def get(self, request: Request) -> Response:
         return numbered_page(request, self.project.score_configs.order_by("-pk"), _config)
 
+    @takes(_Body)
     def post(self, request: Request) -> Response:
-        return _save(ScoreConfig(project=self.project), self.read(_Body, request.data))
+        return _save(ScoreConfig(project=self.project), self.read())
 
 
 class OneConfig(ProjectView):
     def get(self, request: Request, pk: str) -> Response:
         return Response(_config(self.find(ScoreConfig.objects, pk)))
 
+    @takes(_Body)
     def patch(self, request: Request, pk: str) -> Response:
-        return _save(self.find(ScoreConfig.objects, pk), self.read(_Body, request.data, partial=True))
+        return _save(self.find(ScoreConfig.objects, pk), self.read())

@@ -9,8 +9,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.fields import CommaSeparated, Ids, Number, Time
-from evalhub.api.paging import cursor_page, numbered_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Cursor, Numbered, cursor_page, numbered_page
+from evalhub.api.views import ProjectView, takes
 from evalhub.ids import parse_id
 from evalhub.projects.models import Project
 from evalhub.text import clean
@@ -151,15 +151,17 @@ def _as_v2(score: Score) -> dict[str, Any]:
 
 
 class ScoresV3(ProjectView):
+    @takes(_QueryV3, paging=Cursor)
     def get(self, request: Request) -> Response:
-        query = self.read(_QueryV3, request.query_params)
+        query = self.read()
         rows = _select(self.project, query).filter(_with_values(query))
         return cursor_page(request, rows, lambda score: as_v3(score, query.get("fields", [])), newest_by="timestamp")
 
 
 class ScoresV2(ProjectView):
+    @takes(_QueryV2, paging=Numbered)
     def get(self, request: Request) -> Response:
-        query = self.read(_QueryV2, request.query_params)
+        query = self.read()
         rows = _select(self.project, query)
         if (value := query.get("value")) is not None:
             if query["operator"] == "!=":

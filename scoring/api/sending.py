@@ -6,14 +6,34 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.views import ProjectView
+from evalhub.api.views import ProjectView, takes
+from evaluators.values import DataType
 
 from ..sent_scores import store_scores
+
+_SCORE = {
+    "type": "object",
+    "required": ["name", "value"],
+    "properties": {
+        **{
+            name: {"type": "string"} for name in ("name", "id", "traceId", "observationId", "sessionId", "datasetRunId")
+        },
+        **{name: {"type": "string"} for name in ("comment", "configId", "environment", "timestamp", "source")},
+        "value": {"oneOf": [{"type": kind} for kind in ("number", "boolean", "string")]},
+        "dataType": {"enum": list(DataType)},
+        "metadata": {"type": "object"},
+    },
+}
+_EVENT = {
+    "type": "object",
+    "properties": {"id": {"type": "string"}, "type": {"enum": ["score-create"]}, "body": _SCORE},
+}
 
 
 class Scores(ProjectView):
     ingestion_methods = ("POST",)
 
+    @takes(body={"application/json": {"oneOf": [_SCORE, {"type": "array", "items": _SCORE}]}})
     def post(self, request: Request) -> Response:
         body: Any = request.data
         if not isinstance(body, list):
@@ -32,6 +52,7 @@ class Scores(ProjectView):
 class Ingestion(ProjectView):
     ingestion_methods = ("POST",)
 
+    @takes(body={"application/json": {"type": "object", "properties": {"batch": {"type": "array", "items": _EVENT}}}})
     def post(self, request: Request) -> Response:
         events = request.data.get("batch") if isinstance(request.data, dict) else None
         if not isinstance(events, list) or not all(isinstance(event, dict) for event in events):

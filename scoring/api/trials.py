@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.fields import Conditions, ProjectRow
-from evalhub.api.views import ProjectView
+from evalhub.api.views import ProjectView, takes
 from evalhub.traces.filters import Filter
 from evaluators.api import EvaluatorBody, draft_from
 from evaluators.models import Evaluator
@@ -53,8 +53,9 @@ class _TestRunBody(_Subject):
 
 
 class TestRuns(ProjectView):
+    @takes(_TestRunBody)
     def post(self, request: Request) -> Response:
-        body = self.read(_TestRunBody, request.data)
+        body = self.read()
         draft, sample, observation = body["draft"], body.get("context"), None
         if bool(sample) == bool(body.get("observationId")):
             raise serializers.ValidationError("Send either observationId or context.")
@@ -81,8 +82,9 @@ class _ImpactBody(_Subject):
 
 
 class ImpactPreviews(ProjectView):
+    @takes(_ImpactBody)
     def post(self, request: Request) -> Response:
-        body = self.read(_ImpactBody, request.data)
+        body = self.read()
         observations = self.project.observations.filter(Filter.parse(body["filter"], LIST_COLUMNS).q())
         impact = preview_impact(body["draft"], body["saved"], observations)
         return Response(

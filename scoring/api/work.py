@@ -1,30 +1,25 @@
-"""`/api/v1/batches`, `/api/v1/executions` and `/health`."""
+"""`/api/v1/batches` and `/api/v1/executions`."""
 
-from importlib.metadata import version
 from typing import Any
 
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from evalhub.api.fields import Conditions, Number, ProjectRow, Time
-from evalhub.api.paging import cursor_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Cursor, cursor_page
+from evalhub.api.views import ProjectView, takes
 from evalhub.traces.filters import between
 from evaluators.models import Evaluator
 from evaluators.results import Status
 from rules.models import Rule
 from rules.services import draft_batch, start_backfill
 
-from .. import health
 from ..batches import MAX_LIMIT, cancel_batches, retry_batch, start_batch
 from ..columns import LIST_COLUMNS
 from ..models import Batch, Execution, TargetKind
 from ..steps import Step
 from .assignments import Assignments
-
-_VERSION = version("django-evalhub")
 
 
 class _BatchBody(serializers.Serializer):
@@ -48,11 +43,13 @@ def _batch(batch: Batch) -> dict[str, Any]:
 
 
 class Batches(ProjectView):
+    @takes(paging=Cursor)
     def get(self, request: Request) -> Response:
         return cursor_page(request, self.project.batches.all(), _batch)
 
+    @takes(_BatchBody)
     def post(self, request: Request) -> Response:
-        body = self.read(_BatchBody, request.data)
+        body = self.read()
         rule, steps = body["ruleId"], [*map(Step, body["evaluatorIds"]), *body["steps"]]
         if bool(rule) == bool(steps):
             raise serializers.ValidationError("Send either evaluatorIds or ruleId.")
@@ -126,8 +123,9 @@ def _execution(execution: Execution) -> dict[str, Any]:
 
 
 class Executions(ProjectView):
+    @takes(_ExecutionQuery, paging=Cursor)
     def get(self, request: Request) -> Response:
-        lookups = self.read(_ExecutionQuery, request.query_params)
+        lookups = self.read()
         if ids := {key: lookups.pop(key) for key in ("span_id", "trace_id") if key in lookups}:
             lookups["observation__in"] = list(self.project.observations.filter(**ids).values_list("pk", flat=True))
         rows = self.project.executions.filter(**lookups).select_related("observation", "version")
@@ -139,21 +137,3 @@ class OneExecution(ProjectView):
         execution = self.find(Execution.objects, pk)
         calls = [call_json(dict(call)) for call in execution.calls.order_by("pk").values()]
         return Response(_execution(execution) | {"calls": calls})
-
-
-class Health(APIView):
-    """200 while the web server can store spans, stalled or not, so that a load balancer keeps sending them."""
-
-    authentication_classes = ()
-    permission_classes = ()
-
-    def get(self, request: Request) -> Response:
-        now = health.measure()
-        return Response(
-            {
-                "version": _VERSION,
-                "status": "OK" if now.is_ok else "NO_WORKER" if not now.workers else "LATE",
-                "workers": now.workers,
-                "oldestJobSeconds": round(now.oldest_job.total_seconds(), 1) if now.oldest_job else None,
-            }
-        )

@@ -94,7 +94,7 @@ class Comparison:
             return found
         found.paired = n = len(values)
         found.baseline_mean, found.candidate_mean = (
-            weighted_mean(Counter(row[side] for row in values)) for side in (1, 2)
+            weighted_mean(Counter(side)) for side in list(zip(*values, strict=True))[1:]
         )
         up = {key for key, a, b in values if b - a > _TOLERANCE * max(abs(a), abs(b))}
         down = {key for key, a, b in values if a - b > _TOLERANCE * max(abs(a), abs(b))}

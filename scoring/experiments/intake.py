@@ -109,6 +109,9 @@ def take_in(project_id: int, observation_ids: Collection[int]) -> None:
         for rows in announced.values():
             pairs += _announced_items(_experiment_of(project, rows[0]), rows)
         _join(pairs)
+        project.scores.filter(trace_id__in={row.trace_id for _, row in pairs}, in_experiment=False).update(
+            in_experiment=True
+        )
 
 
 def _experiment_of(project: Project, row: Observation) -> Experiment:

@@ -120,6 +120,15 @@ class Execution(Run):
                 fields=["version", "lane", "due_at"], condition=models.Q(due_at__isnull=False), name="execution_due"
             ),
             models.Index(fields=["group"], condition=models.Q(group__gt=""), name="execution_group"),
+            models.Index(
+                fields=["evaluator", "finished_at", "status"], condition=models.Q(lane="live"), name="execution_live"
+            ),
+            # All but the completed ones, whose status sorts first.
+            models.Index(
+                fields=["evaluator", "status"],
+                condition=models.Q(status__gt="COMPLETED", finished_at__isnull=False),
+                name="execution_unscored",
+            ),
             models.Index(fields=["project", "id"], name="execution_project"),
             models.Index(fields=["evaluator", "id"], name="execution_evaluator"),
         ]
@@ -212,6 +221,8 @@ class Worker(models.Model):
 
     name = models.CharField(max_length=300, primary_key=True)
     seen_at = models.DateTimeField()
+    # The kinds of work that it does.
+    kinds = JSONTextField(default=list)
 
     def __str__(self) -> str:
         return self.name

@@ -3,6 +3,7 @@ from typing import Any, Self
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
+from django.urls import reverse
 from django.utils import timezone
 
 from evalhub.db import JSONTextField
@@ -14,6 +15,8 @@ from .executions import Execution
 
 DATA_TYPE_CHOICES = [(data_type.value, data_type.title()) for data_type in DataType]
 EVALUATOR_ID_PREFIX = "eval-"
+# Numbers are summed times this, which is exact, and keeps the sum of huge ones finite.
+SUM_SCALE = 2.0**-40
 
 
 class ScoreConfigQuerySet(models.QuerySet["ScoreConfig"]):
@@ -43,6 +46,18 @@ class ScoreConfig(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:scoring_scoreconfig_change", args=[self.pk])
+
+    @property
+    def labels(self) -> list[str]:
+        return [category["label"] for category in self.categories or []]
+
+    @property
+    def range(self) -> str:
+        bounds = (("from", self.min_value), ("up to", self.max_value))
+        return " ".join(f"{word} {bound:g}" for word, bound in bounds if bound is not None)
 
     def clean(self) -> None:
         if self.data_type != DataType.NUMERIC and (self.min_value, self.max_value) != (None, None):
@@ -82,6 +97,11 @@ class ScoreQuerySet(models.QuerySet["Score"]):
         """Without those that a newer version of the evaluator, or newer content, has replaced."""
         return self.filter(superseded=False)
 
+    def of_production(self, project_id: int) -> Self:
+        """Without those of experiments, and of evaluators that are only being tried out."""
+        trials = Evaluator.objects.filter(project_id=project_id, was_active=False).exclude(state=Evaluator.State.ACTIVE)
+        return self.filter(in_experiment=False).exclude(evaluator__in=list(trials.values_list("pk", flat=True)))
+
 
 class Score(models.Model):
     """A score may arrive before what it scores, so it refers to that by public id."""
@@ -100,6 +120,9 @@ class Score(models.Model):
     number = models.FloatField(null=True)
     source = models.CharField(max_length=10, choices=Source)
     superseded = models.BooleanField(default=False)
+    in_experiment = models.BooleanField(default=False)
+    # The start of a categorical score's text, short enough for an index.
+    label = models.CharField(max_length=MAX_NAME_LENGTH, default="")
     environment = models.CharField(max_length=40, default="default")
     timestamp = models.DateTimeField("time")
 
@@ -132,7 +155,20 @@ class Score(models.Model):
         indexes = [
             models.Index(fields=["project", "trace_id", "span_id"], name="score_target"),
             models.Index(fields=["project", "timestamp", "id"], name="score_time"),
-            models.Index(fields=["project", "name", "timestamp"], name="score_name"),
+            models.Index(
+                fields=[
+                    "project",
+                    "name",
+                    "timestamp",
+                    "superseded",
+                    "in_experiment",
+                    "evaluator",
+                    "data_type",
+                    "number",
+                    "label",
+                ],
+                name="score_name",
+            ),
             models.Index(fields=["project", "session_id"], condition=models.Q(session_id__gt=""), name="score_session"),
         ]
 
@@ -146,6 +182,7 @@ class Score(models.Model):
             "data_type": score.data_type.value,
             "number": score.category_value if isinstance(score.value, str) else float(score.value),
             "text": "" if score.data_type is DataType.NUMERIC else str(score.value),
+            "label": str(score.value)[:MAX_NAME_LENGTH] if score.data_type is DataType.CATEGORICAL else "",
             "comment": score.comment,
             "metadata": score.metadata,
             "config_id": int(score.config_id) if score.config_id else None,

@@ -31,6 +31,9 @@ def page(server):
             "response", lambda response: response.status >= 400 and problems.append((response.status, response.url))
         )
         context.on("request", lambda request: request.url.startswith(server.url) or problems.append(request.url))
+        context.on(
+            "console", lambda message: "Content Security Policy" in message.text and problems.append(message.text)
+        )
         page = context.new_page()
         page.goto("/")
         page.get_by_label("Username").fill(USER)

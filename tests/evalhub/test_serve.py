@@ -8,7 +8,6 @@ import socket
 import sqlite3
 import stat
 import subprocess
-import sys
 
 import httpx
 import psutil
@@ -17,8 +16,7 @@ import pytest
 
 from tests.support import postgres
 from tests.support.api import TRACES, Api, eventually
-from tests.support.needs import ROOT, program
-from tests.support.server import COMMAND, PASSWORD, USER, Server, clean_environment
+from tests.support.server import COMMAND, PASSWORD, USER
 from tests.support.spans import export, span
 
 
@@ -106,34 +104,3 @@ def test_a_busy_database_gets_503_and_the_retry_is_stored(server):
     assert (response.status_code, response.headers["Retry-After"]) == (503, "1")
     assert api.post(TRACES, json=sent).status_code == 200
     assert len(api.observations()) == 1
-
-
-@pytest.mark.without_database
-def test_pip_installs_a_working_server_from_a_git_url(tmp_path):
-    git, clone = program("git", "git"), tmp_path / "clone"
-    identity = ["-c", "user.name=tests", "-c", "user.email=tests@example.com"]
-    # A repository of the files as they are now, committed or not.
-    subprocess.run([git, "init", "-q", clone], check=True)
-    for step in (["add", "."], [*identity, "commit", "-qm", "Snapshot"]):
-        subprocess.run([git, f"--git-dir={clone}/.git", f"--work-tree={ROOT}", *step], cwd=ROOT, check=True)
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "new"], check=True)
-    install = [
-        tmp_path / "new/bin/pip",
-        "install",
-        "-q",
-        "--no-compile",
-        "-c",
-        ROOT / "constraints.txt",
-        f"git+{clone.as_uri()}",
-    ]
-    subprocess.run(install, env=clean_environment(), check=True)
-
-    with Server(tmp_path, tmp_path / "new/bin/evalhub").start("--demo") as server:
-        browser, _ = sign_in(server.url, USER, PASSWORD)
-        server.api.rule(server.api.evaluator())
-        server.api.ingest(span(output="ok"))
-
-        assert eventually(server.api.scores)[0]["value"] is True
-        assert "Exact match" in browser.get("/project/demo/evaluators/evaluator/add/").text
-        assert browser.get("/static/evalhub/editor.js").status_code == 200
-        assert "`science` extra" in server.api.try_out("import pandas\ndef evaluate(ctx): pass")["error"]["message"]

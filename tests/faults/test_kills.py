@@ -1,6 +1,12 @@
 import random
+import signal
+import subprocess
+from contextlib import suppress
 
-from tests.support.api import eventually
+import psutil
+import pytest
+
+from tests.support.api import IS_OK, eventually
 from tests.support.load import SLOW, Load
 from tests.support.spans import span
 
@@ -42,3 +48,75 @@ def test_a_batch_survives_a_restart(server):
     assert 0 < len(api.scores()) < 600
     server.add_worker()
     assert api.finished(batch)["completed"] == len(api.scores()) == 600
+
+
+def test_killing_the_web_process_a_worker_and_a_sandbox_at_random_moments(server):
+    load, chance = Load(server.start("--no-worker")), random.Random(2)
+    server.add_worker()
+    for victim in chance.sample(["web", "worker", "sandbox"] * 2, 6):
+        load.go_on(chance)
+        if victim == "web":
+            server.process.kill()
+            server.process.wait()
+            server.start("--no-worker")
+        elif victim == "worker":
+            server.workers[-1].kill()
+            server.add_worker()
+        else:
+            eventually(lambda: kill_a_sandbox(server.workers[-1]))
+
+    load.go_on().assert_all_scored_once()
+
+
+def kill_a_sandbox(worker):
+    """A child of the worker's fork server."""
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(worker.pid).children(recursive=True):
+            if child.ppid() != worker.pid and child.status() != "zombie":
+                child.kill()
+                return True
+    return False
+
+
+def test_a_worker_that_is_frozen_past_its_lease_and_resumed_doubles_nothing(server):
+    api = server.start("--no-worker").api
+    api.ingest(*(span() for _ in range(6)))
+    batch, frozen = api.batch(api.evaluator(SLOW.replace("0.002", "1"))), server.add_worker()
+    # It has claimed its chunk, and is in the middle of an item and of no transaction.
+    eventually(lambda: len(psutil.Process(frozen.pid).children(recursive=True)) > 1)
+    frozen.send_signal(signal.SIGSTOP)
+    server.add_worker()
+    eventually(lambda: len(api.scores()) >= 2)
+    frozen.send_signal(signal.SIGCONT)
+
+    assert api.finished(batch)["completed"] == len({subject for subject, _ in api.verdicts()}) == len(api.scores()) == 6
+    assert max(row["attempts"] for row in api.executions()) == 2
+
+
+def test_an_item_that_crashes_its_runner_every_time_ends_as_an_error(server):
+    api = server.start().api
+    crash = "import ctypes\n" + IS_OK.replace(
+        "    return", "    ctx.observation.output == 'ok' or ctypes.string_at(0)\n    return"
+    )
+    api.rule(api.evaluator(crash))
+    api.ingest(span(output="ok"), span(output="deadly"), span(output="ok"))
+
+    eventually(lambda: len(api.executions()) == 3 and not api.executions(status="PENDING"))
+    assert [row["status"] for row in api.executions()] == ["COMPLETED", "ERROR", "COMPLETED"]
+
+
+@pytest.mark.without_database
+def test_the_disk_fills_up_and_is_freed(server):
+    (disk := server.folder / "data").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=30m", "tmpfs", disk]).returncode:
+        pytest.skip("Mounting a small disk needs root.")
+    try:
+        load = Load(server.start()).go_on()
+        with suppress(OSError):
+            (disk / "ballast").write_bytes(bytes(40 * 2**20))
+        eventually(lambda: load.answers[503] > 5)
+        (disk / "ballast").unlink()
+        load.go_on().assert_all_scored_once()
+    finally:
+        server.kill()
+        subprocess.run(["umount", "--lazy", disk], check=True)

@@ -104,7 +104,7 @@ def test_pages_and_the_health_endpoint_show_a_stall_and_its_age(api, editor, wor
 
     assert state() == ("NO_WORKER", 2)
     assertContains(editor.get("/project/shop/rules/rule/"), "No worker is running")
-    health.beat(1)
+    health.beat(1, ["live"])
     assert state() == ("LATE", 2)
     assertContains(editor.get("/project/shop/sessions/"), "The oldest job has waited 2 min.")
     work()

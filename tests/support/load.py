@@ -45,12 +45,15 @@ class Load:
         count = len(self.acknowledged)
         eventually(lambda: len(self.acknowledged) >= count + 36)
         time.sleep(chance.uniform(0, 0.4) if chance else 0)
+        return self
 
-    def assert_all_scored_once(self):
+    def assert_all_scored_once(self, since=0):
+        """`since` is how many spans were there before the load."""
         self._stopping.set()
         self._thread.join()
         api = self.server.api
         stored = [observation["id"] for observation in api.observations(fields="core")]
+        stored = stored[: len(stored) - since]
         assert set(self.acknowledged) <= set(stored)
         eventually(lambda: len(api.executions()) >= len(stored) and not api.executions(status="PENDING"), 120)
         assert Counter(subject for subject, _ in api.verdicts()) == Counter(set(stored))

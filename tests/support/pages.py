@@ -12,8 +12,8 @@ class Pages(httpx.Client):
         return answer
 
 
-def signed_in(server, project="default"):
+def signed_in(server, project="default", user=USER, password=PASSWORD):
     pages = Pages(base_url=f"{server.url}/project/{project}/", trust_env=False, timeout=120)
     pages.get(f"{server.url}/login/")
-    pages.submit(f"{server.url}/login/", username=USER, password=PASSWORD)
+    pages.submit(f"{server.url}/login/", username=user, password=password)
     return pages

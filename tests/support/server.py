@@ -23,7 +23,8 @@ def clean_environment():
 
 
 class Server:
-    def __init__(self, folder, command=COMMAND, **environment):
+    def __init__(self, folder, command=COMMAND, user=None, **environment):
+        self.user = user
         self.folder, self.command, self.port, self.process, self.workers = Path(folder), command, 0, None, []
         self.log_path = self.folder / "server.log"
         self.environment = clean_environment() | {
@@ -60,6 +61,14 @@ class Server:
         self.api = Api(self.url, KEYS)
         return self
 
+    def run(self, *arguments):
+        """The exit code and the output of a command with this server's settings."""
+        done = subprocess.run(
+            [self.command, *arguments], env=self.environment, capture_output=True, text=True, timeout=120
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done.returncode, done.stdout + done.stderr
+
     def add_worker(self, *options):
         self.workers.append(self._spawn("worker", *options))
         return self.workers[-1]
@@ -87,7 +96,9 @@ class Server:
     def _spawn(self, *arguments):
         with self.log_path.open("a") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            return subprocess.Popen([self.command, *arguments], env=self.environment, cwd=self.folder, **streams)
+            return subprocess.Popen(
+                [self.command, *arguments], env=self.environment, cwd=self.folder, user=self.user, **streams
+            )
 
     def __enter__(self):
         return self

@@ -17,7 +17,7 @@ from evalhub.projects.middleware import ProjectRequest
 from evaluators.judges.trials import probe
 
 from ..models import Connection
-from ..services import model_of, save_connection, set_secrets
+from ..services import delete_connection, model_of, save_connection, set_secrets
 
 _PLAIN_FIELDS = ("provider", "adapter", "base_url", "model_names", "concurrency", "requests_per_minute")
 
@@ -87,7 +87,7 @@ def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     connection = find(request, Connection.objects, pk)
     if request.method != "POST":
         return confirm_deletion(request, connection, "Judges that use it are blocked when they next run.")
-    connection.delete()
+    delete_connection(connection)
     return redirect("admin:llm_connection_changelist")
 
 

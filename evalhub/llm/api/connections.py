@@ -7,12 +7,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.fields import OptionalText
-from evalhub.api.paging import numbered_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Numbered, numbered_page
+from evalhub.api.views import ProjectView, takes
 from evalhub.calls import MAX_IN_FLIGHT
 
 from ..models import Connection
-from ..services import save_connection, set_secrets
+from ..services import delete_connection, save_connection, set_secrets
 
 
 class ConnectionBody(serializers.Serializer):
@@ -53,11 +53,13 @@ def _connection(connection: Connection) -> dict[str, Any]:
 
 
 class Connections(ProjectView):
+    @takes(paging=Numbered)
     def get(self, request: Request) -> Response:
         return numbered_page(request, self.project.connections.all(), _connection)
 
+    @takes(ConnectionBody)
     def put(self, request: Request) -> Response:
-        body = self.read(ConnectionBody, request.data)
+        body = self.read()
         stored = self.project.connections.filter(provider=body["provider"]).first()
         connection = stored or Connection(project=self.project)
         key, headers = body.pop("secretKey"), body.pop("extraHeaders") or {}
@@ -70,5 +72,5 @@ class Connections(ProjectView):
 
 class OneConnection(ProjectView):
     def delete(self, request: Request, pk: str) -> Response:
-        self.find(Connection.objects, pk).delete()
+        delete_connection(self.find(Connection.objects, pk))
         return Response({"message": "The connection was deleted."})

@@ -8,8 +8,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.fields import OptionalText
-from evalhub.api.paging import numbered_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Numbered, numbered_page
+from evalhub.api.views import ProjectView, takes
 from evalhub.ids import parse_id
 from evalhub.traces.filters.expressions import Holds
 
@@ -76,8 +76,9 @@ def _summary(latest: Prompt) -> dict[str, Any]:
 
 
 class Prompts(ProjectView):
+    @takes(PromptQuery, paging=Numbered)
     def get(self, request: Request) -> Response:
-        query = self.read(PromptQuery, request.query_params)
+        query = self.read()
         matching = self.project.prompts.filter(
             *(Holds(f"{key}s", query[key]) for key in ("label", "tag") if key in query),
             **{key: query[key] for key in ("name", "version") if key in query},
@@ -85,8 +86,9 @@ class Prompts(ProjectView):
         latest = self.project.prompts.latest_versions().filter(name__in=matching.values("name"))
         return numbered_page(request, latest.order_by("-pk"), _summary)
 
+    @takes(PromptBody)
     def post(self, request: Request) -> Response:
-        body = self.read(PromptBody, request.data)
+        body = self.read()
         stated = body.pop("type")
         prompt = Prompt(project=self.project, **{key: value for key, value in body.items() if value is not None})
         if stated not in (None, prompt.type):
@@ -97,8 +99,9 @@ class Prompts(ProjectView):
 
 
 class OnePrompt(ProjectView):
+    @takes(PromptQuery)
     def get(self, request: Request, name: str) -> Response:
-        query = self.read(PromptQuery, request.query_params)
+        query = self.read()
         versions, label = self.project.prompts.filter(name=name), query.get("label", PRODUCTION)
         found = (
             versions.filter(version=query["version"]) if "version" in query else versions.filter(Holds("labels", label))
@@ -110,8 +113,9 @@ class OnePrompt(ProjectView):
 
 
 class PromptVersion(ProjectView):
+    @takes(LabelsBody)
     def patch(self, request: Request, name: str, version: str) -> Response:
-        body = self.read(LabelsBody, request.data)
+        body = self.read()
         prompt = self.project.prompts.filter(name=name, version=parse_id(version)).first()
         if prompt is None:
             raise NotFound(f"This project has no prompt {name!r} with version {version}.")

@@ -46,7 +46,7 @@ class ObservationAdmin(ProjectAdmin):
     list_display = ("time", "observation", "input", "output", "scores", "latency", "tokens")
     list_display_links = None
     ordering = ("-start_time", "-pk")
-    actions = ("evaluate", "add_to_dataset", "delete_traces")
+    actions = ("evaluate", "add_to_dataset", "add_to_queue", "delete_traces")
     pages = (
         page("values/", suggestions, "filter_values"),
         page("export.<extension>", download, "export_observations"),
@@ -108,6 +108,10 @@ class ObservationAdmin(ProjectAdmin):
     @admin.action(description="Add to a dataset", permissions=["change"])
     def add_to_dataset(self, request: ProjectRequest, rows: QuerySet[Observation]) -> HttpResponse:
         return self._hand_over(request, rows, "admin:collect_items")
+
+    @admin.action(description="Add to a review queue", permissions=["change"])
+    def add_to_queue(self, request: ProjectRequest, rows: QuerySet[Observation]) -> HttpResponse:
+        return self._hand_over(request, rows, "admin:collect_for_review")
 
     def _hand_over(self, request: ProjectRequest, rows: QuerySet[Observation], page: str) -> HttpResponse:
         if request.POST.get("select_across") == "1":

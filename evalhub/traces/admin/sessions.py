@@ -62,6 +62,7 @@ def _session(request: ProjectRequest, session_id: str) -> HttpResponse:
         [("Sessions", reverse("admin:sessions"))],
         page=page,
         totals=observations.aggregate(**_TOTALS),
+        first_id=observations.order_by("start_time").values_list("pk", flat=True).first(),
         turns=_turns(request, [row["trace_id"] for row in page]),
         scores=_session_scores(request, [session_id])[session_id],
     )

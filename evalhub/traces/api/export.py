@@ -7,7 +7,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 
-from evalhub.api.views import ProjectView
+from evalhub.api.views import ProjectView, takes
 
 from .. import otlp
 from ..ingestion import ingest
@@ -18,8 +18,11 @@ _MAX_REASONS = 5
 
 
 class Traces(ProjectView):
+    """An OTLP/HTTP trace export, in protobuf or JSON, with or without gzip."""
+
     ingestion_methods = ("POST",)
 
+    @takes(body={"application/json": {"type": "object"}, _PROTOBUF: {"type": "string", "format": "binary"}})
     def post(self, request: Request) -> HttpResponse:
         content_type = request.content_type.partition(";")[0].strip().lower()
         encoding = request.headers.get("Content-Encoding", "identity").lower()

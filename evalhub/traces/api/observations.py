@@ -12,8 +12,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.fields import CommaSeparated, Conditions, Time
-from evalhub.api.paging import cursor_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Cursor, cursor_page
+from evalhub.api.views import ProjectView, takes
 from scoring.columns import LIST_COLUMNS
 from scoring.deletion import delete_traces
 
@@ -98,7 +98,7 @@ class _Query(serializers.Serializer):
     toStartTime = Time(source="start_time__lt", required=False)
 
 
-class _Options(serializers.Serializer):
+class _Options(_Query):
     filter = Conditions(LIST_COLUMNS, default=list)
     parseIoAsJson = serializers.BooleanField(default=False)
 
@@ -111,11 +111,11 @@ class _Options(serializers.Serializer):
 
 
 class Observations(ProjectView):
+    @takes(_Options, paging=Cursor)
     def get(self, request: Request) -> Response:
-        lookups = {key: value for key, value in self.read(_Query, request.query_params).items() if value is not None}
-        options = self.read(_Options, request.query_params)
-        groups = {"core", *(options.get("fields") or ["basic"])}
-        rows = self.project.observations.filter(Filter.parse(options["filter"], LIST_COLUMNS).q(), **lookups)
+        lookups = {key: value for key, value in self.read().items() if value is not None and key != "parseIoAsJson"}
+        groups = {"core", *(lookups.pop("fields", None) or ["basic"])}
+        rows = self.project.observations.filter(Filter.parse(lookups.pop("filter"), LIST_COLUMNS).q(), **lookups)
         if groups - {"core", "basic", "trace_context"}:
             rows = rows.select_related("content")
 
@@ -130,8 +130,9 @@ class _TraceIds(serializers.Serializer):
 
 
 class TraceDeletion(ProjectView):
+    @takes(_TraceIds)
     def delete(self, request: Request, trace_id: str = "") -> Response:
-        ids = self.read(_TraceIds, {"traceIds": [trace_id]} if trace_id else request.data)["traceIds"]
+        ids = self.read({"traceIds": [trace_id]} if trace_id else None)["traceIds"]
         count = delete_traces(self.project, self.project.observations.filter(trace_id__in=ids))
         if trace_id and not count:
             raise NotFound(f"This project has no trace {trace_id!r}.")

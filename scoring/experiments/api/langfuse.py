@@ -9,8 +9,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.fields import CommaSeparated, Ids, OptionalText, Time
-from evalhub.api.paging import cursor_page, numbered_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Cursor, Numbered, cursor_page, numbered_page
+from evalhub.api.views import ProjectView, takes
 from evalhub.datasets.api import find_dataset, find_item
 from evalhub.ids import parse_id
 from evalhub.text import decode
@@ -53,15 +53,17 @@ def _link(item: RunItem) -> dict[str, Any]:
 
 
 class RunLinks(ProjectView):
+    @takes(LinkQuery, paging=Numbered)
     def get(self, request: Request) -> Response:
-        query = self.read(LinkQuery, request.query_params)
+        query = self.read()
         runs = self.project.experiments.filter(dataset=parse_id(query["datasetId"]), name=query["runName"])
         return numbered_page(
             request, RunItem.objects.filter(experiment__in=runs).select_related("experiment").order_by("pk"), _link
         )
 
+    @takes(LinkBody)
     def post(self, request: Request) -> Response:
-        body = self.read(LinkBody, request.data)
+        body = self.read()
         item, trace_id, span_id = find_item(self.project, body["datasetItemId"]), body["traceId"], body["observationId"]
         if not trace_id and not span_id:
             raise serializers.ValidationError("Send traceId or observationId.")
@@ -84,6 +86,7 @@ def _run(experiment: Experiment) -> dict[str, Any]:
 
 
 class DatasetRuns(ProjectView):
+    @takes(paging=Numbered)
     def get(self, request: Request, name: str) -> Response:
         return numbered_page(request, find_dataset(self.project, name).experiments.order_by("-pk"), _run)
 
@@ -140,8 +143,9 @@ def _select(rows: QuerySet[Any], query: dict[str, Any]) -> QuerySet[Any]:
 
 
 class Experiments(ProjectView):
+    @takes(ExperimentQuery, paging=Cursor)
     def get(self, request: Request) -> Response:
-        query = self.read(ExperimentQuery, request.query_params)
+        query = self.read()
         groups = query.get("fields", [])
 
         def render(experiment: Any) -> dict[str, Any]:
@@ -162,8 +166,9 @@ class Experiments(ProjectView):
 
 
 class ExperimentItems(ProjectView):
+    @takes(ExperimentItemQuery, paging=Cursor)
     def get(self, request: Request) -> Response:
-        query = self.read(ExperimentItemQuery, request.query_params)
+        query = self.read()
         rows = _select(self.project.run_items.exclude(observation=None), query)
         rows = rows.select_related("experiment", "observation__content", "source")
         return cursor_page(request, rows, lambda item: self._item(item, query))

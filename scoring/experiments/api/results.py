@@ -8,8 +8,8 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.paging import cursor_page
-from evalhub.api.views import ProjectView
+from evalhub.api.paging import Cursor, cursor_page
+from evalhub.api.views import ProjectView, takes
 from evalhub.datasets.api import find_dataset
 from evalhub.traces.models import Arrival
 
@@ -47,8 +47,9 @@ class RunQuery(serializers.Serializer):
 
 
 class Runs(ProjectView):
+    @takes(RunQuery, paging=Cursor)
     def get(self, request: Request) -> Response:
-        query = self.read(RunQuery, request.query_params)
+        query = self.read()
         # Looked at first: what it does not find here has been taken in before the runs are read.
         unrouted = Arrival.objects.filter(
             project=self.project, due_at__lte=timezone.now(), observation__is_item_root=True
@@ -68,8 +69,9 @@ class CompareQuery(serializers.Serializer):
 
 
 class Compare(ProjectView):
+    @takes(CompareQuery)
     def get(self, request: Request) -> Response:
-        ids = self.read(CompareQuery, request.query_params)
+        ids = self.read()
         found = Comparison(self._load(ids["baseline"]), self._load(ids["candidate"]))
         return Response(
             {
@@ -97,6 +99,7 @@ class DatasetEvaluators(ProjectView):
         steps = steps_of(find_dataset(self.project, name).steps)
         return Response({"evaluatorAssignments": [step.to_json() for step in steps]})
 
+    @takes(DatasetEvaluatorsBody)
     def put(self, request: Request, name: str) -> Response:
-        set_dataset_steps(find_dataset(self.project, name), self.read(DatasetEvaluatorsBody, request.data)["steps"])
+        set_dataset_steps(find_dataset(self.project, name), self.read()["steps"])
         return self.get(request, name)

@@ -1,0 +1,120 @@
+"""An event as a signed webhook, a Slack message or an email. In each, people's text stays text."""
+
+import base64
+import hmac
+import html
+import secrets
+import time
+from smtplib import SMTPException
+from urllib.parse import urlsplit
+
+import httpx2
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.mail import EmailMessage
+from django.core.validators import validate_email
+
+from evalhub import outbound
+from evalhub.calls import MAX_ATTEMPTS, CallError, retry_after, tries_after
+from evalhub.projects.models import Project
+from evalhub.text import clean, dump_json
+from evalhub.vault import UnreadableError, redact, seal, unseal
+
+from .models import Channel, Delivery, Event
+
+TIMEOUT_SECONDS = 15
+
+
+def new_channel(project: Project, kind: str, address: str) -> Channel:
+    """Not saved yet. Raises ValidationError."""
+    if kind == Channel.Kind.EMAIL:
+        validate_email(address)
+        if not settings.EMAIL_HOST:
+            raise ValidationError("This server cannot send email until its setting EMAIL_URL names an SMTP server.")
+    else:
+        outbound.validate_url(address)
+    name = address if kind == Channel.Kind.EMAIL else f"{urlsplit(address).netloc}/…{address[-4:]}"
+    signing_secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+    return Channel(
+        project=project, kind=kind, name=name, secrets=seal({"address": address, "signing_secret": signing_secret})
+    )
+
+
+def send(delivery: Delivery) -> None:
+    """Raises CallError."""
+    event, channel = delivery.event, delivery.channel
+    try:
+        stored = unseal(channel.secrets)
+    except UnreadableError as error:
+        raise CallError(str(error)) from None
+    title = " ".join(f"[{event.project}] {event.get_kind_display()}: {event.alert or 'this channel works'}".split())
+    url = event.alert.url if event.alert else ""
+    if channel.kind == Channel.Kind.EMAIL:
+        _email(stored["address"], title, f"{event.message}\n\n{url}")
+    elif channel.kind == Channel.Kind.SLACK:
+        _post(stored["address"], _slack_body(title, event.message, url), {})
+    else:
+        body = _webhook_body(event, url)
+        _post(stored["address"], body, _signature(stored["signing_secret"], str(delivery.message_id), body))
+
+
+def _webhook_body(event: Event, url: str) -> str:
+    alert = {"id": str(event.alert_id), "name": event.alert.name, "url": url} if event.alert else None
+    data = {
+        "project": event.project.slug,
+        "alert": alert,
+        "message": event.message,
+        "value": event.value,
+        "count": event.count,
+    }
+    return dump_json({"type": f"alert.{event.kind}", "timestamp": event.created_at.isoformat(), "data": data})
+
+
+def _signature(secret: str, message_id: str, body: str) -> dict[str, str]:
+    """As the Standard Webhooks specification has it."""
+    now = str(int(time.time()))
+    digest = hmac.digest(
+        base64.b64decode(secret.removeprefix("whsec_")), f"{message_id}.{now}.{body}".encode(), "sha256"
+    )
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": now,
+        "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
+    }
+
+
+def _slack_body(title: str, message: str, url: str) -> str:
+    """Slack reads &, < and > as markup even in plain text, and <!channel> would call everyone."""
+    text = html.escape(f"{title}\n{message}", quote=False)[:2900]
+    blocks = [{"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}}]
+    if url:
+        blocks.append(
+            {"type": "section", "text": {"type": "mrkdwn", "text": f"<{html.escape(url, quote=False)}|Open the alert>"}}
+        )
+    return dump_json({"text": text, "mrkdwn": False, "blocks": blocks})
+
+
+def _post(address: str, body: str, headers: dict[str, str]) -> None:
+    try:
+        response = outbound.post_json(address, body.encode(), headers, TIMEOUT_SECONDS)
+    except outbound.RefusedError as error:
+        raise CallError(str(error)) from None
+    except httpx2.HTTPError as error:
+        raise CallError(f"The receiver did not answer: {error}", tries=MAX_ATTEMPTS) from None
+    if not response.is_success:
+        said, wait = (
+            clean(redact(response.text, [urlsplit(address).path]))[:200],
+            retry_after(response.headers.get("Retry-After", "")),
+        )
+        raise CallError(
+            f"The receiver answered {response.status_code}: {said}",
+            tries=tries_after(response.status_code),
+            retry_after=wait,
+        )
+
+
+def _email(address: str, subject: str, text: str) -> None:
+    try:
+        EmailMessage(subject[:200], text, to=[address]).send()
+    except (SMTPException, OSError) as error:
+        raise CallError(f"The mail server did not take it: {error}", tries=MAX_ATTEMPTS) from None

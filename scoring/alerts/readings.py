@@ -1,0 +1,156 @@
+"""What an alert measures. The real check and the look back over a week both ask here."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.db.models import BigIntegerField, Count, F, Func, Q, QuerySet, Sum, Value
+from django.utils import timezone
+
+from evaluators.models import Evaluator
+from evaluators.results import Status
+from evaluators.values import DataType
+
+from ..models import Execution, Lane
+from ..models.scores import SUM_SCALE
+from .models import WINDOWS, Alert
+
+Measure = Alert.Measure
+_WEEK = timedelta(days=7)
+_STEPS_PER_WINDOW = 12
+
+
+class Reading(NamedTuple):
+    n: int
+    total: float
+
+    def value(self, alert: Alert) -> float | None:
+        if alert.measure in (Measure.SCORE, Measure.ERROR_RATE):
+            return self.total / self.n / SUM_SCALE if self.n else None
+        return self.total / SUM_SCALE if alert.measure == Measure.COST else self.n
+
+    def is_bad(self, alert: Alert) -> bool | None:
+        """None if there is too little to go by, which leaves an alert as it is."""
+        if alert.measure in (Measure.NO_DATA, Measure.BLOCKED):
+            return bool(self.n) == (alert.measure == Measure.BLOCKED)
+        value = self.value(alert)
+        if value is None or (alert.measure != Measure.COST and self.n < alert.min_count):
+            return None
+        return value > alert.threshold if alert.is_above else value < alert.threshold
+
+
+class _Seconds(Func):
+    """Since 1970, in whole seconds."""
+
+    template = "floor(extract(epoch FROM %(expressions)s))::bigint"
+    output_field = BigIntegerField()
+
+    def as_sqlite(self, compiler: Any, connection: Any, **options: Any) -> Any:
+        return Func(
+            Value("%s"), *self.source_expressions, template="CAST(strftime(%(expressions)s) AS integer)"
+        ).as_sql(compiler, connection)
+
+
+def _evaluators(alert: Alert) -> QuerySet[Evaluator]:
+    return alert.project.evaluators.existing().filter(**({"pk": alert.evaluator_id} if alert.evaluator_id else {}))
+
+
+def _source(alert: Alert) -> tuple[QuerySet[Any], str, Any]:
+    """The rows, the field that dates them, and what is summed."""
+    project = alert.project
+    if alert.measure == Measure.COST:
+        return (
+            project.judge_calls.filter(**({"evaluator": alert.evaluator_id} if alert.evaluator_id else {})),
+            "created_at",
+            Sum(F("cost") * SUM_SCALE),
+        )
+    if alert.measure == Measure.ERROR_RATE:
+        ran = Execution.objects.filter(evaluator__in=list(_evaluators(alert)), lane=Lane.LIVE).exclude(
+            status=Status.SKIPPED
+        )
+        return ran, "finished_at", Sum(Value(SUM_SCALE), filter=Q(status=Status.ERROR))
+    if not alert.score:
+        return project.observations.all(), "start_time", Sum(Value(0.0))
+    scores = project.scores.current().filter(name=alert.score)
+    scores = scores if alert.with_trials else scores.of_production(project.pk)
+    scores = scores.filter(evaluator=alert.evaluator_id) if alert.evaluator_id else scores
+    if alert.measure == Measure.NO_DATA or alert.label:
+        return scores, "timestamp", Sum(Value(SUM_SCALE), filter=Q(label=alert.label))
+    return (
+        scores.filter(data_type__in=[DataType.NUMERIC.value, DataType.BOOLEAN.value]),
+        "timestamp",
+        Sum(F("number") * SUM_SCALE),
+    )
+
+
+def read(alert: Alert) -> Reading:
+    if alert.measure == Measure.BLOCKED:
+        return Reading(_evaluators(alert).filter(state=Evaluator.State.BLOCKED).count(), 0)
+    rows, time, total = _source(alert)
+    now = timezone.now()
+    found = rows.filter(**{f"{time}__range": (now - timedelta(seconds=alert.window_seconds), now)}).aggregate(
+        n=Count("*"), total=total
+    )
+    return Reading(found["n"], found["total"] or 0)
+
+
+def is_rate(alert: Alert) -> bool:
+    if alert.measure != Measure.SCORE:
+        return alert.measure == Measure.ERROR_RATE
+    return bool(alert.label) or score_type(alert) == DataType.BOOLEAN
+
+
+def score_type(alert: Alert) -> str | None:
+    return (
+        alert.project.scores.filter(name=alert.score).order_by("-timestamp").values_list("data_type", flat=True).first()
+    )
+
+
+def describe(alert: Alert, reading: Reading) -> str:
+    window, value = f"the last {WINDOWS[alert.window_seconds]}", reading.value(alert)
+    if alert.measure == Measure.BLOCKED:
+        blocked = _evaluators(alert).filter(state=Evaluator.State.BLOCKED)[:5]
+        return (
+            " ".join(f"{one} is blocked: {one.blocked_reason[:300]}" for one in blocked) or "No evaluator is blocked."
+        )
+    if alert.measure == Measure.NO_DATA:
+        subject = f"scores of {alert.score}" if alert.score else "observations"
+        return f"There were {reading.n or 'no'} {subject} in {window}."
+    if reading.is_bad(alert) is None or value is None:
+        return f"Too little to go by: {reading.n:,} of the {alert.min_count:,} needed in {window}."
+    as_rate = is_rate(alert)
+    shown, limit = (
+        f"{number * 100:.4g} %" if as_rate else f"{'$' * (alert.measure == Measure.COST)}{number:.4g}"
+        for number in (value, alert.threshold)
+    )
+    subjects = {
+        Measure.SCORE: f"The share of “{alert.label}” in {alert.score}"
+        if alert.label
+        else f"The {'pass rate' if as_rate else 'mean'} of {alert.score}",
+        Measure.ERROR_RATE: f"The error rate of {alert.evaluator or 'all evaluators'}",
+        Measure.COST: f"The cost of {alert.evaluator or 'all judges'}",
+    }
+    rule = f"it fires {'above' if alert.is_above else 'below'} {limit}"
+    return f"{subjects[Measure(alert.measure)]} was {shown} in {window} (n = {reading.n:,}); {rule}."
+
+
+def look_back(alert: Alert) -> Iterator[tuple[datetime, Reading]]:
+    """The readings of the past week, twelve to a window."""
+    step = alert.window_seconds // _STEPS_PER_WINDOW
+    end = timezone.now().replace(microsecond=0) + timedelta(seconds=1)
+    steps = int(_WEEK.total_seconds()) // step + _STEPS_PER_WINDOW
+    start = end - timedelta(seconds=step * steps)
+    rows, time, total = _source(alert)
+    rows = rows.filter(**{f"{time}__gte": start, f"{time}__lt": end}).annotate(
+        slot=(_Seconds(time) - int(start.timestamp())) / step
+    )
+    slots = {
+        slot: (n, amount or 0) for slot, n, amount in rows.values_list("slot").annotate(n=Count("*"), amount=total)
+    }
+    # Before the first row there was nothing to watch.
+    for last in range(max(min(slots, default=steps - 1), _STEPS_PER_WINDOW - 1), steps):
+        parts = [slots[slot] for slot in range(last - _STEPS_PER_WINDOW + 1, last + 1) if slot in slots]
+        yield (
+            start + timedelta(seconds=step * (last + 1)),
+            Reading(sum(n for n, _ in parts), sum(amount for _, amount in parts)),
+        )

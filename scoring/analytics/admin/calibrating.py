@@ -1,0 +1,140 @@
+"""The calibration page, and the editor's tab that shows an evaluator's agreement with people."""
+
+from collections import Counter
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from evalhub.pages import show
+from evalhub.projects.middleware import ProjectRequest
+from evalhub.projects.models import Project
+from evalhub.traces.admin.selection import with_previews
+from evaluators.models import Evaluator
+from evaluators.services import Draft
+
+from ...models import Score
+from ...summaries import summarize_recent
+from ..calibration import Calibration, Key, by_version, scores_named
+from ..trends import score_names
+from ..trials import MAX_JUDGED, try_against
+
+_MAX_LABELS = 15
+_FIGURES = {
+    "agreement": "Agreement",
+    "kappa": "Cohen's kappa",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "meanAbsoluteError": "Mean absolute error",
+}
+
+
+def _choices(project: Project, sources: list[str]) -> list[tuple[str, str]]:
+    """Each name with each of the sources that it has, in the order of the sources."""
+    names = list(score_names(project))
+    sent = set(project.scores.filter(sent_id__isnull=False).values_list("source", "name").distinct()[:1000])
+    made = {
+        (Score.Source.EVAL.value, n) for n in names if project.scores.filter(name=n, evaluator__isnull=False).exists()
+    }
+    labels = dict(Score.Source.choices)
+    return [(f"{s}:{n}", f"{n} ({labels[s]})") for s in sources for n in names if (s, n) in sent | made]
+
+
+def _first_beside(project: Project, reference: str, choices: list[str]) -> str:
+    """An evaluator's score that the reference's newest traces have too, by preference of the same name."""
+    traces = list(scores_named(project, reference).order_by("-timestamp").values_list("trace_id", flat=True)[:100])
+    made = project.scores.current().filter(trace_id__in=traces, source=Score.Source.EVAL).values_list("name", flat=True)
+    names = sorted(Counter(made).items(), key=lambda pair: (pair[0] != reference.partition(":")[2], -pair[1], pair[0]))
+    return next((choice for name, _ in names if (choice := f"EVAL:{name}") in choices and choice != reference), "")
+
+
+def _figures(found: Calibration) -> list[tuple[str, str]]:
+    return [
+        (_FIGURES[key], "–" if value is None else f"{value * 100:.1f} %" if key == "agreement" else f"{value:.3g}")
+        for key, value in found.figures.items()
+    ]
+
+
+def _rows(project: Project, found: Calibration, keys: list[Key]) -> list[dict[str, Any]]:
+    ids = list(project.observations.filter(span_id__in=[key[1] for key in keys]).values_list("pk", flat=True))
+    spans = {(row.trace_id, row.span_id): row for row in with_previews(ids)}
+    return [{"key": key, "span": spans.get(key[:2]), "values": found.pairs[key]} for key in keys]
+
+
+def calibration(request: ProjectRequest) -> HttpResponse:
+    project = request.project
+    choices = _choices(project, ["ANNOTATION", "API", "EVAL"])
+    reference, candidate = (request.GET.get(side, "") for side in ("reference", "candidate"))
+    reference = reference or next((value for value, _ in choices), "")
+    candidate = candidate or _first_beside(project, reference, [value for value, _ in choices])
+    context: dict[str, Any] = {"choices": choices, "reference": reference, "candidate": candidate}
+    if candidate:
+        found = Calibration.of(project, reference, candidate)
+        cell = tuple(request.GET.getlist("cell"))
+        keys = [key for key, pair in found.pairs.items() if pair == cell] if cell else found.disagreements()
+        page = Paginator(keys, 25).get_page(request.GET.get("page"))
+        context |= {
+            "found": found,
+            "figures": _figures(found),
+            "cell": cell,
+            "page": page,
+            "rows": _rows(project, found, list(page)),
+        }
+        if found.labels and len(labels := found.labels.labels) <= _MAX_LABELS:
+            sides = [("reference", reference), ("candidate", candidate)]
+            context["matrix"] = [
+                (
+                    one,
+                    [
+                        (
+                            found.labels.matrix[one, other],
+                            reverse("admin:calibration", query=[*sides, ("cell", one), ("cell", other)]),
+                        )
+                        for other in labels
+                    ],
+                )
+                for one in labels
+            ]
+    return show(request, "analytics/calibration.html", "Scores", **context)
+
+
+def agreement_panel(request: ProjectRequest, draft: Draft, saved: Evaluator | None) -> HttpResponse:
+    project = request.project
+    choices = _choices(project, ["ANNOTATION", "API"])
+    summary = saved and summarize_recent([saved]).get(saved.pk)
+    names = (
+        [score.name for score in summary.scores]
+        if summary and summary.scores
+        else [saved.name if saved else draft.name]
+    )
+    name = request.POST.get("own_score") or names[0]
+    reference = request.POST.get("reference") or next(
+        (v for v, _ in choices if v.partition(":")[2] == name), choices[0][0] if choices else ""
+    )
+    context: dict[str, Any] = {
+        "choices": choices,
+        "names": names,
+        "name": name,
+        "reference": reference,
+        "max_judged": MAX_JUDGED,
+    }
+    rows = (
+        [(f"Version {number}", found) for number, found in by_version(saved, name, reference)]
+        if saved and choices
+        else []
+    )
+    if choices and "try" in request.POST:
+        trial = try_against(project, draft, saved, name, reference)
+        rows.insert(0, ("As it is now", trial.calibration))
+        context |= {
+            "summary": trial.summary,
+            "rows": _rows(project, trial.calibration, trial.calibration.disagreements()[:25]),
+        }
+    context["versions"] = [(label, len(found.pairs), _figures(found)[:3]) for label, found in rows]
+    context["url"] = reverse("admin:calibration", query={"reference": reference, "candidate": f"EVAL:{name}"})
+    return render(request, "analytics/agreement.html", context)

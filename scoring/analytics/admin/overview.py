@@ -1,0 +1,77 @@
+"""The project's home page."""
+
+from typing import Any
+
+from django.db.models import Count, Q, Sum
+from django.http import HttpResponse
+
+from evalhub.pages import show
+from evalhub.projects.middleware import ProjectRequest
+from evalhub.projects.models import Project
+from evaluators.models import Evaluator, Version
+from evaluators.results import Status
+from evaluators.values import DataType
+
+from ...models import Execution, Lane, ScoreConfig
+from ..periods import Period
+from ..trends import score_names
+from .cards import TrendForm, card_of, count_chart
+
+_MAX_CARDS = 18
+_MAX_COUNTED = 100_000
+
+
+def overview(request: ProjectRequest) -> HttpResponse:
+    project, form = (
+        request.project,
+        TrendForm({key: request.GET[key] for key in ("period", "trials") if key in request.GET}),
+    )
+    period, lower = Period.named(form.parameters["period"]), ScoreConfig.objects.lower_is_better(project.pk)
+    steps = {
+        "traces": project.observations.exists(),
+        "evaluators": project.evaluators.existing().exists(),
+        "rules": project.rules.filter(enabled=True, evaluators__state=Evaluator.State.ACTIVE).exists(),
+    }
+    cards: list[dict[str, Any]] = []
+    for name in score_names(project):
+        trend = form.trend(project, name)
+        if trend.whole.n and trend.data_type != DataType.TEXT:
+            cards.append(card_of(trend, form.parameters, lower, width=350, height=140))
+        if len(cards) == _MAX_CARDS:
+            break
+    spans = [(period.previous_start, period.start), *period.buckets]
+    before, *traffic = (
+        project.observations.filter(start_time__gte=start, start_time__lt=end).count() for start, end in spans
+    )
+    waiting = Execution.objects.filter(
+        version__in=Version.objects.filter(evaluator__project=project), due_at__isnull=False
+    )
+    return show(
+        request,
+        "analytics/overview.html",
+        "Overview",
+        form=form,
+        steps=steps,
+        has_data=steps["traces"] or bool(cards),
+        is_set_up=all(steps.values()),
+        cards=cards,
+        has_more=len(cards) == _MAX_CARDS,
+        traffic=sum(traffic),
+        traffic_before=before,
+        chart=count_chart("Observations", period, traffic, width=350, height=140),
+        errors=_most_errors(project, period),
+        spend=project.judge_calls.filter(created_at__gte=period.start).aggregate(
+            calls=Count("*"), priced=Count("cost"), cost=Sum("cost")
+        ),
+        waiting=waiting[:_MAX_COUNTED].count(),
+        max_counted=_MAX_COUNTED,
+        blocked=project.evaluators.existing().filter(state=Evaluator.State.BLOCKED),
+        firing=project.alerts.filter(firing_since__isnull=False, enabled=True),
+    )
+
+
+def _most_errors(project: Project, period: Period) -> list[Any]:
+    """Of live runs."""
+    live = Q(lane=Lane.LIVE, finished_at__gte=period.start, evaluator__in=list(project.evaluators.existing()))
+    failed = Execution.objects.filter(live, status__gt=Status.COMPLETED.value, status=Status.ERROR.value)
+    return list(failed.values("evaluator_id", "evaluator__name").annotate(count=Count("*")).order_by("-count")[:5])

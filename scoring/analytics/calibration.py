@@ -1,0 +1,126 @@
+"""Sets two scores side by side on the targets that have both."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.db.models import F, QuerySet
+
+from evalhub.projects.models import Project
+from evaluators.models import Evaluator
+from evaluators.results import Status
+from evaluators.values import DataType
+
+from ..models import Score
+from .statistics import LabelAgreement, number_agreement
+
+# Trace, span and session.
+Key = tuple[str, str, str]
+Values = dict[Key, list[Any]]
+MAX_TARGETS = 100_000
+_COLUMNS = ("trace_id", "span_id", "session_id", "data_type", "number", "text")
+
+
+def scores_named(project: Project, choice: str) -> QuerySet[Score]:
+    """A choice is a name, or a source and a name such as "ANNOTATION:correct"."""
+    source, _, name = choice.partition(":")
+    scores = project.scores.exclude(data_type=DataType.TEXT).filter(experiment_id="")
+    return scores.filter(source=source, name=name) if source in Score.Source.values else scores.filter(name=choice)
+
+
+def values_of(scores: QuerySet[Score]) -> Values:
+    values: Values = defaultdict(list)
+    for trace_id, span_id, session_id, data_type, number, text in scores.order_by("-timestamp").values_list(*_COLUMNS)[
+        :MAX_TARGETS
+    ]:
+        value = number if data_type == DataType.NUMERIC else bool(number) if data_type == DataType.BOOLEAN else text
+        values[trace_id, span_id, session_id].append(value)
+    return values
+
+
+def aligned(project: Project, values: Values, others: Values) -> Values:
+    """A whole trace's score stands for the one thing in the trace that the others score, or else for its root."""
+    spans = defaultdict(list)
+    for trace_id, span_id, _ in others:
+        spans[trace_id].append(span_id)
+    whole = [key[0] for key in values if key[0] and not key[1] and key not in others]
+    unclear = [trace_id for trace_id in whole if len(spans[trace_id]) != 1]
+    stands_for = {trace_id: spans[trace_id][0] for trace_id in whole if len(spans[trace_id]) == 1}
+    for start in range(0, len(unclear), 5000):
+        roots = project.observations.filter(trace_id__in=unclear[start : start + 5000], is_root=True)
+        stands_for |= dict(roots.order_by("-start_time").values_list("trace_id", "span_id"))
+    moved: Values = defaultdict(list)
+    for (trace_id, span_id, session_id), found in values.items():
+        moved[trace_id, span_id or stands_for.get(trace_id, ""), session_id] += found
+    return moved
+
+
+@dataclass
+class Calibration:
+    """Where a target has several values, such as from two reviewers, their mean or their commonest labels count."""
+
+    reference: Values
+    candidate: Values
+
+    @classmethod
+    def of(cls, project: Project, reference: str, candidate: str) -> "Calibration":
+        ones, others = (scores_named(project, choice).filter(superseded=False) for choice in (reference, candidate))
+        return cls.between(project, values_of(_beside(ones, others)), values_of(_beside(others, ones)))
+
+    @classmethod
+    def between(cls, project: Project, reference: Values, candidate: Values) -> "Calibration":
+        return cls(aligned(project, reference, candidate), aligned(project, candidate, reference))
+
+    @cached_property
+    def _keys(self) -> list[Key]:
+        return [key for key in self.reference if key in self.candidate]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Numbers that are all 0 or 1 are taken as booleans, as the Python SDK sends those."""
+        values = [value for side in (self.reference, self.candidate) for key in self._keys for value in side[key]]
+        return not any(isinstance(value, str) for value in values) and not set(values) <= {0, 1}
+
+    @cached_property
+    def pairs(self) -> dict[Key, tuple[Any, Any]]:
+        return {key: (self._settled(self.reference[key]), self._settled(self.candidate[key])) for key in self._keys}
+
+    @cached_property
+    def labels(self) -> LabelAgreement | None:
+        return None if self.is_numeric or not self.pairs else LabelAgreement(Counter(self.pairs.values()))
+
+    @cached_property
+    def figures(self) -> dict[str, float | None]:
+        if self.labels:
+            return self.labels.figures()
+        return number_agreement(*zip(*self.pairs.values(), strict=True)) if self.pairs else {}
+
+    def disagreements(self) -> list[Key]:
+        """For numbers, the widest first."""
+        keys = [key for key, (one, other) in self.pairs.items() if one != other]
+        return sorted(keys, key=lambda key: -abs(self.pairs[key][0] - self.pairs[key][1])) if self.is_numeric else keys
+
+    def _settled(self, values: list[Any]) -> Any:
+        if self.is_numeric:
+            return sum(value / len(values) for value in values)
+        counts = Counter(str(bool(value)) if value in (0, 1) else str(value) for value in values)
+        return " / ".join(sorted(label for label, count in counts.items() if count == max(counts.values())))
+
+
+def _beside(scores: QuerySet[Score], others: QuerySet[Score]) -> QuerySet[Score]:
+    return scores.filter(trace_id__in=others.values("trace_id"))
+
+
+def by_version(evaluator: Evaluator, name: str, reference: str) -> Iterable[tuple[int, Calibration]]:
+    """Each version on the targets that it scored, newest first. Superseded scores are what earlier versions said."""
+    project = evaluator.project
+    truth = scores_named(project, reference).filter(superseded=False)
+    scores = _beside(project.scores.filter(evaluator=evaluator, name=name), truth)
+    scores = scores.filter(execution__status=Status.COMPLETED).exclude(
+        execution__group="", execution__revision__lt=F("execution__observation__revision")
+    )
+    values = values_of(truth)
+    for number in sorted(set(scores.values_list("execution__version__number", flat=True)), reverse=True)[:20]:
+        yield number, Calibration.between(project, values, values_of(scores.filter(execution__version__number=number)))

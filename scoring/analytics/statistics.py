@@ -1,0 +1,121 @@
+"""Means with their uncertainty, and the agreement of two scorers."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+_Z = statistics.NormalDist().inv_cdf(0.975)
+_T_OF_FEW = {1: 12.706205, 2: 4.302653, 3: 3.182446, 4: 2.776445}
+
+
+def rate_interval(share: float, n: int) -> tuple[float, float]:
+    """Wilson's, at 95 %."""
+    middle = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
+    margin = _Z * math.sqrt(max(share * (1 - share), 0) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
+    return max(middle - margin, 0), min(middle + margin, 1)
+
+
+def mean_interval(mean: float, variance: float, n: int) -> tuple[float, float]:
+    """Student's, at 95 %. Its quantile is Fisher's expansion, which is within 0.01 % from five degrees of freedom."""
+    terms = [
+        (_Z**3 + _Z) / 4,
+        (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
+        (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
+    ]
+    terms.append((79 * _Z**9 + 776 * _Z**7 + 1482 * _Z**5 - 1920 * _Z**3 - 945 * _Z) / 92160)
+    t = _T_OF_FEW.get(n - 1) or _Z + sum(term / (n - 1) ** power for power, term in enumerate(terms, 1))
+    margin = t * math.sqrt(max(variance, 0) / n)
+    return mean - margin, mean + margin
+
+
+@dataclass
+class LabelAgreement:
+    """Pairs are the reference's label, then the candidate's. A figure that is not defined is None."""
+
+    matrix: Counter[tuple[str, str]]
+
+    @property
+    def n(self) -> int:
+        return self.matrix.total()
+
+    @property
+    def labels(self) -> list[str]:
+        found = {label for pair in self.matrix for label in pair}
+        return ["True", "False"] if found <= {"True", "False"} else sorted(found)
+
+    @property
+    def agreement(self) -> float:
+        return sum(count for (one, other), count in self.matrix.items() if one == other) / self.n
+
+    @property
+    def kappa(self) -> float | None:
+        truths, guesses = self._totals(0), self._totals(1)
+        by_chance = sum(truths[label] * guesses[label] for label in truths) / self.n**2
+        return (self.agreement - by_chance) / (1 - by_chance) if by_chance < 1 else None
+
+    @property
+    def per_label(self) -> list[dict[str, Any]]:
+        truths, guesses = self._totals(0), self._totals(1)
+        return [
+            {
+                "label": label,
+                "n": truths[label],
+                "precision": _share(self.matrix[label, label], guesses[label]),
+                "recall": _share(self.matrix[label, label], truths[label]),
+                "f1": _share(2 * self.matrix[label, label], truths[label] + guesses[label]),
+            }
+            for label in self.labels
+        ]
+
+    def figures(self) -> dict[str, float | None]:
+        """Precision, recall and F1 are those of True, or for other labels their mean over the labels."""
+        rows = self.per_label
+        overall = {
+            key: rows[0][key] if self.labels == ["True", "False"] else statistics.fmean(row[key] or 0 for row in rows)
+            for key in ("precision", "recall", "f1")
+        }
+        return {"agreement": self.agreement, "kappa": self.kappa} | overall
+
+    def _totals(self, side: int) -> Counter[str]:
+        totals: Counter[str] = Counter()
+        for pair, count in self.matrix.items():
+            totals[pair[side]] += count
+        return totals
+
+
+def number_agreement(reference: Sequence[float], candidate: Sequence[float]) -> dict[str, float | None]:
+    return {
+        "pearson": _correlation(reference, candidate),
+        "spearman": _correlation(_ranks(reference), _ranks(candidate)),
+        "meanAbsoluteError": min(
+            sum(abs(a - b) / len(reference) for a, b in zip(reference, candidate, strict=True)), 1e308
+        ),
+    }
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _correlation(*sides: Sequence[float]) -> float | None:
+    # Rounding would make a correlation out of a side that is constant.
+    if all(len(set(side)) > 1 for side in sides):
+        scales = [max(map(abs, side)) for side in sides]
+        with suppress(statistics.StatisticsError):
+            one, other = ([value / scale for value in side] for side, scale in zip(sides, scales, strict=True))
+            return max(min(statistics.correlation(one, other), 1), -1)
+    return None
+
+
+def _ranks(values: Sequence[float]) -> list[float]:
+    """Ties share the mean of their ranks."""
+    rank_of, below = {}, 0
+    for value, same in groupby(sorted(values)):
+        count = len(list(same))
+        rank_of[value], below = below + (count + 1) / 2, below + count
+    return [rank_of[value] for value in values]

@@ -1,0 +1,252 @@
+"""A score over time. Pages and the API read the same figures from here.
+
+Each bucket is one query over a range of the index `score_name`, which holds every column that the sums need.
+"""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Case, Count, F, Max, Min, OuterRef, Q, QuerySet, Subquery, Sum, TextField, Value, When
+from django.db.models.functions import Cast, Concat
+
+from evalhub.projects.models import Project
+from evalhub.traces.models import Observation
+from evaluators.models import Version
+from evaluators.results import Status
+from evaluators.values import DataType
+
+from ..models import Execution, Score
+from ..models.scores import SUM_SCALE
+from ..summaries import Bar, Distribution
+from .periods import Period
+from .statistics import mean_interval, rate_interval
+
+# Each with its label, its field of the observation, and its column in a filter.
+SPLITS = {
+    "model": ("Model", "model", "providedModelName"),
+    "name": ("Observation name", "name", "name"),
+    "environment": ("Environment", "", "environment"),
+    "version": ("Version", "version", "version"),
+    "tag": ("Tag", "tags", "tags"),
+    "evaluatorVersion": ("Evaluator version", "", ""),
+}
+MAX_SERIES = 6
+_MAX_NAMES = 200
+_BINS = 10
+# PostgreSQL refuses a square that a float cannot hold.
+_SQUARABLE = 1e140
+
+
+@dataclass
+class Tally:
+    n: int = 0
+    # Of the numbers, scaled; and of their squares, which is None if some were too large.
+    total: float = 0
+    squares: float | None = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        squares = None if self.squares is None or other.squares is None else self.squares + other.squares
+        return Tally(self.n + other.n, self.total + other.total, squares)
+
+    @property
+    def mean(self) -> float | None:
+        return self.total / self.n / SUM_SCALE if self.n else None
+
+    def interval(self, is_rate: bool) -> tuple[float, float] | None:
+        if (mean := self.mean) is None or (not is_rate and (self.n < 2 or self.squares is None)):
+            return None
+        if is_rate:
+            return rate_interval(mean, self.n)
+        return mean_interval(mean, ((self.squares or 0) - self.n * mean**2) / (self.n - 1), self.n)
+
+    def as_json(self, is_rate: bool) -> dict[str, Any]:
+        return {"n": self.n, "mean": self.mean, "interval": self.interval(is_rate)}
+
+
+def score_names(project: Project) -> Iterator[str]:
+    """Hops from name to name in the index, where DISTINCT would read every score."""
+    name: str | None = ""
+    for _ in range(_MAX_NAMES):
+        if (
+            name := project.scores.filter(name__gt=name).order_by("name").values_list("name", flat=True).first()
+        ) is None:
+            return
+        yield name
+
+
+@dataclass
+class Trend:
+    """A categorical score has a series for each label, whose mean is its share, unless one label is chosen."""
+
+    project: Project
+    name: str
+    period: Period
+    split: str = ""
+    label: str = ""
+    with_trials: bool = False
+    series: dict[str, list[Tally]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        current = self.project.scores.current().filter(name=self.name)
+        self._scores = current if self.with_trials else current.of_production(self.project.pk)
+        # A name's type is that of its latest score.
+        latest = self._scores.filter(timestamp__lt=self.period.end).order_by("-timestamp")
+        self.data_type = next(iter(latest.values_list("data_type", flat=True)[:1]), "")
+        self._scores = self._scores.filter(data_type=self.data_type)
+        self._labels: Counter[str] = Counter()
+        self._bounds: list[float] = []
+        rows = [self._read(start, end) for start, end in self.period.buckets]
+        if self.data_type == DataType.CATEGORICAL and self.split and not self.label and self._labels:
+            self.label = self._labels.most_common(1)[0][0]
+        self.overall = [self._tallies(found, split=False) for found in rows]
+        by_bucket = [self._tallies(found, split=True) for found in rows] if self.split else self.overall
+        sizes: dict[str, Tally] = defaultdict(Tally)
+        for tallies in by_bucket:
+            for key, tally in tallies.items():
+                sizes[key] += tally
+        self.totals = dict(sorted(sizes.items(), key=lambda pair: (-pair[1].n, -pair[1].total, pair[0])))
+        self.series = {key: [tallies.get(key, Tally()) for tallies in by_bucket] for key in self.totals}
+
+    @property
+    def is_rate(self) -> bool:
+        return self.data_type != DataType.NUMERIC
+
+    @property
+    def is_by_label(self) -> bool:
+        return self.data_type == DataType.CATEGORICAL and not self.label
+
+    @property
+    def main_label(self) -> str:
+        """Of a categorical score: the label that `whole` is about."""
+        return next(iter(self.totals), "") if self.is_by_label else self.label
+
+    @property
+    def counts(self) -> list[int]:
+        return [max((tally.n for tally in tallies.values()), default=0) for tallies in self.overall]
+
+    @property
+    def whole(self) -> Tally:
+        """Of the whole period; where each label has a series, that of the commonest."""
+        if self.is_by_label:
+            return next(iter(self.totals.values()), Tally())
+        return sum((tally for tallies in self.overall for tally in tallies.values()), Tally())
+
+    def previous(self) -> Tally:
+        period = Period([self.period.previous_start, self.period.start], [""], self.period.previous_start)
+        before = Trend(self.project, self.name, period, label=self.main_label, with_trials=self.with_trials)
+        return before.whole if before.data_type == self.data_type else Tally()
+
+    def _between(self, start: datetime, end: datetime) -> QuerySet[Score]:
+        return self._scores.filter(timestamp__gte=start, timestamp__lt=end)
+
+    def _read(self, start: datetime, end: datetime) -> list[dict[str, Any]]:
+        scores: Any = self._between(start, end)
+        sums: dict[str, Any] = {"n": Count("*")}
+        if self.data_type == DataType.BOOLEAN:
+            sums["total"] = Sum(F("number") * SUM_SCALE)
+        elif self.data_type == DataType.NUMERIC:
+            is_safe = Q(number__range=(1 / _SQUARABLE, _SQUARABLE)) | Q(number__range=(-_SQUARABLE, -1 / _SQUARABLE))
+            sums |= {
+                "total": Sum(F("number") * SUM_SCALE),
+                "squares": Sum(Case(When(is_safe, F("number") * F("number")))),
+            }
+            sums |= {"low": Min("number"), "high": Max("number")}
+        keys = ["label"] * (self.data_type == DataType.CATEGORICAL) + ["key"] * bool(self.split)
+        if self.split:
+            scores = scores.annotate(key=_split_value(self.split))
+        rows = [
+            row for row in (scores.values(*keys).annotate(**sums) if keys else [scores.aggregate(**sums)]) if row["n"]
+        ]
+        for row in rows:
+            self._labels[row.get("label", "")] += row["n"]
+            self._bounds += [row[bound] for bound in ("low", "high") if bound in row]
+        return rows
+
+    def _tallies(self, rows: list[dict[str, Any]], *, split: bool) -> dict[str, Tally]:
+        if self.is_by_label:
+            n, counts = sum(row["n"] for row in rows), {row["label"]: row["n"] for row in rows}
+            return {label: Tally(n, counts.get(label, 0) * SUM_SCALE) for label, _ in self._labels.most_common(50) if n}
+        tallies: dict[str, Tally] = defaultdict(Tally)
+        for row in rows:
+            total = row["n"] * SUM_SCALE if "label" in row and row["label"] == self.label else row.get("total") or 0
+            is_huge = max(abs(row.get("low", 0)), abs(row.get("high", 0))) > _SQUARABLE
+            keys = (
+                [""]
+                if not split
+                else json.loads(row["key"] or "[]") or [""]
+                if self.split == "tag"
+                else [row["key"] or ""]
+            )
+            for key in keys:
+                tallies[key] += Tally(row["n"], total, None if is_huge else row.get("squares") or 0)
+        return tallies
+
+    def bars(self) -> list[Bar]:
+        """The distribution over the whole period."""
+        whole = self.whole
+        counts: Counter[Any] = self._labels
+        if not whole.n:
+            return []
+        if self.data_type == DataType.BOOLEAN:
+            passed = round(whole.total / SUM_SCALE)
+            counts = Counter({1: passed, 0: whole.n - passed})
+        elif self.data_type == DataType.NUMERIC:
+            return self._number_bars(min(self._bounds), max(self._bounds), whole.n)
+        return Distribution(self.name, self.data_type, counts).bars
+
+    def _number_bars(self, low: float, high: float, n: int) -> list[Bar]:
+        scores = self._between(self.period.start, self.period.end)
+        if len(scores.values("number").distinct()[: _BINS + 1]) <= _BINS:
+            values = sorted(scores.values_list("number").annotate(n=Count("*")))
+            return [Bar(f"{value or 0:.4g}", size, size / n, (value or 0, value or 0)) for value, size in values]
+        width = high / _BINS - low / _BINS
+        edges = [low + width * index for index in range(_BINS)] + [high]
+        below = scores.aggregate(
+            **{f"below_{i}": Count("number", filter=Q(number__lt=edges[i])) for i in range(1, _BINS)}
+        )
+        reached = [0, *below.values(), n]
+        sizes = [max(reached[i + 1] - reached[i], 0) for i in range(_BINS)]
+        return [
+            Bar(f"{edges[i]:.3g} to {edges[i + 1]:.3g}", size, size / n, (edges[i], edges[i + 1]))
+            for i, size in enumerate(sizes)
+        ]
+
+    def evaluator_ids(self) -> set[int]:
+        """Of the evaluators that made this score lately, or at the start of the period."""
+        scores = self._between(self.period.start, self.period.end).values_list("evaluator_id", flat=True)
+        return {pk for order in ("timestamp", "-timestamp") for pk in scores.order_by(order)[:200] if pk}
+
+    def edits(self) -> list[Version]:
+        versions = Version.objects.filter(evaluator__in=self.evaluator_ids(), number__gt=1)
+        made = versions.filter(created_at__gte=self.period.start, created_at__lt=self.period.end)
+        return list(made.select_related("evaluator").order_by("created_at")[:50])
+
+    def without_score(self) -> dict[str, int]:
+        """Its evaluators' executions on the period's observations that ended without a score."""
+        executions = Execution.objects.filter(
+            evaluator__in=self.evaluator_ids(), status__gt=Status.COMPLETED.value, finished_at__isnull=False
+        )
+        period = {"observation__start_time__gte": self.period.start, "observation__start_time__lt": self.period.end}
+        executions = executions.filter(**period, **({} if self.with_trials else {"observation__experiment_id": ""}))
+        counts = dict(executions.values_list("status").annotate(n=Count("*")))
+        return {"errors": counts.get(Status.ERROR, 0), "skipped": counts.get(Status.SKIPPED, 0)}
+
+
+def _split_value(split: str) -> Any:
+    if split == "environment":
+        return F("environment")
+    if split == "evaluatorVersion":
+        name = Concat(
+            "evaluator__name", Value(" v"), Cast("execution__version__number", TextField()), output_field=TextField()
+        )
+        return Case(When(execution__isnull=False, then=name))
+    of_trace = Observation.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
+    own, root = (
+        Subquery(spans.values(text=Cast(SPLITS[split][1], TextField()))[:1])
+        for spans in (of_trace.filter(span_id=OuterRef("span_id")), of_trace.filter(is_root=True))
+    )
+    return Case(When(span_id="", then=root), default=own)

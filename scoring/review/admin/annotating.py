@@ -1,0 +1,92 @@
+"""A person's answers, and the panel that takes them on the page of an observation, a trace or a session."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from evalhub.forms import Form, TextField
+from evalhub.pages import find
+from evalhub.projects.middleware import ProjectRequest
+from evalhub.projects.models import Role
+from evalhub.traces.models import Observation
+from evaluators.values import DataType
+
+from ...models import Score, ScoreConfig
+from ..services import Subject, annotate
+
+_MAX_BUTTONS = 10
+_MAX_TEXT_LENGTH = 10_000
+
+
+def _field(config: ScoreConfig, **options: Any) -> forms.Field:
+    """A short scale of whole numbers gets buttons, as labels do."""
+    low, high = config.min_value, config.max_value
+    if config.data_type == DataType.TEXT:
+        return TextField(max_length=_MAX_TEXT_LENGTH, **options)
+    if config.data_type != DataType.NUMERIC:
+        return forms.ChoiceField(
+            choices=[(label, label) for label in config.labels], widget=forms.RadioSelect, **options
+        )
+    if (
+        low is not None
+        and high is not None
+        and low.is_integer()
+        and high.is_integer()
+        and 1 < high - low < _MAX_BUTTONS
+    ):
+        choices = [(str(number), str(number)) for number in range(int(low), int(high) + 1)]
+        return forms.TypedChoiceField(choices=choices, coerce=float, widget=forms.RadioSelect, **options)
+    return forms.FloatField(
+        min_value=low, max_value=high, widget=forms.NumberInput({"placeholder": config.range}), **options
+    )
+
+
+class AnswerForm(Form):
+    def __init__(
+        self, request: ProjectRequest, configs: Iterable[ScoreConfig], subject: Subject, *, required: bool
+    ) -> None:
+        self.configs = {f"config_{config.pk}": config for config in configs}
+        own = request.project.scores.filter(author=request.user, source=Score.Source.ANNOTATION, **subject.lookup)
+        self.earlier = {f"config_{score.config_id}": score.text or f"{score.number:.15g}" for score in own}
+        super().__init__(request.POST if request.method == "POST" else None, initial=self.earlier)
+        for name, config in self.configs.items():
+            is_needed = required and config.data_type != DataType.TEXT
+            self.fields[name] = _field(config, label=config.name, help_text=config.description, required=is_needed)
+        self.fields["comment"] = TextField(max_length=_MAX_TEXT_LENGTH)
+
+    @property
+    def answers(self) -> dict[ScoreConfig, Any]:
+        return {
+            config: value
+            for name, config in self.configs.items()
+            if (value := self.cleaned_data[name]) not in (None, "")
+        }
+
+
+def panel(request: ProjectRequest) -> HttpResponse:
+    observation, kind = (
+        find(request, Observation.objects, request.GET.get("observation")),
+        request.GET.get("kind", "observation"),
+    )
+    subject = Subject.of(observation, kind)
+    form = AnswerForm(
+        request, request.project.score_configs.filter(is_archived=False).order_by("name"), subject, required=False
+    )
+    if form.is_valid():
+        try:
+            if not subject.trace_id and not subject.session_id:
+                raise ValidationError("This observation is not part of a session.")
+            annotate(request.project, request.user, subject, form.answers, form.cleaned_data["comment"].strip())
+        except ValidationError as error:
+            form.add_error(None, error)
+        else:
+            return HttpResponse(headers={"HX-Refresh": "true"})
+    comments = request.project.comments.filter(
+        trace_id=subject.trace_id, session_id=subject.session_id, span_id__in=["", observation.span_id]
+    )
+    context = {"form": form, "observation": observation, "kind": kind, "comments": comments.select_related("author")}
+    return render(request, "review/panel.html", context | {"can_edit": request.role >= Role.EDITOR})

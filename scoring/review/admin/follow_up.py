@@ -1,0 +1,94 @@
+"""What a review leads to: a corrected output, a dataset item, an evaluator's test case."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from evalhub.datasets.columns import cell_value
+from evalhub.datasets.models import Dataset
+from evalhub.datasets.services import entry_from, save_dataset, write_items
+from evalhub.pages import find
+from evalhub.projects.middleware import ProjectRequest
+from evalhub.traces.messages import preview
+from evaluators.cases import MAX_CASES, Case
+from evaluators.models import Evaluator
+from evaluators.services import Draft, EditConflictError, update_evaluator
+from evaluators.values import DataType, typed
+
+from ...models import Score
+from ...targets import Target, load_targets
+from ..models import QueueItem
+
+
+def pinnable(scores: list[Score], reviewer: User) -> list[tuple[Score, Any]]:
+    """Each evaluator's score, with what it should have been: the reviewer's of that name, or else of that type."""
+    own = [score for score in scores if score.author_id == reviewer.pk]
+    return [
+        (
+            score,
+            next(
+                (
+                    one
+                    for one in sorted(own, key=lambda one: one.name != score.name)
+                    if one.data_type == score.data_type
+                ),
+                score,
+            ).value,
+        )
+        for score in scores
+        if score.evaluator and not score.evaluator.deleted_at
+    ]
+
+
+def correct(request: ProjectRequest, pk: str) -> HttpResponse:
+    item = find(request, QueueItem.objects, pk)
+    item.correction = request.POST.get("correction", "").replace("\r\n", "\n")
+    item.save(update_fields=["correction"])
+    name = request.POST.get("dataset", "").strip()
+    try:
+        if name:
+            dataset = request.project.datasets.filter(name=name).first() or save_dataset(
+                Dataset(project=request.project, name=name)
+            )
+            entry = entry_from(item.observation, with_output=True)
+            entry = replace(entry, expected_output=cell_value(item.correction)) if item.correction else entry
+            write_items(dataset, [entry], f"Added a reviewed observation from {item.queue}", request.user)
+        messages.success(request, f"Saved, and it is in the dataset “{name}”." if name else "Saved the correction.")
+    except ValidationError as error:
+        messages.error(request, f"The correction is saved, but not in the dataset. {error.message}")
+    return redirect(item)
+
+
+def pin(request: ProjectRequest, pk: str) -> HttpResponse:
+    item, score = (
+        find(request, QueueItem.objects, pk),
+        find(request, Score.objects.exclude(execution=None), request.POST.get("score")),
+    )
+    evaluator, execution = find(request, Evaluator.objects.existing(), score.evaluator_id), score.execution
+    assert execution
+    draft, text = Draft.of(evaluator), request.POST.get("expected", "")
+    target = Target(execution.observation_id, execution.revision, execution.size, execution.group)
+    try:
+        value = typed(float(text) if score.data_type == DataType.NUMERIC else text, score.data_type)[0]
+        for loaded in filter(None, load_targets(item.project_id, [target], draft.program.form)):
+            others = [
+                case
+                for case in draft.cases
+                if (case.sample.trace_id, case.sample.id) != (loaded.sample.trace_id, loaded.sample.id)
+            ]
+            earlier = next((c.expect for c in draft.cases if c not in others and isinstance(c.expect, dict)), {})
+            if len(others) >= MAX_CASES:
+                raise ValueError(f"An evaluator has at most {MAX_CASES} test cases")
+            case = Case(preview(loaded.sample.output)[:60] or "Reviewed", loaded.sample, earlier | {score.name: value})
+            update_evaluator(
+                evaluator, replace(draft, cases=[*others, case]), author=request.user, revision=evaluator.revision
+            )
+            messages.success(request, f"Pinned as a test case of “{evaluator}”.")
+    except (ValueError, EditConflictError) as error:
+        messages.error(request, f"Not pinned: {str(error).rstrip('.')}.")
+    return redirect(item)

@@ -1,0 +1,52 @@
+"""Puts observations into review queues: those that a person picked, and those that a queue's filter takes."""
+
+from collections.abc import Collection, Iterable
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from evalhub.db import insert_rows, write_transaction
+from evalhub.traces.filters import Filter
+from evalhub.traces.filters.columns import by_name
+from evalhub.traces.models import Observation
+
+from ..columns import LIST_COLUMNS, Scores
+from .models import Queue, QueueItem
+
+MAX_PICKED = 10_000
+
+
+def conditions_of(queue: Queue) -> Q:
+    columns = (
+        LIST_COLUMNS
+        if queue.with_trials
+        else LIST_COLUMNS | by_name(Scores("scores", "Score", production_of=queue.project_id))
+    )
+    others = [entry for entry in queue.filter if entry["column"] != "scores"]
+    wanted = Filter.parse([entry for entry in queue.filter if entry not in others], columns).q()
+    if queue.random_share:
+        wanted |= Q(sampling_point__lt=queue.random_share)
+    return Filter.parse(others, columns).q() & wanted & (Q() if queue.with_trials else Q(experiment_id=""))
+
+
+def offer(project_id: int, trace_ids: Collection[str]) -> None:
+    """For traces that have new observations or new scores, within the transaction that stores those."""
+    for queue in Queue.objects.filter(project_id=project_id, filling_since__isnull=False) if trace_ids else ():
+        fresh = Observation.objects.filter(
+            project_id=project_id, trace_id__in=trace_ids, received_at__gte=queue.filling_since
+        )
+        _add(queue, fresh.filter(conditions_of(queue)).order_by("pk").values_list("pk", flat=True))
+
+
+def add_picked(queue: Queue, observations: QuerySet[Observation]) -> int:
+    """The newest, up to MAX_PICKED. Returns how many were not in it yet."""
+    ids = list(observations.order_by("-start_time", "-pk").values_list("pk", flat=True)[:MAX_PICKED])
+    with write_transaction(queue.project_id):
+        return _add(queue, ids[::-1])
+
+
+def _add(queue: Queue, observation_ids: Iterable[int]) -> int:
+    shared = {"project_id": queue.project_id, "queue_id": queue.pk, "queued_at": timezone.now()}
+    return len(
+        insert_rows(QueueItem, [{"observation_id": pk} for pk in observation_ids], shared=shared, skip_existing=True)
+    )

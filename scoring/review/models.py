@@ -1,0 +1,80 @@
+from django.conf import settings
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from evalhub.db import JSONTextField
+from evalhub.projects.models import Project
+from evalhub.traces.models import Observation
+
+from ..models import ScoreConfig
+
+
+class Queue(models.Model):
+    """Observations that wait for a person's scores."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="queues")
+    name = models.CharField(max_length=200)
+    instructions = models.TextField(default="")
+    configs = models.ManyToManyField(ScoreConfig, related_name="queues")
+    # Since when it takes what arrives and matches. Null if it is only filled by hand.
+    filling_since = models.DateTimeField(null=True)
+    filter = JSONTextField(default=list)
+    # Of what meets the filter's other conditions, whatever its scores.
+    random_share = models.FloatField(default=0)
+    with_trials = models.BooleanField(default=False)
+
+    class Meta:
+        verbose_name = "review queue"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:review_queue_change", args=[self.pk])
+
+    def progress(self) -> dict[str, int]:
+        return self.items.aggregate(total=models.Count("pk"), done=models.Count("done_at"))
+
+
+class QueueItem(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    queue = models.ForeignKey(Queue, models.CASCADE, related_name="items", db_index=False)
+    observation = models.ForeignKey(Observation, models.CASCADE, related_name="queue_items")
+    # Skipping one sends it to the back.
+    queued_at = models.DateTimeField(default=timezone.now)
+    # Who has it, or who answered it.
+    reviewer = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    held_until = models.DateTimeField(null=True)
+    done_at = models.DateTimeField(null=True)
+    correction = models.TextField(default="")
+
+    class Meta:
+        verbose_name = "review item"
+        constraints = [models.UniqueConstraint(fields=["queue", "observation"], name="once_per_queue")]
+        indexes = [models.Index(fields=["queue", "done_at", "queued_at"], name="review_order")]
+
+    def __str__(self) -> str:
+        return f"Item {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:review_item", args=[self.pk])
+
+
+class Comment(models.Model):
+    """It names its subject as a score does."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="comments", db_index=False)
+    trace_id = models.TextField(default="")
+    span_id = models.TextField(default="")
+    session_id = models.TextField(default="")
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    text = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["pk"]
+        indexes = [models.Index(fields=["project", "trace_id", "session_id"], name="comment_subject")]
+
+    def __str__(self) -> str:
+        return self.text[:50]

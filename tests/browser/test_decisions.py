@@ -1,0 +1,71 @@
+from playwright.sync_api import expect
+
+from tests.support.api import eventually
+from tests.support.editing import click
+from tests.support.spans import span
+
+
+def test_review_from_the_keyboard_then_calibrate(page, server):
+    api = server.api
+    api.rule(api.evaluator())
+    api.ingest(
+        *(span(input=f"Question {n}", output=output, start=1e9 + n) for n, output in enumerate(["ok", "fine", "bad"]))
+    )
+    eventually(lambda: len(api.scores()) == 3)
+    page.goto("scoring/scoreconfig/add/")
+    page.get_by_label("Name", exact=True).fill("acceptable")
+    click(page, "Save")
+    api.call(
+        "POST", "/api/public/score-configs", {"name": "clarity", "dataType": "NUMERIC", "minValue": 1, "maxValue": 5}
+    )
+
+    page.goto("traces/observation/")
+    page.locator("#action-toggle").check()
+    page.locator("select[name=action]").select_option("add_to_queue")
+    page.locator("button[name=index]").click()
+    page.get_by_label("Name", exact=True).fill("Weekly")
+    for question in ("acceptable", "clarity"):
+        page.get_by_label(question).check()
+    click(page, "Save")
+    expect(page.get_by_role("button", name="Start reviewing")).to_be_focused()
+    page.keyboard.press("Enter")
+    for question, keys in [(0, "s"), (1, "14\n"), (2, "21\n"), (0, "15\n")]:
+        expect(page.locator(".pane").first).to_contain_text(f"Question {question}")
+        expect(page.locator(".question input:focus")).to_have_count(1)
+        expect(page.locator("#revealed")).to_have_count(0)
+        page.keyboard.type(keys)
+    expect(page.get_by_text("3 of 3 reviewed")).to_be_visible()
+    assert sorted(score["value"] for score in api.scores(name="clarity")) == [1, 4, 5]
+
+    page.get_by_role("link", name="Weekly").click()
+    click(page, "Calibrate a score")
+    page.get_by_label("and check").select_option(label="ok (Evaluator)")
+    expect(page.locator("#figures")).to_contain_text("Agreement66.7 %")
+    page.locator("#cases").get_by_role("link", name="Question 1").click()
+    page.get_by_text("Score or comment").click()
+    page.get_by_label("Comment").fill("The check is too strict.")
+    click(page, "Save")
+    expect(page.locator("#annotate .message")).to_contain_text("The check is too strict.")
+
+
+def test_add_an_alert_from_an_evaluators_page(page, server, listener):
+    api = server.api
+    api.rule(evaluator := api.evaluator())
+    api.ingest(*(span(output="ok" if n % 2 else "no") for n in range(20)))
+    eventually(lambda: len(api.scores()) == 20)
+
+    page.goto(f"evaluators/evaluator/{evaluator}/change/")
+    click(page, "Add alert")
+    expect(page.locator("#preview")).to_contain_text("at no time")
+    page.get_by_label("Threshold").fill("0.8")
+    expect(page.locator("#preview")).to_contain_text("fired 1 time")
+    page.get_by_label("Address of a new channel").fill(listener.url)
+    click(page, "Save")
+    assert eventually(lambda: listener.requests)[0].body["type"] == "alert.firing"
+    page.get_by_role("button", name="Send a test").click()
+    expect(page.get_by_text("The test was delivered")).to_be_visible()
+
+    page.goto(".")
+    expect(page.get_by_role("alert")).to_contain_text("ok drops has been firing")
+    page.locator(".card", has_text="n = 20").locator("svg a").click()
+    expect(page.locator("#result_list tbody tr")).to_have_count(20)

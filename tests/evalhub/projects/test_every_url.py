@@ -1,0 +1,280 @@
+"""Every URL and admin action, as each kind of person who must not get through. A new URL must be entered here."""
+
+import re
+
+import pytest
+from django.apps import apps
+from django.contrib import admin
+from django.test import Client
+from django.urls import URLResolver, get_resolver
+
+from evalhub.projects.models import Role
+from evalhub.projects.services import create_project
+from tests.support.everything import MARK
+
+# Each page's name, the roles that GET and POST need (Viewer, Editor, Owner, Administrator, or - for nobody), and
+# what fills its address.
+PAGES = """
+index VV; login VV; logout -V; password_change VV; password_change_done VV; jsi18n VV; app_list VV
+trace V- trace; sessions V-; traces_observation_changelist VV; filter_values V-; export_observations V- csv
+project_settings VO; new_project AA; set_retention -O; audit_log O-; delete_project OO; create_key -O; revoke_key -O key
+add_member -O; change_member -O member
+auth_user_changelist AA; auth_user_add AA; auth_user_history AA user; auth_user_delete AA user; auth_user_change AA user
+auth_user_password_change AA user
+llm_connection_changelist VV; llm_connection_add EE; llm_connection_change EE connection; delete_connection EE connection
+llm_prompt_changelist VV; llm_prompt_add EE; llm_prompt_change VE prompt; relabel_prompt -E prompt; delete_prompt EE prompt
+datasets_dataset_changelist VV; datasets_dataset_add EE; import_dataset EE; preview_import -E; collect_items EE
+datasets_dataset_change V- dataset; dataset_items VE dataset; add_dataset_item EE dataset; dataset_item VE dataset item
+dataset_history V- dataset; dataset_evaluators VE dataset; export_dataset V- dataset csv; dataset_settings EE dataset
+delete_dataset EE dataset
+evaluators_evaluator_changelist VV; evaluators_evaluator_add EE; editor_samples V-; editor_test -E; editor_impact -E
+editor_agreement -E; editor_cases -E; editor_assistance -E; editor_completions -E; editor_format_source -E; editor_pasted -E
+editor_prompt -E; evaluators_evaluator_change VE judge; evaluator_versions V- evaluator; restore_version -E evaluator 1
+set_evaluator_state -E evaluator; dismiss_missed -E evaluator; attach_evaluator -E evaluator; clone_evaluator -E evaluator
+delete_evaluator EE evaluator
+rules_rule_changelist VV; rules_rule_add EE; preview_rule -V; rules_rule_change VE rule; rule_counts V- rule; clone_rule -E rule
+delete_rule EE rule
+scoring_batch_changelist VV; scoring_batch_add EE; estimate_batch -E; scoring_batch_change V- batch; batch_results V- batch
+cancel_batch -E batch; retry_batch -E batch
+scoring_execution_changelist VV; scoring_execution_change V- execution; retry_execution -E execution
+scoring_testrun_changelist VV; scoring_testrun_change V- test_run; scoring_score_changelist VV
+scoring_scoreconfig_changelist VV; scoring_scoreconfig_add EE; scoring_scoreconfig_change VE config
+experiments_experiment_changelist VV; experiments_experiment_add EE; estimate_experiment -E; set_score_direction -E
+cancel_experiment -E experiment; retry_experiment -E experiment; delete_experiment EE experiment; experiment_results V-
+dataset_run V- dataset run
+review_queue_changelist VV; review_queue_add EE; collect_for_review EE; annotate VE; review_item VE review_item
+correct_output -E review_item; pin_reviewed -E review_item; review_queue_change V- queue; start_review -E queue
+queue_settings EE queue; delete_queue EE queue
+analytics V-; calibration V-; analytics_dashboard_changelist VV; pin_chart -E; analytics_dashboard_change V- dashboard
+unpin_chart -E dashboard; delete_dashboard EE dashboard
+alerts_alert_changelist VV; alerts_alert_add EE; preview_alert -V; alerts_alert_change VE alert; delete_alert EE alert
+alerts_channel_changelist VV; alerts_channel_add EE; alerts_channel_change EE channel; test_channel -E channel
+delete_channel EE channel
+"""
+# Each endpoint, with what fills it. A star marks those that an ingestion key may use, and two those that need no key.
+ENDPOINTS = """
+public/health**; public/ready**; schema**; docs**; public/otel/v1/traces*; /v1/traces*; public/projects*; public/ingestion*
+public/scores*; public/scores/{s1}; public/v2/scores; public/v2/scores/{s1}; public/v3/scores; public/score-configs
+public/score-configs/{config}; public/v2/observations; public/traces; public/traces/{trace}; public/v2/datasets
+public/v2/datasets/{d1}; public/dataset-items; public/dataset-items/{i1}; public/dataset-run-items; public/datasets/{d1}/runs
+public/datasets/{d1}/runs/{r1}; public/experiments; public/experiment-items; public/v2/prompts; public/v2/prompts/{p1}
+public/v2/prompts/{p1}/versions/{1}; public/llm-connections; public/llm-connections/{connection}; public/v2/evaluators
+public/v2/evaluators/{evaluator}; public/v2/evaluators/{evaluator}/versions; public/v2/evaluation-rules
+public/v2/evaluation-rules/{rule}; v1/test-runs; v1/impact-previews; v1/batches; v1/batches/{batch}; v1/batches/{batch}/cancel
+v1/batches/{batch}/retry; v1/dataset-imports; v1/datasets/{d1}/evaluators; v1/experiments; v1/experiments/compare
+v1/score-analytics; v1/calibration; v1/metrics; v1/executions; v1/executions/{execution}; v1/observations/{span}/explanation
+"""
+KNOWN_PAGES = {name: (roles, fillers) for name, roles, *fillers in map(str.split, re.split("[;\n]", PAGES.strip()))}
+KNOWN_ENDPOINTS = {
+    ("/api/" * (entry[0] != "/") + entry.rstrip("*")): entry.count("*")
+    for entry in re.split(r"[;\s]+", ENDPOINTS.strip())
+}
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+
+
+def walk(patterns, prefix="/"):
+    for pattern in patterns:
+        if isinstance(pattern, URLResolver):
+            yield from walk(pattern.url_patterns, prefix + str(pattern.pattern))
+        else:
+            yield pattern, prefix + str(pattern.pattern)
+
+
+ROUTES = {pattern.name: route for pattern, route in walk(get_resolver().url_patterns) if pattern.name}
+
+
+def stored(project):
+    """Every row of the project, and every user."""
+    rows = []
+    for model in apps.get_models():
+        paths = [f"{field.name}__project" for field in model._meta.fields if hasattr(field.related_model, "project")]
+        lookup = "project" if hasattr(model, "project") else "pk" if model is type(project) else next(iter(paths), None)
+        rows.append(list(model.objects.filter(**{lookup: project.pk}).order_by("pk").values_list()) if lookup else None)
+    return rows, list(apps.get_model("auth.User").objects.order_by("pk").values_list())
+
+
+@pytest.fixture
+def ids(project, everything):
+    rows = {
+        "key": project.keys,
+        "member": project.memberships,
+        "item": project.dataset_items,
+        "experiment": project.experiments,
+        "observation": project.observations,
+    }
+    return (
+        everything
+        | {name: manager.first().pk for name, manager in rows.items()}
+        | {"user": project.memberships.first().user_id}
+    )
+
+
+def visits(ids, slug):
+    """Each page with each method, carrying the project's ids in every parameter that some page reads."""
+    names = {
+        name: ids[name]
+        for name in ("evaluator", "rule", "dataset", "prompt", "experiment", "observation", "batch", "queue")
+    }
+    query = names | {
+        "ids": ids["observation"],
+        "baseline": ids["run"],
+        "template": "blank",
+        "column": "name",
+        "reference": "ok",
+        "candidate": "ok",
+    }
+    form = query | {
+        "evaluators": ids["evaluator"],
+        "configs": ids["config"],
+        "channels": ids["channel"],
+        "name": "x",
+        "target": "observation",
+        "sampling": 100,
+    }
+    form |= {
+        "language": "PYTHON",
+        "source": "def evaluate(ctx): print(ctx)",
+        "origin": "stored",
+        "confirmed": "",
+        "rows": ids["item"],
+        "kind": "prompt",
+    }
+    for name, (roles, fillers) in KNOWN_PAGES.items():
+        if name in ("login", "logout", "app_list"):
+            continue
+        path = f"/project/{slug}" + re.sub("<[^>]+>", "{}", ROUTES[name]).format(
+            *(ids.get(one, one) for one in fillers)
+        )
+        for given in [
+            {},
+            query,
+            *({key: value} for key, value in query.items() if "add" in name or "changelist" in name),
+        ]:
+            yield name, roles[0], "get", path, given
+        yield (
+            name,
+            roles[1],
+            "post",
+            path + "?" + "&".join(f"{key}={value}" for key, value in query.items() if "changelist" not in name),
+            form,
+        )
+    for model, model_admin in admin.site._registry.items():
+        for action in model_admin.actions or ():
+            chosen = {
+                "action": action,
+                "_selected_action": list(model.objects.values_list("pk", flat=True)),
+                "confirmed": "",
+                "index": 0,
+            }
+            yield action, "V", "post", f"/project/{slug}/{model._meta.app_label}/{model._meta.model_name}/", chosen
+
+
+def calls(ids):
+    body = {
+        "evaluatorId": ids["evaluator"],
+        "evaluatorIds": [ids["evaluator"]],
+        "observationId": ids["span"],
+        "name": "x",
+        "datasetName": "d1",
+        "datasetItemId": "i1",
+    }
+    body |= {
+        "evaluatorAssignments": [{"evaluatorId": ids["evaluator"]}],
+        "traceIds": [ids["trace"]],
+        "runName": "r1",
+        "traceId": ids["trace"],
+        "newLabels": ["x"],
+    }
+    query = {
+        "baseline": ids["run"],
+        "candidate": ids["run"],
+        "reference": "ok",
+        "datasetId": ids["dataset"],
+        "runName": "r1",
+    }
+    for template, stars in KNOWN_ENDPOINTS.items():
+        path = re.sub(r"\{(\w+)\}", lambda found: str(ids.get(found[1], found[1])), template)
+        for method in METHODS:
+            for options in [{}, {"params": query}, {"params": {"name": "ok"}}] if method == "GET" else [{"json": body}]:
+                yield stars, method, path, options
+
+
+def test_every_url_is_known_here():
+    endpoints = {
+        re.sub("<[^>]+>", "{}", route) for pattern, route in walk(get_resolver().url_patterns) if not pattern.name
+    }
+    # The admin's own redirects and catch-all, and the answer to an unknown endpoint.
+    others = {"/auth/user/{}/", "/(?P{}.*)$", "/^(?:api|v1)/"}
+
+    assert ROUTES.keys() == KNOWN_PAGES.keys()
+    assert endpoints - others == {re.sub(r"\{\w+\}", "{}", template) for template in KNOWN_ENDPOINTS}
+
+
+def test_an_owner_sees_every_page_so_the_other_tests_look_in_the_right_places(ids, member):
+    owner, marked = member(Role.OWNER), set()
+    for name, role, method, path, given in visits(ids, "shop"):
+        if method == "get" and role in "VEO":
+            answer = owner.get(path, given, follow=True)
+            assert answer.status_code == 200 or (answer.status_code == 404 and not given), (name, given)
+            marked |= {name} if MARK.encode() in answer.getvalue() else set()
+
+    assert len(marked) > 55
+
+
+def test_someone_who_is_not_signed_in_gets_nothing(project, ids, api_of):
+    anonymous, keyless = Client(), api_of(project)
+    before = stored(project)
+    keyless.auth = None
+    for name, _, method, path, given in visits(ids, "shop"):
+        assert getattr(anonymous, method)(path, given).url.startswith("/login/"), name
+    for stars, method, path, options in calls(ids):
+        answer = keyless.request(method, path, **options)
+        assert (answer.status_code == 401 or stars == 2) and MARK not in answer.text, path
+
+    assert stored(project) == before
+
+
+def test_a_viewer_changes_nothing_and_runs_nothing(project, ids, member, provider, monkeypatch):
+    viewer, started = member(Role.VIEWER), []
+    before, asked = stored(project), len(provider.requests)
+    for function in ("run", "check"):
+        monkeypatch.setattr(f"evaluators.sandbox.{function}", lambda *arguments, **options: started.append(arguments))
+    for name, role, method, path, given in visits(ids, "shop"):
+        status = getattr(viewer, method)(path, given).status_code
+        assert status in {"V": (200, 302, 404), "-": (405,)}.get(role, (403,)), (name, method, status)
+
+    assert (stored(project), len(provider.requests), started) == (before, asked, [])
+
+
+def test_an_editor_does_not_manage_the_project(project, ids, editor):
+    for name, role, method, path, given in visits(ids, "shop"):
+        if role in "OA":
+            assert getattr(editor, method)(path, given).status_code == 403, name
+
+
+def test_an_ingestion_key_reads_nothing_and_changes_nothing_that_is_there(project, ids, api_of):
+    api = api_of(project, "ingest")
+    before = stored(project)
+    for stars, method, path, options in calls(ids):
+        answer = api.request(method, path, **options)
+        assert (answer.status_code == 403 or stars) and MARK not in answer.text, (method, path)
+
+    assert stored(project) == before
+
+
+def test_an_owner_of_another_project_reaches_nothing_of_this_one(project, ids, member, api_of, work):
+    other = create_project("Other", None)
+    stranger, api = member(Role.OWNER, other), api_of(other)
+    before = stored(project)
+    for name, _, method, path, given in visits(ids, "shop"):
+        assert getattr(stranger, method)(path, given).status_code == 404, name
+    for name, _, method, path, given in visits(ids, "other"):
+        answer = getattr(stranger, method)(path, given, follow=True)
+        assert MARK.encode() not in answer.getvalue(), (name, given)
+    for _, method, path, options in calls(ids):
+        answer = api.request(method, path, **options)
+        assert answer.status_code < 500 and MARK not in answer.text, (method, path)
+    assert stored(project) == before
+    work()
+
+    assert MARK not in str(stored(other)[0])
