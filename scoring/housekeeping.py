@@ -12,10 +12,11 @@ from evalhub.datasets.models import Item
 from evalhub.db import delete_in_steps, write_transaction
 from evalhub.projects.models import Project
 from evalhub.traces.ingestion import OBSERVATIONS
+from evalhub.traces.models import Observation
 
 from .deletion import delete_whole
 from .experiments.models import RunItem
-from .models import Batch, BatchItem, Score
+from .models import Batch, BatchItem, Execution, Score, TestRun
 from .queueing import SCORES
 from .review.models import Comment, QueueItem
 
@@ -105,14 +106,12 @@ def _erase(project: Project) -> None:
     project.experiments.update(stopped="Deleted.", queued_to=None)
     project.batches.update(status=Batch.Status.CANCELLED, is_queued=True)
     project.evaluators.update(deleted_at=timezone.now())
-    large: list[Any] = [
-        project.scores,
-        project.run_items,
+    owned: list[Any] = [Score, RunItem, Execution, Observation, Item, TestRun]
+    large = [
         BatchItem.objects.filter(batch__project=project),
-        project.executions,
-        project.observations,
+        *(model.objects.filter(project=project) for model in owned),
     ]
-    for rows in [*large, project.dataset_items, project.test_runs]:
-        delete_in_steps(rows.all())
+    for rows in large:
+        delete_in_steps(rows)
         _hold_on(project)
     project.delete()

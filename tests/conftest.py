@@ -1,3 +1,4 @@
+import shutil
 from datetime import timedelta
 
 import pytest
@@ -111,8 +112,29 @@ def everything(api, editor, work, provider):
     return fill(api, lambda path, **fields: editor.post(f"/project/shop/{path}", fields).url, work, provider)
 
 
+@pytest.fixture(scope="session")
+def _migrated(tmp_path_factory):
+    """Tables without rows. Copying them saves each server the seconds that migrating takes."""
+    template = Server(tmp_path_factory.mktemp("migrated"))
+    assert template.run("manage", "migrate")[0] == 0
+    return template
+
+
 @pytest.fixture
-def server(tmp_path):
+def server(tmp_path, _migrated):
     """Not started yet."""
+    settings = {}
+    if postgres.WANTED:
+        address, _, name = _migrated.environment["DATABASE_URL"].rpartition("/")
+        settings["DATABASE_URL"] = postgres.new_database(address, name)
+    else:
+        shutil.copytree(_migrated.folder / "data", tmp_path / "data")
+    with Server(tmp_path, **settings) as server:
+        yield server
+
+
+@pytest.fixture
+def new_server(tmp_path):
+    """One without a data folder or tables."""
     with Server(tmp_path) as server:
         yield server

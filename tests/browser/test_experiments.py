@@ -1,8 +1,11 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.editing import click, paste
 from tests.support.experiments import MATCHES
 from tests.support.listener import chat
+
+pytestmark = pytest.mark.without_database
 
 
 def test_import_a_file_run_two_prompts_and_compare_them(page, server, provider):

@@ -1,9 +1,12 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import RULES, eventually
 from tests.support.editing import click
 from tests.support.listener import KEY, verdict
 from tests.support.spans import span
+
+pytestmark = pytest.mark.without_database
 
 
 def test_connect_a_model_write_a_judge_and_gate_it(page, server, provider):

@@ -1,3 +1,4 @@
+import os
 from contextlib import suppress
 from unittest import SkipTest
 
@@ -10,7 +11,7 @@ from tests.evalhub.projects.test_every_url import KNOWN_ENDPOINTS
 from tests.support.everything import fill_server
 from tests.support.server import KEYS
 
-EXAMPLES = 12
+EXAMPLES = int(os.environ.get("EVALHUB_TEST_EXAMPLES", 12))
 
 
 def test_the_schema_covers_the_api_and_schemathesis_finds_no_server_error(server, provider):

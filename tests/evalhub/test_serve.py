@@ -20,6 +20,11 @@ from tests.support.server import COMMAND, PASSWORD, USER
 from tests.support.spans import export, span
 
 
+@pytest.fixture
+def server(new_server):
+    return new_server
+
+
 def sign_in(url, user, password):
     browser = httpx.Client(base_url=url, follow_redirects=True, trust_env=False)
     form = browser.get("/")

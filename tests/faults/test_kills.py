@@ -107,7 +107,7 @@ def test_an_item_that_crashes_its_runner_every_time_ends_as_an_error(server):
 
 @pytest.mark.without_database
 def test_the_disk_fills_up_and_is_freed(server):
-    (disk := server.folder / "data").mkdir()
+    disk = server.folder / "data"
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=30m", "tmpfs", disk]).returncode:
         pytest.skip("Mounting a small disk needs root.")
     try:

@@ -31,6 +31,11 @@ def within(recorded, now):
 
 
 @pytest.fixture
+def server(new_server):
+    return new_server
+
+
+@pytest.fixture
 def embedded(tmp_path):
     (tmp_path / "embedded").mkdir()
     with Server(tmp_path / "embedded", DATABASE_URL="", EVALHUB_LEASE_SECONDS="3") as server:

@@ -53,8 +53,8 @@ def shared_address():
     return os.environ["EVALHUB_TEST_POSTGRES"]
 
 
-def new_database(address):
+def new_database(address, template="template1"):
     name = f"server_{secrets.token_hex(6)}"
     with psycopg.connect(f"{address}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
     return f"{address}/{name}"

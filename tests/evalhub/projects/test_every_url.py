@@ -15,7 +15,7 @@ from tests.support.everything import MARK
 # Each page's name, the roles that GET and POST need (Viewer, Editor, Owner, Administrator, or - for nobody), and
 # what fills its address.
 PAGES = """
-index VV; login VV; logout -V; password_change VV; password_change_done VV; jsi18n VV; app_list VV
+index VV; login VV; logout -V; password_change VV; password_change_done V-; jsi18n V-; app_list VV
 trace V- trace; sessions V-; traces_observation_changelist VV; filter_values V-; export_observations V- csv
 project_settings VO; new_project AA; set_retention -O; audit_log O-; delete_project OO; create_key -O; revoke_key -O key
 add_member -O; change_member -O member
@@ -121,7 +121,7 @@ def visits(ids, slug):
         "template": "blank",
         "column": "name",
         "reference": "ok",
-        "candidate": "ok",
+        "candidate": ids["run"],
     }
     form = query | {
         "evaluators": ids["evaluator"],
@@ -145,6 +145,8 @@ def visits(ids, slug):
         path = f"/project/{slug}" + re.sub("<[^>]+>", "{}", ROUTES[name]).format(
             *(ids.get(one, one) for one in fillers)
         )
+        # Unfold takes a posted "dataset" for its own, and only redirects.
+        posted = {key: value for key, value in form.items() if key != "dataset" or "auth_user" not in name}
         for given in [
             {},
             query,
@@ -156,7 +158,7 @@ def visits(ids, slug):
             roles[1],
             "post",
             path + "?" + "&".join(f"{key}={value}" for key, value in query.items() if "changelist" not in name),
-            form,
+            posted,
         )
     for model, model_admin in admin.site._registry.items():
         for action in model_admin.actions or ():
