@@ -2,11 +2,12 @@
 
 import json
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
+from django.core.exceptions import EmptyResultSet
 from django.db import connection, models, transaction
 
 from .text import dump_json
@@ -24,10 +25,31 @@ class JSONTextField(models.Field):
         return None if value is None else dump_json(value)
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
-        return None if value is None else json.loads(value)
+        return None if value is None else [] if value == "[]" else {} if value == "{}" else json.loads(value)
 
     def value_to_string(self, obj: models.Model) -> Any:
         return self.value_from_object(obj)
+
+
+@models.IntegerField.register_lookup
+@models.ForeignKey.register_lookup
+class Among(models.Lookup):
+    """As `in`, for many integers. They go as one parameter, which spares the ORM its work on each."""
+
+    lookup_name = "among"
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        if not self.rhs:
+            raise EmptyResultSet
+        column, parameters = self.process_lhs(compiler, connection)
+        if connection.vendor == "sqlite":
+            return f"{column} IN (SELECT value FROM json_each(%s))", [*parameters, f"[{self.rhs}]"]
+        return f"{column} = ANY(%s::bigint[])", [*parameters, f"{{{self.rhs}}}"]
+
+
+def among(field: str, ids: Iterable[int]) -> models.Q:
+    return models.Q(**{f"{field}__among": ",".join(map(str, ids))})
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """How pages join the admin: each belongs to the request's project, and needs a role there."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from django.contrib import admin
+from django.contrib.admin.views.main import ALL_VAR, PAGE_VAR
 from django.core.exceptions import PermissionDenied
 from django.db.models import Manager, Model, QuerySet
 from django.http import Http404, HttpResponse, HttpResponseNotAllowed, StreamingHttpResponse
@@ -17,6 +19,8 @@ from unfold.admin import ModelAdmin
 from evalhub.ids import parse_id
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
+
+from .counting import COUNTED_AHEAD, BoundedPaginator
 
 M = TypeVar("M", bound=Model)
 View = Callable[..., HttpResponseBase]
@@ -106,6 +110,11 @@ class ProjectAdmin(ModelAdmin):
         changelist = super().get_changelist_instance(request)
         changelist.request = request
         return changelist
+
+    def get_paginator(self, request: ProjectRequest, queryset: Any, per_page: int, *_: Any) -> BoundedPaginator:
+        number = request.GET.get(PAGE_VAR, "")
+        passed = (int(number) - 1) * per_page if re.fullmatch(r"[1-9]\d{0,8}", number) else 0
+        return BoundedPaginator(queryset, per_page, bound=None if ALL_VAR in request.GET else passed + COUNTED_AHEAD)
 
     def get_urls(self) -> list[URLPattern]:
         return [*self.pages, *(url for url in super().get_urls() if url.name and url.name.endswith("_changelist"))]

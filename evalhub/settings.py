@@ -187,7 +187,7 @@ if CELERY_BROKER_URL:
 else:
     CELERY_BROKER_URL = "filesystem://localhost"
     CELERY_BROKER_TRANSPORT = "evalhub.spool:Transport"
-    CELERY_BROKER_TRANSPORT_OPTIONS = {"control_folder": DATA_DIR / "spool", "polling_interval": 0.05}
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"control_folder": DATA_DIR / "spool", "polling_interval": 0.001}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False

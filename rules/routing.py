@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Prefetch, Q, QuerySet
 from django.utils import timezone
 
-from evalhub.db import insert_rows, write_transaction
+from evalhub.db import among, insert_rows, write_transaction
 from evalhub.projects.models import Project
 from evalhub.traces.models import Arrival, Observation
 from evalhub.traces.sampling import sampling_point
@@ -71,14 +71,14 @@ def _route_arrivals(project_id: int, rules: list[Rule], limit: int) -> None:
     if not arrivals:
         return
     take_in(project_id, set(arrivals.values()))
-    observations = Observation.objects.filter(pk__in=set(arrivals.values()))
+    observations = Observation.objects.filter(among("pk", arrivals.values()))
     columns = ("pk", "revision", "size", "received_at", "sampling_point", *GROUP_FIELDS.values())
     rows: dict[int, Row] = {row["pk"]: dict(row) for row in observations.values(*columns)}
     matched, waiting = _match(project_id, rules, observations, rows, now)
 
     with write_transaction(project_id, SCORES):
         # A trace may have been deleted in the meantime, and its arrivals with it.
-        present = set(Arrival.objects.filter(pk__in=arrivals).values_list("observation_id", flat=True))
+        present = set(Arrival.objects.filter(among("pk", arrivals)).values_list("observation_id", flat=True))
         supersede_outdated([pk for pk, row in rows.items() if row["revision"] > 1])
         wanted = _Wanted()
         matches = []
@@ -98,7 +98,7 @@ def _route_arrivals(project_id: int, rules: list[Rule], limit: int) -> None:
         offer(project_id, {row["trace_id"] for row in rows.values()})
         held = {pk for pk, observation_id in arrivals.items() if observation_id in waiting}
         Arrival.objects.filter(pk__in=held).update(due_at=now + _ROOT_RECHECK)
-        Arrival.objects.filter(pk__in=arrivals.keys() - held).delete()
+        Arrival.objects.filter(among("pk", arrivals.keys() - held)).delete()
 
 
 def _match(

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from evalhub.db import insert_rows, write_transaction
+from evalhub.db import among, insert_rows, write_transaction
 from evalhub.traces.filters import Filter
 from evalhub.traces.models import Observation
 from evalhub.traces.sampling import sampling_point
@@ -175,7 +175,7 @@ def _queue_step(batch: Batch) -> None:
         if not Batch.objects.select_for_update().filter(pk=batch.pk, is_queued=False, cursor_id=batch.cursor_id):
             return
         still_there = set(
-            Observation.objects.filter(pk__in=[t.observation_id for t in targets]).values_list("pk", flat=True)
+            Observation.objects.filter(among("pk", (t.observation_id for t in targets))).values_list("pk", flat=True)
         )
         targets = [target for target in targets if target.observation_id in still_there]
         wants = [Want(stored.version, stored.step, targets) for stored in steps]

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
+from evalhub.db import among
 from evaluators.models import Evaluator, Version
 from evaluators.results import Result
 from evaluators.sandbox import ErrorCode, Failure
@@ -121,5 +122,5 @@ def _unwanted(evaluator: Evaluator, lane: str, jobs: Sequence[Job]) -> dict[int,
         return {}
     asked_for = (Execution.Trigger.RETRY, Execution.Trigger.EXPERIMENT, *([] if reason else [Execution.Trigger.GATE]))
     doubtful = {job.pk for job in jobs if job.trigger not in asked_for}
-    items = BatchItem.objects.filter(execution_id__in=doubtful, batch__status=Batch.Status.RUNNING)
+    items = BatchItem.objects.filter(among("execution_id", doubtful), batch__status=Batch.Status.RUNNING)
     return dict.fromkeys(doubtful - set(items.values_list("execution_id", flat=True)), reason or CANCELLED)

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from evalhub.db import insert_rows, update_rows, write_transaction
+from evalhub.db import among, insert_rows, update_rows, write_transaction
 from evaluators.models import Version
 from evaluators.results import Result, Status
 
@@ -33,7 +33,7 @@ def commit(version: Version, lease: Lease, endings: list[Ending]) -> None:
         endings = [ending for ending in endings if ending.job.pk not in kept]
         update_rows(Execution, [_execution_row(ending, now) for ending in endings])
         # Of a run before this one.
-        Score.objects.filter(execution_id__in=revisions.keys() - kept).delete()
+        Score.objects.filter(among("execution_id", revisions.keys() - kept)).delete()
         shared = {
             "project_id": lease.project_id,
             "evaluator_id": version.evaluator_id,

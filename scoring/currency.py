@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db.models import F, Q
 
+from evalhub.db import among
 from evaluators.results import Status
 
 from .models import Execution, Score
@@ -20,7 +21,7 @@ def supersede_outdated(observation_ids: Collection[int]) -> None:
 
 def settle_current(evaluator_id: int, targets: Sequence[Any], *, every: bool = False) -> None:
     """A target with one execution is left alone, unless `every` is set. A judge has one result per mapping."""
-    singles = Q(observation_id__in=[target.observation_id for target in targets if not target.group], group="")
+    singles = Q(among("observation_id", (target.observation_id for target in targets if not target.group)), group="")
     groups = Q(group__in=[target.group for target in targets if target.group], group__gt="")
     columns = ("pk", "group", "observation_id", "revision", "observation__revision", "version_id", "status")
     rivals: dict[int | str, list[Any]] = {}

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from evalhub.db import write_transaction
+from evalhub.db import among, write_transaction
 
 from .queueing import SCORES
 
@@ -28,11 +28,11 @@ class Lease:
 
     def held(self, ids: Iterable[int]) -> QuerySet[Any]:
         """Those of the rows that no other worker has taken over."""
-        return self.model.objects.filter(pk__in=list(ids), lease=self.token)
+        return self.model.objects.filter(among("pk", ids), lease=self.token)
 
     def take(self, ids: Collection[int]) -> None:
         """Within the transaction that locked the rows."""
-        self.model.objects.filter(pk__in=ids).update(lease=self.token, due_at=_expiry())
+        self.model.objects.filter(among("pk", ids)).update(lease=self.token, due_at=_expiry())
         self.ids.update(ids)
 
     def put_back(self, ids: Collection[int]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from evalhub.db import insert_rows, write_transaction
+from evalhub.db import among, insert_rows, write_transaction
 from evalhub.text import dump_json
 from evalhub.wakeups import Work, wake
 from evaluators.judges import Judge
@@ -90,7 +90,7 @@ def _add_missing(
     key = hashlib.sha256(dump_json(mapping).encode()).hexdigest()[:16] if mapping else ""
     missing = {(target.observation_id, target.revision, target.group): target for target in targets}
     candidates = Execution.objects.filter(
-        version=version, mapping_key=key, observation_id__in=[target.observation_id for target in targets]
+        among("observation_id", (target.observation_id for target in targets)), version=version, mapping_key=key
     )
     existing = [
         dict(row)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import Max, OuterRef, QuerySet, Subquery, Sum
 
+from evalhub.db import among
 from evalhub.traces.models import Observation
 from evaluators.samples import Sample
 from evaluators.sandbox import Form
@@ -80,7 +81,7 @@ def group_targets(project_id: int, kind: str, identifiers: Iterable[str]) -> lis
 
 
 def load_observations(ids: Collection[int], form: Form) -> dict[int, Loaded]:
-    return _load(Observation.objects.filter(pk__in=ids), form)
+    return _load(Observation.objects.filter(among("pk", ids)), form)
 
 
 def load_targets(project_id: int, targets: Sequence[Target], form: Form) -> list[Loaded | None]:

@@ -1,5 +1,6 @@
 """What the server and the worker both do first."""
 
+import gc
 import os
 import sys
 
@@ -14,6 +15,9 @@ def set_up() -> None:
     sys.setswitchinterval(0.001)
     try:
         django.setup()
+        # A chunk makes many objects and few cycles, and what is loaded by now stays.
+        gc.freeze()
+        gc.set_threshold(20_000)
     except ImproperlyConfigured as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:

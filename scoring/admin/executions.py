@@ -23,7 +23,7 @@ from ..delays import waits_for
 from ..models import Execution, TestRun
 from ..queueing import retry_executions
 from ..targets import Target, load_targets
-from .filters import BatchFilter, EvaluatorFilter, KindFilter
+from .filters import BatchFilter, EvaluatorFilter, KindFilter, StatusFilter
 
 _MAX_SHOWN_SIZE = 6 * 2**20
 
@@ -111,7 +111,7 @@ class _RunAdmin(ProjectAdmin):
 class ExecutionAdmin(_RunAdmin):
     empty_template = "scoring/no_executions.html"
     list_display = ("time", "state", "evaluator_version", "target", "result", "trigger", "latency")
-    list_filter = ("status", EvaluatorFilter, KindFilter, "trigger", BatchFilter)
+    list_filter = (StatusFilter, EvaluatorFilter, KindFilter, "trigger", BatchFilter)
     search_fields = ("error_message", "skip_reason", "logs")
     search_help_text = "Errors, reasons and logs"
     actions = ("retry",)

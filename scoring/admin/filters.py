@@ -8,6 +8,9 @@ from django.db.models import QuerySet
 from evalhub.ids import parse_id
 from evalhub.text import clean
 from evaluators.judges import JUDGE
+from evaluators.results import Status
+
+from ..models import Execution
 
 _MAX_CHOICES = 200
 
@@ -36,6 +39,22 @@ class BatchFilter(_RowFilter):
 
     def lookups(self, request: Any, model_admin: Any) -> list[tuple[Any, str]]:
         return [(batch.pk, f"{batch.pk}: {batch}") for batch in request.project.batches.order_by("-pk")[:10]]
+
+
+class StatusFilter(_RowFilter):
+    title, parameter_name = "status", "status__exact"
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[Any, str]]:
+        return [(status.value, status.title()) for status in Status]
+
+    def queryset(self, request: Any, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        """The rare statuses are found through the indexes that hold only them."""
+        if self.value() == Status.PENDING:
+            return queryset.filter(pk__in=Execution.objects.pending(request.project.pk).values("pk"))
+        if self.value() in (Status.ERROR, Status.SKIPPED):
+            rows = Execution.objects.unscored(request.project.evaluators.all()).filter(status=self.value())
+            return queryset.filter(pk__in=rows.values("pk"))
+        return queryset.filter(status=self.value()) if self.value() else queryset
 
 
 class KindFilter(_RowFilter):

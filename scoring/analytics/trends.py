@@ -227,9 +227,7 @@ class Trend:
 
     def without_score(self) -> dict[str, int]:
         """Its evaluators' executions on the period's observations that ended without a score."""
-        executions = Execution.objects.filter(
-            evaluator__in=self.evaluator_ids(), status__gt=Status.COMPLETED.value, finished_at__isnull=False
-        )
+        executions = Execution.objects.unscored(self.evaluator_ids())
         period = {"observation__start_time__gte": self.period.start, "observation__start_time__lt": self.period.end}
         executions = executions.filter(**period, **({} if self.with_trials else {"observation__experiment_id": ""}))
         counts = dict(executions.values_list("status").annotate(n=Count("*")))

@@ -62,8 +62,7 @@ class Metrics(ProjectView):
 
     def collect(self) -> Iterator[Metric]:
         project, now = self.project, timezone.now()
-        executions = Execution.objects.filter(evaluator__in=list(project.evaluators.all()))
-        unscored = executions.filter(status__gt=Status.COMPLETED.value, finished_at__isnull=False)
+        unscored = Execution.objects.unscored(project.evaluators.all())
         statuses = dict.fromkeys([Status.ERROR.value, Status.SKIPPED.value], 0) | dict(
             unscored.values_list("status").annotate(n=Count("*"))
         )

@@ -11,7 +11,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from evalhub.datasets.models import Dataset, Item, fingerprint
-from evalhub.db import insert_rows, update_rows, write_transaction
+from evalhub.db import among, insert_rows, update_rows, write_transaction
 from evalhub.ids import parse_id
 from evalhub.projects.models import Project
 from evalhub.text import as_text, decode, dump_json, flatten
@@ -86,7 +86,7 @@ def link(item: Item, run: Experiment, trace_id: str, span_id: str, moment: datet
 
 def take_in(project_id: int, observation_ids: Collection[int]) -> None:
     """For observations that have arrived. Taking the same ones in again changes nothing."""
-    arrived = Observation.objects.filter(pk__in=observation_ids)
+    arrived = Observation.objects.filter(among("pk", observation_ids))
     linked = RunItem.objects.filter(project_id=project_id, trace_id__in=arrived.values("trace_id"))
     candidates = arrived.filter(Q(is_item_root=True, experiment_id__gt="") | Q(trace_id__in=linked.values("trace_id")))
     if not candidates.exists():

@@ -1,4 +1,5 @@
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
 from django.conf import settings
 from django.db import models
@@ -71,6 +72,17 @@ class Run(models.Model):
         )
 
 
+class ExecutionQuerySet(models.QuerySet["Execution"]):
+    """Each question is worded so that a partial index answers it."""
+
+    def pending(self, project_id: int) -> Self:
+        return self.filter(version__in=Version.objects.filter(evaluator__project_id=project_id), due_at__isnull=False)
+
+    def unscored(self, evaluators: Iterable[Any]) -> Self:
+        """Those that ended as an error or were skipped."""
+        return self.filter(evaluator__in=list(evaluators), status__gt=Status.COMPLETED.value, finished_at__isnull=False)
+
+
 class Execution(Run):
     """One version of an evaluator on one state of a target. All rules and batches that want it share it."""
 
@@ -108,6 +120,8 @@ class Execution(Run):
     due_at = models.DateTimeField(null=True)
     queued_at = models.DateTimeField("queued", default=timezone.now)
     finished_at = models.DateTimeField(null=True)
+
+    objects = ExecutionQuerySet.as_manager()
 
     class Meta:
         constraints = [

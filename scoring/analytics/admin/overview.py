@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Count, Sum
 from django.http import HttpResponse
 
 from evalhub.pages import show
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Project
-from evaluators.models import Evaluator, Version
+from evaluators.models import Evaluator
 from evaluators.results import Status
 from evaluators.values import DataType
 
@@ -43,9 +43,7 @@ def overview(request: ProjectRequest) -> HttpResponse:
     before, *traffic = (
         project.observations.filter(start_time__gte=start, start_time__lt=end).count() for start, end in spans
     )
-    waiting = Execution.objects.filter(
-        version__in=Version.objects.filter(evaluator__project=project), due_at__isnull=False
-    )
+    waiting = Execution.objects.pending(project.pk)
     return show(
         request,
         "analytics/overview.html",
@@ -72,6 +70,6 @@ def overview(request: ProjectRequest) -> HttpResponse:
 
 def _most_errors(project: Project, period: Period) -> list[Any]:
     """Of live runs."""
-    live = Q(lane=Lane.LIVE, finished_at__gte=period.start, evaluator__in=list(project.evaluators.existing()))
-    failed = Execution.objects.filter(live, status__gt=Status.COMPLETED.value, status=Status.ERROR.value)
+    failed = Execution.objects.unscored(project.evaluators.existing())
+    failed = failed.filter(status=Status.ERROR, lane=Lane.LIVE, finished_at__gte=period.start)
     return list(failed.values("evaluator_id", "evaluator__name").annotate(count=Count("*")).order_by("-count")[:5])

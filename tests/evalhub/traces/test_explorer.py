@@ -208,3 +208,18 @@ def test_the_filter_builder_offers_what_the_data_holds(api, editor):
     assert offered(column="metadata") == ["plan", "geo.zone"]
     assert offered(column="metadata", key="geo.zone") == ["eu"]
     assert offered(column="tags") == ["web"]
+
+
+def test_a_long_list_is_counted_ahead_of_its_page_or_wholly_on_request(api, editor, monkeypatch):
+    monkeypatch.setattr("evalhub.pages.COUNTED_AHEAD", 250)
+    api.ingest(*[span() for _ in range(320)])
+
+    first = editor.get(LIST, {"period": "7d"})
+
+    assertContains(first, "Select all 250+ observations")
+    assertContains(first, 'href="?period=7d&amp;all=1">Count them')
+    assertContains(editor.get(LIST, {"p": 2}), "Select all 300+ observations")
+    for query in ({"p": 3}, {"all": 1}):
+        assertContains(editor.get(LIST, query), "Select all 320 observations")
+        assertNotContains(editor.get(LIST, query), "Count them")
+    assert len(names(editor.get(LIST, {"p": 7}))) == 20

@@ -1,0 +1,35 @@
+"""A list counts its rows only some way past the open page, since counting a million takes longer than showing fifty."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.utils.functional import cached_property
+
+COUNTED_AHEAD = 2000
+
+
+class AtLeast(int):
+    """The admin's templates print a list's count as it is, so this one says itself that there are more."""
+
+    def __str__(self) -> str:
+        return f"{self:,}+"
+
+
+class BoundedPaginator(Paginator):
+    template_name = "list_pages.html"
+
+    def __init__(self, rows: Any, per_page: int, *, bound: int | None) -> None:
+        super().__init__(rows, per_page)
+        self._bound = bound
+
+    @cached_property
+    def count(self) -> int:
+        rows: Any = self.object_list
+        if self._bound is None:
+            return rows.count()
+        found = rows.values("pk")[: self._bound + 1].count()
+        return AtLeast(self._bound) if found > self._bound else found
+
+    @property
+    def has_more(self) -> bool:
+        return isinstance(self.count, AtLeast)

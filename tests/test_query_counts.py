@@ -1,0 +1,59 @@
+"""What a page or a chunk asks of the database does not grow with the rows."""
+
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from rules.tasks import CREWS
+from tests.support.spans import span
+
+PAGES = {
+    "": 48,
+    "traces/observation/": 14,
+    "traces/{trace}": 23,
+    "scoring/execution/": 18,
+    "evaluators/evaluator/": 16,
+    "evaluators/evaluator/{evaluator}/change/": 16,
+    "rules/rule/": 13,
+}
+
+
+def queries(action):
+    """Without those that only take or leave a transaction or a lock, which differ between databases."""
+    with CaptureQueriesContext(connection) as made:
+        action()
+    return sum("SAVEPOINT" not in query["sql"] and "advisory" not in query["sql"] for query in made)
+
+
+def test_the_main_pages(api, editor, work):
+    root = span(output="ok")
+    ids = {"evaluator": api.evaluator(), "trace": root["traceId"]}
+    api.rule(ids["evaluator"])
+
+    def open_page(path):
+        assert editor.get(f"/project/shop/{path.format(**ids)}").status_code == 200
+
+    def count_after(*spans):
+        api.ingest(*spans)
+        work()
+        open_page("")
+        return {path: queries(lambda path=path: open_page(path)) for path in PAGES}
+
+    assert count_after(root) == PAGES
+    assert count_after(*[span(parent=root, output="ok") for _ in range(60)]) == PAGES
+
+
+def test_one_chunk_of_live_traffic(api, work):
+    api.rule(api.evaluator())
+
+    def count_for(size):
+        spans = [span(output="ok") for _ in range(size)]
+        counts = [queries(lambda: api.ingest(*spans))]
+        for crew in CREWS:
+            counts += [queries(lambda crew=crew, key=key: crew.step(key)) for key in crew.due()]
+        assert len(api.scores()) == len(api.observations())
+        return counts
+
+    count_for(1)
+
+    # Storing, routing, scoring.
+    assert count_for(2) == count_for(40) == [6, 13, 11]
