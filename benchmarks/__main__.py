@@ -2,6 +2,7 @@ import click
 
 from . import measurements as each
 from .experiments import experiments
+from .phoenix import phoenix
 from .scale import scale
 
 _USUAL = (
@@ -19,13 +20,15 @@ _ALL = {function.__name__: function for function in (*_USUAL, scale)}
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(_ALL)))
-def main(names: tuple[str, ...]) -> None:
+@click.option("--phoenix", "with_phoenix", is_flag=True, help="Then measure Arize Phoenix on the same work.")
+def main(names: tuple[str, ...], with_phoenix: bool) -> None:
     """Run the named measurements, or the usual ones, and print a table.
 
     EVALHUB_TEST_DATABASE=postgresql changes the database.
     """
     click.echo("| Measure | Result |\n|---|---|")
-    for measure in [_ALL[name] for name in names] or _USUAL:
+    chosen = [_ALL[name] for name in names] or _USUAL
+    for measure in (*chosen, phoenix) if with_phoenix else chosen:
         for figure in measure():
             click.echo(f"| {figure.name} | {figure.value:,.{0 if figure.value >= 100 else 1}f} {figure.unit} |")
 
