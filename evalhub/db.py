@@ -10,6 +10,7 @@ from typing import Any
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, models, transaction
 
+from .sqlite_lock import waiting_at_most
 from .text import dump_json
 
 _MAX_PARAMETERS = 30_000
@@ -59,7 +60,7 @@ def write_transaction(project_id: int, *subjects: str, timeout: float | None = N
     Raises OperationalError if its turn does not come within `timeout` seconds.
     """
     if connection.vendor == "sqlite":
-        with _busy_timeout(timeout), transaction.atomic():
+        with waiting_at_most(timeout), transaction.atomic():
             yield
         return
     with transaction.atomic():
@@ -70,19 +71,6 @@ def write_transaction(project_id: int, *subjects: str, timeout: float | None = N
                 key = zlib.crc32(subject.encode()) >> 1
                 cursor.execute("SELECT pg_advisory_xact_lock(%s, %s)", [key, project_id])
         yield
-
-
-@contextmanager
-def _busy_timeout(seconds: float | None) -> Iterator[None]:
-    if seconds is None or connection.in_atomic_block:
-        yield
-        return
-    with connection.cursor() as cursor:
-        cursor.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
-        try:
-            yield
-        finally:
-            cursor.execute(f"PRAGMA busy_timeout = {connection.settings_dict['OPTIONS']['timeout'] * 1000}")
 
 
 def insert_rows(

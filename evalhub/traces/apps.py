@@ -1,6 +1,8 @@
 from django.apps import AppConfig
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
+from evalhub import sqlite_lock
 from evalhub.planner import describe_tables
 
 
@@ -9,3 +11,4 @@ class TracesConfig(AppConfig):
 
     def ready(self) -> None:
         post_migrate.connect(describe_tables, sender=self)
+        connection_created.connect(sqlite_lock.install)

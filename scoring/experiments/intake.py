@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from django.db.models import F, Q
+from django.db.models import Model, Q
 from django.utils import timezone
 
 from evalhub.datasets.models import Dataset, Item, fingerprint
@@ -36,6 +36,8 @@ _OWN_FIELDS = (
     "is_failed",
     "latency_ms",
 )
+_COMPLETED_FIELDS = ("id", "experiment_id", "dataset_id", "item_id", "is_item_root", "revision")
+_COMPLETED_CONTENT = ("observation_id", "expected_output", "item_metadata")
 
 
 def id_of_run(dataset: Dataset, name: str) -> str:
@@ -159,16 +161,18 @@ def _announced_items(experiment: Experiment, rows: list[Observation]) -> list[tu
 
 def _join(pairs: list[tuple[RunItem, Observation]]) -> None:
     targets: dict[Experiment, list[Target]] = defaultdict(list)
+    completed = [row for run_item, row in pairs if _complete(row, run_item)]
+    update_rows(Observation, [_fields(row, _COMPLETED_FIELDS) for row in completed])
+    update_rows(Content, [_fields(row.content, _COMPLETED_CONTENT) for row in completed])
     for run_item, row in pairs:
-        _complete(row, run_item)
         run_item.trace_id, run_item.span_id, run_item.observation_id = row.trace_id, row.span_id, row.pk
         run_item.is_failed, run_item.latency_ms = row.level == Observation.Level.ERROR, row.latency_ms
         source = run_item.source
         run_item.fingerprint = fingerprint(source and source.fingerprint, decode(row.content.expected_output))
         targets[run_item.experiment] += [] if run_item.is_failed else [Target(row.pk, row.revision, row.size)]
-    update_rows(RunItem, [{"id": one.pk} | _own(one) for one, _ in pairs if one.pk])
+    update_rows(RunItem, [_fields(one, ("id", *_OWN_FIELDS)) for one, _ in pairs if one.pk])
     new = [
-        {"project_id": row.project_id, "experiment_id": one.experiment_id} | _own(one)
+        {"project_id": row.project_id, "experiment_id": one.experiment_id} | _fields(one, _OWN_FIELDS)
         for one, row in pairs
         if not one.pk
     ]
@@ -179,12 +183,12 @@ def _join(pairs: list[tuple[RunItem, Observation]]) -> None:
         want([Want(stored.version, stored.step, found) for stored in steps], Execution.Trigger.EXPERIMENT)
 
 
-def _own(run_item: RunItem) -> dict[str, Any]:
-    return {name: getattr(run_item, name) for name in _OWN_FIELDS}
+def _fields(row: Model, names: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in names}
 
 
-def _complete(row: Observation, run_item: RunItem) -> None:
-    """Give the span what it lacks of its item, so that `ctx.experiment` is whole however it was sent."""
+def _complete(row: Observation, run_item: RunItem) -> bool:
+    """Give the span what it lacks of its item, so that `ctx.experiment` is whole. True if it is to be saved."""
     content, source, experiment = row.content, run_item.source, run_item.experiment
     before = (bool(row.experiment_id), content.expected_output, content.item_metadata)
     if source and content.expected_output is None:
@@ -193,19 +197,12 @@ def _complete(row: Observation, run_item: RunItem) -> None:
     if source and (content.item_metadata is None or _keys(content.item_metadata) == _keys(source.metadata)):
         content.item_metadata = source.metadata
     is_changed = before != (True, content.expected_output, content.item_metadata)
-    if is_changed or not row.is_item_root:
-        names = {
-            "experiment_id": experiment.public_id,
-            "dataset_id": str(experiment.dataset_id or ""),
-            "item_id": run_item.item_id,
-        }
-        row.revision += is_changed
-        Observation.objects.filter(pk=row.pk).update(
-            **names, is_item_root=True, revision=F("revision") + int(is_changed)
-        )
-        Content.objects.filter(pk=row.pk).update(
-            expected_output=content.expected_output, item_metadata=content.item_metadata
-        )
+    if not is_changed and row.is_item_root:
+        return False
+    row.experiment_id, row.dataset_id = experiment.public_id, str(experiment.dataset_id or "")
+    row.item_id, row.is_item_root = run_item.item_id, True
+    row.revision += is_changed
+    return True
 
 
 def _keys(metadata: Any) -> set[str] | None:
