@@ -15,7 +15,7 @@ _USUAL = (
     each.many_rules,
     each.footprint,
 )
-_ALL = {function.__name__: function for function in (*_USUAL, scale)}
+_ALL = {function.__name__: function for function in (*_USUAL, each.workers, scale)}
 
 
 @click.command()

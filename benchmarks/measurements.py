@@ -30,6 +30,19 @@ def throughput() -> Iterator[Figure]:
             yield Figure(f"{language} evaluations stored, in a batch", len(traffic.expected) / elapsed, "per second")
 
 
+def workers() -> Iterator[Figure]:
+    with fresh_server() as server:
+        api, traffic = server.api, Traffic()
+        send(api, traffic.requests(2 * _SPANS))
+        for name in ("one", "two"):
+            evaluator = api.evaluator(PYTHON.replace("confident", name), active=False)
+            elapsed = seconds(lambda: api.finished(api.batch(evaluator), 600))  # noqa: B023
+            check_scores(api, traffic, name=name)
+            yield Figure(f"Python evaluations stored, workers: {name}", len(traffic.expected) / elapsed, "per second")
+            server.add_worker()
+            time.sleep(5)
+
+
 def editor() -> Iterator[Figure]:
     with fresh_server() as server:
         traffic = Traffic()

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 from django.contrib import admin
 from django.contrib.admin.views.main import ALL_VAR, PAGE_VAR
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
 from django.db.models import Manager, Model, QuerySet
 from django.http import Http404, HttpResponse, HttpResponseNotAllowed, StreamingHttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.urls import URLPattern, path, reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
@@ -49,13 +49,16 @@ def editor_action(route: str, view: View, name: str) -> URLPattern:
 
 
 def find(request: ProjectRequest, rows: Manager[M] | QuerySet[M], pk: object) -> M:
-    return get_object_or_404(rows.filter(project=request.project), pk=parse_id(pk))
+    try:
+        return rows.filter(project=request.project).get(pk=parse_id(pk))
+    except ObjectDoesNotExist:
+        raise Http404(f"This project has no such {rows.model._meta.verbose_name}.") from None
 
 
 def list_of(model: type[Model]) -> tuple[str, str]:
     """A step of a page's trail: the model's list."""
     opts = model._meta
-    return str(opts.verbose_name_plural), reverse(f"admin:{opts.app_label}_{opts.model_name}_changelist")
+    return capfirst(str(opts.verbose_name_plural)), reverse(f"admin:{opts.app_label}_{opts.model_name}_changelist")
 
 
 def show(

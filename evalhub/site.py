@@ -12,6 +12,8 @@ _UNSCOPED_VIEWS = ("search", "view_on_site", "autocomplete")
 
 
 class SignInForm(AuthenticationForm):
+    error_messages = {"invalid_login": "That user name and password do not match."}
+
     def confirm_login_allowed(self, user: Any) -> None:
         """Membership of a project opens the pages, not Django's staff flag. Inactive users never get this far."""
 

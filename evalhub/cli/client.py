@@ -32,7 +32,7 @@ class Client:
                 f"{self.address} answered {response.status_code}, and not as evalhub does."
             ) from None
         if not response.is_success:
-            raise click.ClickException(f"The server refused {method} {path}: {body.get('message')}")
+            raise click.ClickException(f"The server refused: {body.get('message')}")
         return body
 
     def rows(self, path: str) -> Iterator[dict[str, Any]]:

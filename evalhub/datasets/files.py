@@ -46,7 +46,9 @@ def _is_known(also: list[str], column: str) -> bool:
 def sure_roles(table: Table, named: dict[str, list[str]]) -> Roles:
     roles, doubts = guess_roles(table, named)
     if doubts:
-        raise FileError(" ".join(doubts))
+        raise FileError(
+            " ".join([*doubts, "The command takes --input and --expected-output, and the API the same fields."])
+        )
     return roles
 
 

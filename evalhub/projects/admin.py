@@ -222,4 +222,5 @@ class UserAdmin(DjangoUserAdmin, ModelAdmin):
     form, add_form, change_password_form = UserChangeForm, UserCreationForm, AdminPasswordChangeForm
     list_display = ("username", "email", "is_active", "is_superuser", "last_login")
     list_filter = ()
+    add_fieldsets = ((None, {"fields": ("username", "password1", "password2")}),)
     fieldsets = ((None, {"fields": ("username", "password", "email", "is_active", "is_superuser")}),)

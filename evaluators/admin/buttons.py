@@ -62,7 +62,7 @@ def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     evaluator = _evaluator(request, pk)
     if request.method != "POST":
         consequence = (
-            "Its scores are kept. It is taken off its rules and datasets, and so is what it is the gate of. "
+            "Its scores are kept. It is taken off its rules and datasets, with any evaluator that it gates. "
             "A rule that is left without evaluators is disabled."
         )
         return show(request, "confirm.html", f"Delete “{evaluator}”?", [list_of(Evaluator)], consequence=consequence)

@@ -77,6 +77,12 @@ def change(request: ProjectRequest, object_id: str) -> HttpResponse:
     return _edit(request, evaluator, Draft.of(evaluator), None)
 
 
+def _is_taken(request: ProjectRequest, evaluator: Evaluator | None, name: str) -> bool:
+    """The API allows namesakes, as Langfuse's does. In the browser they come from saving a new one twice."""
+    is_kept = evaluator is not None and evaluator.name == name
+    return not is_kept and request.project.evaluators.existing().filter(name=name).exists()
+
+
 def _edit(
     request: ProjectRequest, evaluator: Evaluator | None, start: Draft, home: Rule | Dataset | None
 ) -> HttpResponse:
@@ -85,6 +91,8 @@ def _edit(
     if request.method == "POST":
         data = request.POST.copy()
         form, sample_form = EvaluatorForm(data), SampleForm(data)
+        if form.is_valid() and _is_taken(request, evaluator, form.cleaned_data["name"]):
+            form.add_error("name", "Another evaluator has this name.")
         if form.is_valid():
             draft = form.draft(request.project)
             data.setlist("cases", EvaluatorForm.initial_from(draft)["cases"])

@@ -75,7 +75,7 @@ class EvaluatorAdmin(ProjectAdmin):
     def code(self, evaluator: Evaluator) -> str:
         return f"{evaluator.current.get_language_display()}, v{evaluator.current.number}"
 
-    @admin.display(description=f"Last {RECENT} runs")
+    @admin.display(description=f"Last {RECENT} executions")
     def recent(self, evaluator: Any) -> str:
         return render_to_string("scoring/headlines.html", {"summary": evaluator.summary})
 

@@ -15,7 +15,7 @@ from evalhub.pages import confirm_deletion, find, list_of, show
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.text import dump_json
 from evalhub.traces.admin.selection import SelectionForm, newest, split_for_rule, with_previews
-from evalhub.traces.filters import COLUMNS, Filter
+from evalhub.traces.filters import COLUMNS, Filter, entry
 from evaluators.models import Evaluator
 from evaluators.services import set_active
 from scoring.admin.steps_field import StepsField
@@ -29,6 +29,7 @@ from ..figures import forecast, funnel, live_counts
 from ..models import MAX_QUIET_SECONDS, Rule
 
 _FIELDS = ("name", "enabled", "target", "quiet_seconds", "filter", "sampling")
+_ABOUT_EXPERIMENTS = {"experimentId", "datasetId", "experimentDatasetId", "isExperimentItemRootSpan", "environment"}
 
 
 class RuleForm(PeriodForm):
@@ -87,12 +88,14 @@ def edit(request: ProjectRequest, object_id: str = "") -> HttpResponse:
 
 
 def _new_rule(request: ProjectRequest) -> Rule:
-    """It starts with the filter of the list or the editor that led here."""
+    """It starts with the filter of the list or the editor that led here, and without experiments."""
     rule = Rule(project=request.project, created_by=request.user)
     selection = SelectionForm(request.GET)
     if request.method != "POST" and selection.is_valid():
         rule.filter, unusable = split_for_rule(selection.entries)
         rule.name = str(rule.conditions)[:200]
+        if not any(item["column"] in _ABOUT_EXPERIMENTS for item in rule.filter):
+            rule.filter = [*rule.filter, entry("experimentId", "null", "is null", "")]
         left_out = [str(condition) for condition in Filter.parse(unusable, LIST_COLUMNS).conditions]
         if text := selection.cleaned_data["q"]:
             left_out.append(f"the search for “{text}” (a condition on Input or Output does the same)")
@@ -136,6 +139,7 @@ def preview(request: ProjectRequest) -> HttpResponse:
             "rule": rule,
             "forecast": expected,
             "executions_per_day": expected.per_day * sum(evaluator.is_active for evaluator in evaluators),
+            "executions_if_activated": expected.per_day * len(evaluators),
             "inactive": [evaluator for evaluator in evaluators if evaluator.state == Evaluator.State.INACTIVE],
             "blocked": [evaluator for evaluator in evaluators if evaluator.state == Evaluator.State.BLOCKED],
             "latest": with_previews(newest(expected.observations, 5)),

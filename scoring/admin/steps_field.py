@@ -38,7 +38,7 @@ class _Widget(forms.Widget):
     def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
         chosen = value if isinstance(value, dict) else _as_chosen(value or [])
         rows = []
-        for pk, evaluator in self.evaluators.items():
+        for pk, evaluator in sorted(self.evaluators.items(), key=lambda pair: pair[0] not in chosen):
             row: dict[str, Any] = {
                 "evaluator": evaluator,
                 "is_chosen": pk in chosen,

@@ -78,6 +78,13 @@ def score_names(project: Project) -> Iterator[str]:
         yield name
 
 
+def latest_name(project: Project) -> str:
+    """The score that a page starts with: of the newest, one of production if there is any."""
+    newest = project.scores.order_by("-timestamp").values_list("name", flat=True)
+    of_production = project.scores.of_production(project.pk).filter(pk__in=newest.values("pk")[:5000])
+    return of_production.order_by("-timestamp").values_list("name", flat=True).first() or newest.first() or ""
+
+
 @dataclass
 class Trend:
     """A categorical score has a series for each label, whose mean is its share, unless one label is chosen."""

@@ -94,5 +94,5 @@ def test_the_filter_builder_leads_from_a_list_to_a_batch_and_a_rule(page, server
     page.goto(listed)
     click(page, "Make a rule")
     expect(page.locator("#preview")).to_contain_text("1 observation matched")
-    page.get_by_role("button", name="Remove the condition").last.click()
+    page.get_by_role("button", name="Remove the condition").nth(-2).click()
     expect(page.locator("#preview")).to_contain_text("2 observations matched")

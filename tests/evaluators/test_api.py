@@ -1,4 +1,5 @@
 import pytest
+from pytest_django.asserts import assertContains
 
 from tests.support.api import EVALUATORS, IS_OK, RULES
 from tests.support.spans import span
@@ -98,3 +99,13 @@ def test_the_impact_preview_names_what_changes_and_stores_nothing(api, project):
     assert [(error["count"], error["message"][:14]) for error in impact["errors"]] == [(2, "AttributeError")]
     assert impact["scores"][0]["distribution"] == [{"label": "True", "count": 2}, {"label": "False", "count": 1}]
     assert not (project.scores.exists() or project.executions.exists() or project.test_runs.exists())
+
+
+def test_the_editor_refuses_a_name_in_use_but_saves_namesakes_from_the_api(api, editor):
+    first, _ = api.evaluator(name="Twin"), api.evaluator(name="Twin")
+    form = {"name": "Twin", "language": "PYTHON", "source": IS_OK, "filter": "[]"}
+
+    refused = editor.post("/project/shop/evaluators/evaluator/add/?template=blank", form)
+
+    assertContains(refused, "Another evaluator has this name.")
+    assert editor.post(f"/project/shop/evaluators/evaluator/{first}/change/", form).status_code == 302

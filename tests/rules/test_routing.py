@@ -10,6 +10,7 @@ from rules.figures import live_counts
 from rules.models import Rule
 from rules.tasks import router
 from tests.support.api import EVALUATORS, RULES
+from tests.support.experiments import item_span
 from tests.support.spans import span, where, with_output
 
 REPLIES = [where("name", "any of", ["reply"])]
@@ -218,12 +219,29 @@ def test_a_rule_without_evaluators_cannot_be_enabled(api):
     assert "at least one evaluator" in api.refusal("PATCH", path, {"enabled": True})
 
 
+NO_EXPERIMENTS = where("experimentId", "is null", "", type="null")
+
+
+def test_a_new_rule_in_the_browser_leaves_experiments_out_unless_it_is_about_them(api, editor, work):
+    def start(*entries):
+        page = editor.get("/project/shop/rules/rule/add/", {"filter": json.dumps(entries)})
+        return page.context["form"].initial["filter"]
+
+    api.rule(api.evaluator(), filter=start())
+    live, item = span(), item_span("", "trial", "i1", "ok")
+    api.ingest(live, item)
+    work()
+
+    assert api.verdicts() == [(live["spanId"], False)]
+    assert start(items := where("isExperimentItemRootSpan", "=", True)) == [items]
+
+
 def test_a_filtered_list_becomes_a_rule_without_what_only_a_list_can_ask(editor):
     entries = [*REPLIES, where("scores", ">", 0, key="ok")]
 
     page = editor.get("/project/shop/rules/rule/add/", {"filter": json.dumps(entries), "roots": "on"})
 
-    assert page.context["form"].initial["filter"] == [*REPLIES, where("isRootObservation", "=", True)]
+    assert page.context["form"].initial["filter"] == [*REPLIES, where("isRootObservation", "=", True), NO_EXPERIMENTS]
     assertContains(page, "it leaves out: Score ok &gt; 0")
 
 

@@ -147,7 +147,7 @@ def collect(request: ProjectRequest) -> HttpResponse:
         except ValidationError as error:
             form.add_error(None, error)
         else:
-            rest = " The others were in it already." if count < observations.count() else ""
+            rest = f" Already in it: {known:,}." if (known := observations.count() - count) else ""
             messages.success(request, f"Added {count:,} item{pluralize(count)}.{rest}")
             return redirect("admin:dataset_items", dataset.pk)
     count = observations.count()

@@ -56,6 +56,11 @@
 
   document.addEventListener("change", ({ target }) => {
     noteEdit(target);
+    for (const link of target.name === "filter" ? document.querySelectorAll("[data-takes-filter]") : []) {
+      const address = new URL(link.href);
+      address.searchParams.set("filter", target.value);
+      link.href = address;
+    }
     if (target.closest("[data-submits]")) target.form.requestSubmit();
   });
 

@@ -17,7 +17,7 @@ from evalhub.projects.middleware import ProjectRequest
 from evaluators.values import DataType
 
 from ...analytics.periods import Period
-from ...analytics.trends import Trend, score_names
+from ...analytics.trends import Trend, latest_name, score_names
 from ...models import ScoreConfig
 from ...summaries import summarize_recent
 from ..models import WINDOWS, Alert
@@ -60,7 +60,7 @@ class AlertForm(ChannelForm):
         channels = list(alert.channels.all()) if alert.pk else list(project.channels.all()[:1])
         super().__init__(request, initial={name: getattr(alert, name) for name in _FIELDS} | {"channels": channels})
         names = sorted({*score_names(project), alert.score} - {""})
-        self.fields["score"].choices = [("", "Any observation"), *zip(names, names, strict=True)]  # type: ignore[attr-defined]
+        self.fields["score"].choices = [("", "None: any observation"), *zip(names, names, strict=True)]  # type: ignore[attr-defined]
         self.fields["evaluator"] = forms.ModelChoiceField(
             project.evaluators.existing().order_by("name"), required=False, empty_label="Any"
         )
@@ -98,7 +98,8 @@ class AlertForm(ChannelForm):
 def _suggested(request: ProjectRequest) -> Alert:
     """For the evaluator or the score that led here: its main score, a tenth worse than over the last week."""
     project = request.project
-    alert = Alert(project=project, measure=Measure.SCORE, score=request.GET.get("score", ""), threshold=0.9)
+    alert = Alert(project=project, measure=Measure.SCORE, threshold=0.9)
+    alert.score = request.GET.get("score") or latest_name(project)
     if evaluator := project.evaluators.existing().filter(pk=parse_id(request.GET.get("evaluator"))).first():
         summary = summarize_recent([evaluator]).get(evaluator.pk)
         names = [score.name for score in summary.scores if score.data_type != DataType.TEXT] if summary else []

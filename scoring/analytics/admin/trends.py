@@ -11,14 +11,13 @@ from evaluators.values import DataType
 
 from ...models import ScoreConfig
 from ...summaries import Bar
-from ..trends import Trend, score_names
+from ..trends import Trend, latest_name, score_names
 from .cards import TrendForm, card_of, conditions_of, count_chart, figure, observations_url
 
 
 def analytics(request: ProjectRequest) -> HttpResponse:
     project, form, names = request.project, TrendForm(request.GET), list(score_names(request.project))
-    latest = project.scores.order_by("-timestamp").values_list("name", flat=True)
-    name = form.parameters.get("name") or latest.first()
+    name = form.parameters.get("name") or latest_name(project)
     if not name:
         return show(request, "analytics/trend.html", "Scores")
     trend = form.trend(project, name)

@@ -29,6 +29,8 @@ def dataset_page(request: ProjectRequest, object_id: str) -> HttpResponse:
     dataset = find(request, Dataset.objects, object_id)
     if ticked := request.GET.getlist("run"):
         return redirect_to(dataset.experiments.filter(public_id__in=ticked))
+    if "compare" in request.GET:
+        messages.warning(request, "Tick the runs to compare first.")
     per_page = min(max(_ITEMS_PER_PAGE // max(dataset.active_items().count(), 1), 5), 100)
     page = Paginator(dataset.experiments.order_by("-created_at", "-pk"), per_page).get_page(request.GET.get("page"))
     runs = [Results(experiment) for experiment in page]
