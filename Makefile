@@ -9,8 +9,8 @@ run: .venv/installed
 	@$(BIN)/evalhub serve --demo --port $(PORT)
 
 test: .venv/installed-for-development
-	EVALHUB_TEST_DATABASE=sqlite $(BIN)/pytest -n 2 -q
-	EVALHUB_TEST_DATABASE=postgresql $(BIN)/pytest -n 2 -q -m "not without_database"
+	EVALHUB_TEST_DATABASE=sqlite $(BIN)/pytest -n 4 --dist worksteal -q
+	EVALHUB_TEST_DATABASE=postgresql $(BIN)/pytest -n 4 --dist worksteal -q -m "not without_database"
 
 lint: export EVALHUB_DATA_DIR := $(CURDIR)/.venv/lint-data
 lint: .venv/installed-for-development

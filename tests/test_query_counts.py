@@ -1,5 +1,7 @@
 """What a page or a chunk asks of the database does not grow with the rows."""
 
+import re
+
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -21,7 +23,7 @@ def queries(action):
     """Without those that only take or leave a transaction or a lock, which differ between databases."""
     with CaptureQueriesContext(connection) as made:
         action()
-    return sum("SAVEPOINT" not in query["sql"] and "advisory" not in query["sql"] for query in made)
+    return sum(not re.search("SAVEPOINT|pg_advisory|lock_timeout", query["sql"]) for query in made)
 
 
 def test_the_main_pages(api, editor, work):

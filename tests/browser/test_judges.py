@@ -44,9 +44,9 @@ def test_connect_a_model_write_a_judge_and_gate_it(page, server, provider):
     assert provider.prompts[-1] == "Asked: Where is it? Said: ok"
     click(page, "Save")
 
-    click(page, "Generations")
+    click(page, "Roots")
     click(page, "Make a rule from these filters")
-    assert "GENERATION" in page.locator("input[name=filter]").input_value()
+    assert "isRootObservation" in page.locator("input[name=filter]").input_value()
     page.get_by_role("checkbox", name="Says ok").check()
     page.get_by_label("When Kindness runs").select_option(label="Only if Says ok passed")
     expect(page.locator("#preview")).to_contain_text("at most about")
