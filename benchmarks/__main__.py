@@ -1,5 +1,7 @@
 import click
 
+from tests.support import postgres
+
 from . import measurements as each
 from .experiments import experiments
 from .phoenix import phoenix
@@ -26,6 +28,8 @@ def main(names: tuple[str, ...], with_phoenix: bool) -> None:
 
     EVALHUB_TEST_DATABASE=postgresql changes the database.
     """
+    if postgres.WANTED:
+        postgres.shared_address(durable=True)
     click.echo("| Measure | Result |\n|---|---|")
     chosen = [_ALL[name] for name in names] or _USUAL
     for measure in (*chosen, phoenix) if with_phoenix else chosen:

@@ -44,10 +44,10 @@ class Cluster:
         subprocess.run(command, user=_USER, cwd="/", check=True, stdout=subprocess.DEVNULL)
 
 
-def shared_address():
+def shared_address(durable=False):
     """One server for the whole run. The first process starts it, and its workers inherit the address."""
     if "EVALHUB_TEST_POSTGRES" not in os.environ:
-        cluster = Cluster()
+        cluster = Cluster(durable)
         atexit.register(cluster.remove)
         os.environ["EVALHUB_TEST_POSTGRES"] = cluster.address
     return os.environ["EVALHUB_TEST_POSTGRES"]
