@@ -73,6 +73,11 @@
     }
   });
 
+  // On a busy machine the browser sometimes passes over `autofocus`.
+  addEventListener("load", () => {
+    if (document.activeElement === document.body) document.querySelector("[autofocus]")?.focus();
+  });
+
   document.addEventListener("DOMContentLoaded", () => {
     const carried = sessionStorage.getItem("evalhub-toast");
     sessionStorage.removeItem("evalhub-toast");
