@@ -73,7 +73,7 @@
     }
   });
 
-  // On a busy machine the browser sometimes passes over `autofocus`.
+  // Unfold hides the page until Alpine has started, and the browser passes over a hidden `autofocus`.
   addEventListener("load", () => {
     if (document.activeElement === document.body) document.querySelector("[autofocus]")?.focus();
   });
