@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.admin.views.main import ALL_VAR, PAGE_VAR
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
 from django.db.models import Manager, Model, QuerySet
@@ -87,9 +87,17 @@ def redirect_back(request: ProjectRequest, otherwise: Any) -> HttpResponse:
     return redirect(back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else otherwise)
 
 
-def confirm_deletion(request: ProjectRequest, row: Model, consequence: str) -> HttpResponse:
-    title = f"Delete the {row._meta.verbose_name} “{row}”?"
-    return show(request, "confirm.html", title, [list_of(type(row))], consequence=consequence)
+def delete_if_confirmed(
+    request: ProjectRequest, row: Model, consequence: str, delete: Callable[[], object], *, announce: bool = False
+) -> HttpResponse:
+    """Asks first. The confirming POST deletes, and leads to the row's list."""
+    named, its_list = f"the {row._meta.verbose_name} “{row}”", list_of(type(row))
+    if request.method != "POST":
+        return show(request, "confirm.html", f"Delete {named}?", [its_list], consequence=consequence)
+    delete()
+    if announce:
+        messages.success(request, f"Deleted {named}.")
+    return redirect(its_list[1])
 
 
 class ProjectAdmin(ModelAdmin):

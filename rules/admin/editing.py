@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from evalhub.forms import PERIOD_CHOICES, FilterField, PercentField, PeriodForm
-from evalhub.pages import confirm_deletion, find, list_of, show
+from evalhub.pages import delete_if_confirmed, find, list_of, show
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.text import dump_json
 from evalhub.traces.admin.selection import SelectionForm, newest, split_for_rule, with_previews
@@ -29,7 +29,7 @@ from ..figures import forecast, funnel, live_counts
 from ..models import MAX_QUIET_SECONDS, Rule
 
 _FIELDS = ("name", "enabled", "target", "quiet_seconds", "filter", "sampling")
-_ABOUT_EXPERIMENTS = {"experimentId", "datasetId", "experimentDatasetId", "isExperimentItemRootSpan", "environment"}
+_ABOUT_EXPERIMENTS = {"experimentId", "datasetId", "isExperimentItemRootSpan", "environment"}
 
 
 class RuleForm(PeriodForm):
@@ -94,7 +94,7 @@ def _new_rule(request: ProjectRequest) -> Rule:
     if request.method != "POST" and selection.is_valid():
         rule.filter, unusable = split_for_rule(selection.entries)
         rule.name = str(rule.conditions)[:200]
-        if not any(item["column"] in _ABOUT_EXPERIMENTS for item in rule.filter):
+        if not any(condition.column.name in _ABOUT_EXPERIMENTS for condition in rule.conditions.conditions):
             rule.filter = [*rule.filter, entry("experimentId", "null", "is null", "")]
         left_out = [str(condition) for condition in Filter.parse(unusable, LIST_COLUMNS).conditions]
         if text := selection.cleaned_data["q"]:
@@ -167,8 +167,6 @@ def clone(request: ProjectRequest, pk: str) -> HttpResponse:
 
 def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     rule = find(request, Rule.objects, pk)
-    if request.method != "POST":
-        return confirm_deletion(request, rule, "Its evaluators and their scores are kept.")
-    services.delete_rule(rule)
-    messages.success(request, f"Deleted the rule “{rule}”.")
-    return redirect("admin:rules_rule_changelist")
+    return delete_if_confirmed(
+        request, rule, "Its evaluators and their scores are kept.", lambda: services.delete_rule(rule), announce=True
+    )

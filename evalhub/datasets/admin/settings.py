@@ -6,7 +6,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from evalhub.forms import DataField, Form, TextField
-from evalhub.pages import confirm_deletion, find, list_of, show
+from evalhub.pages import delete_if_confirmed, find, list_of, show
 from evalhub.projects.middleware import ProjectRequest
 
 from ..models import Dataset
@@ -39,8 +39,10 @@ def edit(request: ProjectRequest, pk: str = "") -> HttpResponse:
 
 def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     dataset = find(request, Dataset.objects, pk)
-    if request.method != "POST":
-        return confirm_deletion(request, dataset, "Its items go, in all their versions. Its experiments are kept.")
-    delete_dataset(dataset)
-    messages.success(request, f"Deleted the dataset “{dataset}”.")
-    return redirect("admin:datasets_dataset_changelist")
+    return delete_if_confirmed(
+        request,
+        dataset,
+        "Its items go, in all their versions. Its experiments are kept.",
+        lambda: delete_dataset(dataset),
+        announce=True,
+    )

@@ -6,13 +6,13 @@ from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.views.decorators.debug import sensitive_post_parameters
 
 from evalhub import display
 from evalhub.calls import MAX_IN_FLIGHT, CallError
 from evalhub.forms import Form, HeadersField, LinesField
-from evalhub.pages import ProjectAdmin, confirm_deletion, editor_page, find, list_of, show
+from evalhub.pages import ProjectAdmin, delete_if_confirmed, editor_page, find, list_of, show
 from evalhub.projects.middleware import ProjectRequest
 from evaluators.judges.trials import probe
 
@@ -85,10 +85,9 @@ def _submit(request: ProjectRequest, connection: Connection) -> HttpResponse:
 
 def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     connection = find(request, Connection.objects, pk)
-    if request.method != "POST":
-        return confirm_deletion(request, connection, "Judges that use it are blocked when they next run.")
-    delete_connection(connection)
-    return redirect("admin:llm_connection_changelist")
+    return delete_if_confirmed(
+        request, connection, "Judges that use it are blocked when they next run.", lambda: delete_connection(connection)
+    )
 
 
 @admin.register(Connection)

@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 
 from evalhub import display
 from evalhub.forms import Form
-from evalhub.pages import ProjectAdmin, confirm_deletion, editor_action, editor_page, find, list_of, page, show
+from evalhub.pages import ProjectAdmin, delete_if_confirmed, editor_action, editor_page, find, list_of, page, show
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
 
@@ -90,10 +90,9 @@ def relabel(request: ProjectRequest, pk: str) -> HttpResponse:
 
 def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     prompt = find(request, Prompt.objects, pk)
-    if request.method != "POST":
-        return confirm_deletion(request, prompt, "All its versions go. Applications that fetch it will fail.")
-    prompt.siblings.delete()
-    return redirect("admin:llm_prompt_changelist")
+    return delete_if_confirmed(
+        request, prompt, "All its versions go. Applications that fetch it will fail.", prompt.siblings.delete
+    )
 
 
 @admin.register(Prompt)

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from evalhub.forms import Form
-from evalhub.pages import confirm_deletion, find, list_of, redirect_back, show
+from evalhub.pages import delete_if_confirmed, find, list_of, redirect_back, show
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.vault import UnreadableError, unseal
 
@@ -71,7 +71,4 @@ def test(request: ProjectRequest, pk: str) -> HttpResponse:
 
 def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     channel = find(request, Channel.objects, pk)
-    if request.method != "POST":
-        return confirm_deletion(request, channel, "Its alerts stay, and no longer notify it.")
-    channel.delete()
-    return redirect("admin:alerts_channel_changelist")
+    return delete_if_confirmed(request, channel, "Its alerts stay, and no longer notify it.", channel.delete)

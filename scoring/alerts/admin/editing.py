@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from evalhub.charts import Chart, Point
 from evalhub.ids import parse_id
-from evalhub.pages import confirm_deletion, find, list_of, show
+from evalhub.pages import delete_if_confirmed, find, list_of, show
 from evalhub.projects.middleware import ProjectRequest
 from evaluators.values import DataType
 
@@ -183,7 +183,4 @@ def _chart(alert: Alert, readings: list[tuple[datetime, Reading]]) -> Chart:
 
 def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     alert = find(request, Alert.objects, pk)
-    if request.method != "POST":
-        return confirm_deletion(request, alert, "Its history goes with it.")
-    alert.delete()
-    return redirect("admin:alerts_alert_changelist")
+    return delete_if_confirmed(request, alert, "Its history goes with it.", alert.delete)

@@ -4,7 +4,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from evalhub.ids import parse_id
-from evalhub.pages import confirm_deletion, find, list_of, redirect_back, show
+from evalhub.pages import delete_if_confirmed, find, list_of, redirect_back, show
 from evalhub.projects.middleware import ProjectRequest
 
 from ...models import ScoreConfig
@@ -47,7 +47,4 @@ def unpin(request: ProjectRequest, pk: str) -> HttpResponse:
 
 def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     board = find(request, Dashboard.objects, pk)
-    if request.method != "POST":
-        return confirm_deletion(request, board, "The scores are kept.")
-    board.delete()
-    return redirect("admin:analytics_dashboard_changelist")
+    return delete_if_confirmed(request, board, "The scores are kept.", board.delete)

@@ -2,7 +2,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from evalhub.pages import confirm_deletion, find, redirect_back
+from evalhub.pages import delete_if_confirmed, find, redirect_back
 from evalhub.projects.middleware import ProjectRequest
 
 from ...configs import set_lower_is_better
@@ -27,10 +27,9 @@ def retry(request: ProjectRequest, pk: str) -> HttpResponse:
 
 def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     experiment = find(request, Experiment.objects, pk)
-    if request.method != "POST":
-        return confirm_deletion(request, experiment, "Its traces are kept, with their scores.")
-    services.delete_experiment(experiment)
-    return redirect("admin:experiments_experiment_changelist")
+    return delete_if_confirmed(
+        request, experiment, "Its traces are kept, with their scores.", lambda: services.delete_experiment(experiment)
+    )
 
 
 def set_direction(request: ProjectRequest) -> HttpResponse:

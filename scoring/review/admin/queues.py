@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from evalhub.display import percent
 from evalhub.forms import FilterField, Form, PercentField, TextField
-from evalhub.pages import confirm_deletion, find, list_of, show
+from evalhub.pages import delete_if_confirmed, find, list_of, show
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.traces.admin.selection import chosen_observations, with_previews
 from evalhub.traces.filters import Filter
@@ -136,9 +136,6 @@ def collect(request: ProjectRequest) -> HttpResponse:
 
 def delete(request: ProjectRequest, pk: str) -> HttpResponse:
     queue = find(request, Queue.objects, pk)
-    if request.method != "POST":
-        return confirm_deletion(
-            request, queue, "The scores and comments that were given in it are kept. Its corrections are not."
-        )
-    queue.delete()
-    return redirect("admin:review_queue_changelist")
+    return delete_if_confirmed(
+        request, queue, "The scores and comments that were given in it are kept. Its corrections are not.", queue.delete
+    )
