@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from django.core.exceptions import ValidationError
 
+from evalhub.lib.text import dump_json
+
 from .contract.cases import Case, read_cases
 from .contract.values import MAX_NAME_LENGTH
 from .judges import Judge
 from .kinds import Code, Scorer
+from .parameters import read_defaults
 from .sandbox import Language
 from .sandbox.program import DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS, MIN_TIMEOUT_SECONDS
 
@@ -78,7 +81,8 @@ class Draft:
         program: Scorer
         if body["type"] == Code.api_type:
             timeout = float(read("timeoutSeconds", validate_timeout, DEFAULT_TIMEOUT_SECONDS))
-            program = Code(Language(body["sourceCodeLanguage"]), body["sourceCode"], timeout, project_id)
+            parameters = dump_json(read("parameters", read_defaults, {}))
+            program = Code(Language(body["sourceCodeLanguage"]), body["sourceCode"], timeout, project_id, parameters)
         else:
             config = body.get("modelConfig") or body.get("modelOptions")
             try:

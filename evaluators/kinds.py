@@ -1,9 +1,13 @@
 """The two kinds of evaluator, code and judges, behind one interface. Importing this needs no Django."""
 
+import json
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
+
+from evalhub.lib.text import dump_json
 
 from . import sandbox
 from .contract import results
@@ -12,6 +16,7 @@ from .contract.feeding import fields_read_by
 from .contract.results import Result
 from .contract.samples import Sample
 from .judges import JUDGE, Judge, JudgeLanguage, Mapping, ModelChoice
+from .parameters import Parameters, fitting
 from .sandbox import EntryPoint, Failure, Language, Program
 from .sandbox.program import DEFAULT_TIMEOUT_SECONDS
 
@@ -39,6 +44,14 @@ class Scorer(Protocol):
     def entry_point(self) -> EntryPoint: ...
 
     @property
+    def parameters(self) -> Parameters:
+        """The values that it runs with. For a version's own program, these are the defaults."""
+
+    @property
+    def modules(self) -> tuple[tuple[str, str], ...]:
+        """The name and the text of each shared module that it imports. A judge has none."""
+
+    @property
     def owner(self) -> int:
         """The id of its project."""
 
@@ -60,6 +73,9 @@ class Scorer(Protocol):
 
     def remapped(self, override: list[dict[str, str]] | None) -> Self:
         """Return it with a rule's own variable mapping."""
+
+    def with_parameters(self, overrides: Parameters | None) -> Self:
+        """Return it with a rule's own values. One that it no longer declares with that type is left out."""
 
     def self_contained(self, sample: Sample) -> Sample:
         """Return the sample with all that it reads loaded, for a test case, a test run's log or a thread."""
@@ -89,6 +105,10 @@ class Code(Program):
     mapping: ClassVar[Mapping] = ()
     model_choice: ClassVar[None] = None
 
+    @cached_property
+    def parameters(self) -> Parameters:
+        return json.loads(self.parameters_json)
+
     @property
     def reads_spans(self) -> bool:
         return not SPAN_FIELDS.isdisjoint(self.fields_read)
@@ -104,8 +124,17 @@ class Code(Program):
     def remapped(self, override: list[dict[str, str]] | None) -> Self:
         return self
 
+    def with_parameters(self, overrides: Parameters | None) -> Self:
+        values = fitting(overrides, self.parameters)
+        return replace(self, parameters_json=dump_json(self.parameters | values)) if values else self
+
     def to_json(self) -> dict[str, Any]:
-        return {"sourceCode": self.source, "sourceCodeLanguage": self.language.value, "timeoutSeconds": self.timeout}
+        return {
+            "sourceCode": self.source,
+            "sourceCodeLanguage": self.language.value,
+            "timeoutSeconds": self.timeout,
+            "parameters": self.parameters,
+        }
 
     def check(self) -> Failure | None:
         return sandbox.check(self)
@@ -116,9 +145,19 @@ class Code(Program):
         return results.evaluate(self, name, samples, seconds=seconds, interactive=interactive)
 
 
-def load_program(language: str, source: str, timeout: float = DEFAULT_TIMEOUT_SECONDS, owner: int = 0) -> Scorer:
+def load_program(
+    language: str,
+    source: str,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    owner: int = 0,
+    parameters: Parameters | None = None,
+    modules: dict[str, str] | None = None,
+) -> Scorer:
     """Return the code or the judge that a version's or a test run's columns hold."""
-    return Judge.from_source(source, owner) if language == JUDGE else Code(Language(language), source, timeout, owner)
+    if language == JUDGE:
+        return Judge.from_source(source, owner, parameters)
+    pinned = tuple(sorted((modules or {}).items()))
+    return Code(Language(language), source, timeout, owner, dump_json(parameters or {}), pinned)
 
 
 def attributes_read_by(programs: Iterable[Scorer]) -> set[str]:

@@ -106,6 +106,10 @@ class Version(models.Model):
     language = models.CharField(max_length=10, choices=LANGUAGE_CHOICES)
     source = models.TextField()
     timeout_seconds = models.FloatField(default=DEFAULT_TIMEOUT_SECONDS)
+    # The defaults of its parameters.
+    parameters = JSONTextField(default=dict)
+    # The text that each shared module had, by its name.
+    modules = JSONTextField(default=dict)
     note = models.TextField(default="")
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
@@ -118,7 +122,8 @@ class Version(models.Model):
 
     @cached_property
     def program(self) -> Scorer:
-        return load_program(self.language, self.source, self.timeout_seconds, self.evaluator.project_id)
+        owner = self.evaluator.project_id
+        return load_program(self.language, self.source, self.timeout_seconds, owner, self.parameters, self.modules)
 
     @property
     def is_judge(self) -> bool:
@@ -126,4 +131,4 @@ class Version(models.Model):
 
     @cached_property
     def judge(self) -> Judge:
-        return Judge.from_source(self.source, self.evaluator.project_id)
+        return Judge.from_source(self.source, self.evaluator.project_id, self.parameters)

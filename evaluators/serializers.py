@@ -16,7 +16,7 @@ from .sandbox import Language
 
 # The fields of code and those of a judge. An evaluator has one set or the other.
 OF_ONE_KIND = ("sourceCode", "sourceCodeLanguage", "timeoutSeconds", "variables", "modelOptions", *FIELDS)
-_PROGRAM = ("type", *OF_ONE_KIND)
+_PROGRAM = ("type", "parameters", *OF_ONE_KIND)
 _SETTINGS = ("name", "description", "dailyBudget", "active", "testCases")
 
 
@@ -68,6 +68,7 @@ class ProgramSerializer(Serializer):
     # It has no Meta, which would clash with that of ModelSerializer in a class that inherits both.
 
     type = serializers.ChoiceField(list(REQUIRED_KEYS))
+    parameters = json_field(dict[str, Any], allow_null=True, help_text="The default of each parameter.")
     sourceCode = serializers.CharField(trim_whitespace=False, required=False)
     sourceCodeLanguage = serializers.ChoiceField(list(Language), required=False)
     timeoutSeconds = Number(required=False)
@@ -102,7 +103,7 @@ class _VersionedSerializer(ProgramSerializer, ModelSerializer):
 
     def to_representation(self, row: Evaluator | Version) -> dict[str, object]:
         version = row.current if isinstance(row, Evaluator) else row
-        answer = {"type": version.program.api_type} | version.program.to_json()
+        answer = {"type": version.program.api_type, "parameters": {}} | version.program.to_json()
         if version.is_judge:
             answer = dict.fromkeys(FIELDS) | answer | {"variables": version.judge.variables}
             # Langfuse's clients take a modelConfig only with a provider and a model.

@@ -9,6 +9,7 @@ from django.db.models import F, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
+from evalhub.lib.text import dump_json
 from evalhub.llm.services import find_model
 from evalhub.projects import audit
 
@@ -99,7 +100,7 @@ def update_evaluator(
     before = stored.version
     if before and before.program.api_type != draft.program.api_type:
         raise ValidationError("An evaluator cannot change between code and judge. Make a new one instead.")
-    is_new_program = before is None or _columns(before.program) != _columns(draft.program)
+    is_new_program = before is None or dump_json(_columns(before.program)) != dump_json(_columns(draft.program))
     settings = {name: getattr(draft, name) for name in ("name", "description", "daily_budget", "sample_filter")}
     settings["cases"] = [case.to_json() for case in draft.cases]
     if not is_new_program and all(getattr(stored, name) == value for name, value in settings.items()):
@@ -116,8 +117,14 @@ def update_evaluator(
     return stored
 
 
-def _columns(program: Scorer) -> dict[str, str | float]:
-    return {"language": program.language.value, "source": program.source, "timeout_seconds": program.timeout}
+def _columns(program: Scorer) -> dict[str, object]:
+    return {
+        "language": program.language.value,
+        "source": program.source,
+        "timeout_seconds": program.timeout,
+        "parameters": program.parameters,
+        "modules": dict(program.modules),
+    }
 
 
 def clone_evaluator(evaluator: Evaluator, author: User) -> Evaluator:

@@ -11,7 +11,7 @@ from django.db import connections
 _ROWS = 1_000_000
 # How many values a column is taken to have. Any other is taken to be close to unique.
 _VALUES = {
-    **dict.fromkeys(["project_id", "superseded", "revision", "mapping_key"], 1),
+    **dict.fromkeys(["project_id", "superseded", "revision", "overrides_key"], 1),
     **dict.fromkeys(["is_root", "lane", "status"], 2),
     **dict.fromkeys(
         [

@@ -1,5 +1,6 @@
 """A judge as one version has it. Its JSON is that of Langfuse's API, and its source is the same as TOML."""
 
+import json
 import math
 import tomllib
 from collections.abc import Sequence
@@ -8,11 +9,12 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
-from evalhub.lib.text import as_text, dump_toml
+from evalhub.lib.text import as_text, dump_json, dump_toml
 from evalhub.prompts.templating import fill, variables_in
 
 from ..contract.results import Result
 from ..contract.samples import Sample
+from ..parameters import Parameters, fitting, read_defaults
 from ..sandbox import EntryPoint, Failure
 from ..sandbox.program import MAX_PAYLOAD_BYTES, MAX_SOURCE_BYTES
 from .images import Images
@@ -60,6 +62,7 @@ class Judge:
     temperature: float | None = None
     max_tokens: int | None = None
     owner: int = 0
+    parameters_json: str = "{}"
 
     language: ClassVar[JudgeLanguage] = JUDGE
     entry_point: ClassVar[EntryPoint] = EntryPoint.EVALUATE
@@ -68,6 +71,7 @@ class Judge:
     is_paid: ClassVar[bool] = True
     preview_limit: ClassVar[int] = 20
     fields_read: ClassVar[frozenset[str]] = frozenset()
+    modules: ClassVar[tuple[tuple[str, str], ...]] = ()
 
     @classmethod
     def from_json(cls, given: dict[str, Any], owner: int = 0) -> "Judge":
@@ -78,11 +82,12 @@ class Judge:
             raise ValueError(f"A prompt has at most {_MAX_VARIABLES} variables.")
         mapping = () if given.get("variableMapping") is None else read_mapping(given["variableMapping"], variables)
         output = Output.from_json(given.get("outputDefinition"))
-        return cls(messages, mapping, output, *read_model_config(given.get("modelConfig") or {}), owner)
+        parameters = dump_json(read_defaults(given.get("parameters") or {}))
+        return cls(messages, mapping, output, *read_model_config(given.get("modelConfig") or {}), owner, parameters)
 
     @classmethod
-    def from_source(cls, source: str, owner: int = 0) -> "Judge":
-        return cls.from_json(tomllib.loads(source), owner)
+    def from_source(cls, source: str, owner: int = 0, parameters: Parameters | None = None) -> "Judge":
+        return cls.from_json(tomllib.loads(source) | {"parameters": parameters}, owner)
 
     def to_json(self) -> dict[str, object]:
         """Return its fields as the API has them. Empty ones are left out, since TOML has no null."""
@@ -92,12 +97,18 @@ class Judge:
             "variableMapping": [entry.to_json() for entry in self.mapping],
             "outputDefinition": self.output.to_json(),
             "modelConfig": {key: value for key, value in config.items() if value not in (None, "")},
+            "parameters": self.parameters,
         }
         return {key: value for key, value in values.items() if value}
 
     @cached_property
     def source(self) -> str:
-        return dump_toml(self.to_json())
+        """The parameters are stored beside it, since they may hold null."""
+        return dump_toml({key: value for key, value in self.to_json().items() if key != "parameters"})
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return json.loads(self.parameters_json)
 
     @property
     def variables(self) -> list[str]:
@@ -136,6 +147,10 @@ class Judge:
         entries = {entry["variable"]: entry for entry in [*(own.to_json() for own in self.mapping), *override]}
         names = [name for name in self.variables if name in entries]
         return replace(self, mapping=read_mapping([entries[name] for name in names], names))
+
+    def with_parameters(self, overrides: Parameters | None) -> Self:
+        values = fitting(overrides, self.parameters)
+        return replace(self, parameters_json=dump_json(self.parameters | values)) if values else self
 
     def material(self, sample: Sample) -> list[str]:
         """The variables' values as they stand in the prompt."""

@@ -73,6 +73,10 @@ class Program:
     source: str
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     owner: int = 0
+    # What `ctx.parameters` holds, as a JSON object.
+    parameters_json: str = "{}"
+    # The name and the text of each shared module that it imports, directly or not, in the order of their names.
+    modules: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def entry_point(self) -> EntryPoint:

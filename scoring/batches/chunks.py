@@ -19,12 +19,12 @@ from evalhub.work.scheduler import stopping
 from evalhub.work.wakeups import Work, wake
 from evaluators.models import Version
 from scoring.executions.claiming import MAX_CHUNK_SIZE, is_stopped
-from scoring.executions.code_worker import has_run_lately
-from scoring.executions.evaluation import evaluate
+from scoring.executions.code_worker import has_run_lately, run_jobs
 from scoring.executions.jobs import Demand, FinishedJob, Job
 from scoring.executions.keys import Key, current_targets
 from scoring.executions.queueing import Request, ensure_executions, existing_executions, requests_for, sort_out
 from scoring.executions.targets import LoadedTarget, Target, load_targets
+from scoring.executions.transitions import Configuration
 from scoring.models import Batch, BatchChunk, Execution, Lane
 
 _CHUNKS = WorkList(BatchChunk, subjects=(SCORES,))
@@ -112,27 +112,26 @@ def _evaluate(batch: Batch, requests: list[Request], targets: list[Target]) -> d
     existing = existing_executions(requests)
     missing = [sort_out(request, existing)[0] for request in requests]
     needed = list(dict.fromkeys(target for of_one in missing for target in of_one))
-    versions = [request.configuration.version for request in requests]
-    found = load_targets(batch.project_id, needed, [version.program for version in versions])
+    configurations = [request.configuration for request in requests]
+    found = load_targets(batch.project_id, needed, [one.version.program for one in configurations])
     ready = {
-        target: (Job(target), loaded)
-        for target, loaded in zip(needed, found, strict=True)
-        if loaded and loaded.revision == target.revision
+        one: loaded for one, loaded in zip(needed, found, strict=True) if loaded and loaded.revision == one.revision
     }
     return {
-        version: _run(version, [ready[target] for target in of_one if target in ready])
-        for version, of_one in zip(versions, missing, strict=True)
+        configuration.version: _run(configuration, {target: ready[target] for target in of_one if target in ready})
+        for configuration, of_one in zip(configurations, missing, strict=True)
     }
 
 
-def _run(version: Version, ready: list[tuple[Job, LoadedTarget]]) -> dict[Target, FinishedJob]:
+def _run(configuration: Configuration, ready: dict[Target, LoadedTarget]) -> dict[Target, FinishedJob]:
     if not ready or stopping.is_set():
         return {}
-    samples = [loaded.sample for _, loaded in ready]
-    results = evaluate(version.program, version.evaluator.name, samples, seconds=_SLICE_SECONDS)
-    if len(results) < len(ready) and sum(result.latency_ms or 0 for result in results) > _SLICE_SECONDS * 1000 / 2:
+    version, overrides = configuration
+    jobs = [(Job(target, overrides=overrides), loaded) for target, loaded in ready.items()]
+    ended = run_jobs(version, jobs, _SLICE_SECONDS)
+    if len(ended) < len(ready) and sum(one.result.latency_ms or 0 for one in ended) > _SLICE_SECONDS * 1000 / 2:
         _slow_versions.add(version.pk)
-    return {job.target: FinishedJob(job, result, loaded) for (job, loaded), result in zip(ready, results, strict=False)}
+    return {one.job.target: one for one in ended}
 
 
 def _store(

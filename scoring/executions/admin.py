@@ -88,7 +88,7 @@ class ExecutionAdmin(_OutcomeAdmin):
         return executions.with_shown_status().prefetch_related("scores", "observation", "version__evaluator")
 
     def form_context(self, request: ProjectRequest, execution: Execution, form: Any) -> dict[str, Any]:
-        program, scores = execution.version.program, list(execution.scores.order_by("pk"))
+        program, scores = execution.program, list(execution.scores.order_by("pk"))
         target = Target(execution.observation_id, execution.revision, execution.size, execution.group)
         is_small = target.size <= _MAX_SHOWN_SIZE
         loaded = load_targets(execution.project_id, [target], [program])[0] if is_small else None
@@ -144,7 +144,9 @@ class TestRunAdmin(_OutcomeAdmin):
             "title": f"Test run: {run.name}",
             "run": run,
             "scores": run.scores,
-            "arguments": _as_seen(Sample.from_context(run.context), load_program(run.language, run.source)),
+            "arguments": _as_seen(
+                Sample.from_context(run.context), load_program(run.language, run.source, parameters=run.parameters)
+            ),
             "calls": run.calls,
             "is_judge": run.language == JUDGE,
             "source": run.source.splitlines(),

@@ -14,7 +14,7 @@ from evaluators.contract.values import MAX_NAME_LENGTH
 from evaluators.judges.sources import SOURCE_LABELS
 from evaluators.models import Evaluator
 
-from .assignments import Assignment, When, validate_assignments, with_mapping
+from .assignments import Assignment, When, validate_assignments, with_overrides
 
 # This maps each variable to its source and its JSONPath.
 Variables = dict[str, tuple[str, str]]
@@ -133,4 +133,4 @@ def _assignment(evaluator: Evaluator, choice: _Choice) -> Assignment:
         assignment = Assignment(evaluator, parse_id(gate) or None, choice.score[:MAX_NAME_LENGTH], when)
     variables = _own_variables(evaluator) | choice.remapped if choice.remapped else {}
     given = [{"variable": name, "source": source, "jsonPath": path} for name, (source, path) in variables.items()]
-    return with_mapping(assignment, given)
+    return with_overrides(assignment, given)

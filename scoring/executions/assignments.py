@@ -1,4 +1,4 @@
-"""An evaluator's place in a rule, a batch or an experiment: its gate, and for a judge its own variable mapping."""
+"""An evaluator's place in a rule, a batch or an experiment: its gate, its parameters, and a judge's mapping."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,11 @@ from django.db import models
 from evalhub.db import JSONTextField
 from evaluators.contract.values import MAX_NAME_LENGTH
 from evaluators.judges import read_mapping
+from evaluators.kinds import Scorer
 from evaluators.models import Evaluator
+from evaluators.parameters import Parameters, read_overrides
+
+from .overrides import Overrides
 
 MAX_ASSIGNMENTS = 100
 
@@ -28,6 +32,16 @@ class Assignment:
     gate_score: str = ""
     gate_when: str = When.PASSED.value
     mapping: list[dict[str, str]] | None = None
+    parameters: Parameters | None = None
+
+    def overrides_for(self, program: Scorer) -> Overrides:
+        return Overrides.of(program, self.mapping, self.parameters)
+
+    @property
+    def program(self) -> Scorer:
+        """What the evaluator's current version runs in this place."""
+        program = self.evaluator.current.program
+        return self.overrides_for(program).apply(program)
 
     def columns(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -38,6 +52,7 @@ class Assignment:
             "evaluatorId": str(self.evaluator.pk),
             "variableMapping": self.mapping,
             "gate": gate if self.gate_id else None,
+            **({"parameters": self.parameters} if self.parameters else {}),
         }
 
 
@@ -47,6 +62,7 @@ class StoredAssignment(models.Model):
     gate_score = models.CharField(max_length=MAX_NAME_LENGTH, default="")
     gate_when = models.CharField(max_length=6, choices=When, default=When.PASSED.value)
     mapping = JSONTextField(null=True)
+    parameters = JSONTextField(null=True)
 
     class Meta:
         abstract = True
@@ -54,7 +70,7 @@ class StoredAssignment(models.Model):
 
     @property
     def assignment(self) -> Assignment:
-        return Assignment(self.evaluator, self.gate_id, self.gate_score, self.gate_when, self.mapping)
+        return Assignment(self.evaluator, self.gate_id, self.gate_score, self.gate_when, self.mapping, self.parameters)
 
 
 def load_assignments(stored: Any) -> list[Assignment]:
@@ -82,17 +98,17 @@ def validate_assignments(assignments: Iterable[Assignment]) -> list[Assignment]:
     return list(by_id.values())
 
 
-def with_mapping(assignment: Assignment, given: Any) -> Assignment:
+def with_overrides(assignment: Assignment, mapping: Any = None, parameters: Any = None) -> Assignment:
     """Raises ValidationError."""
-    if not given:
-        return assignment
     version = assignment.evaluator.current
-    if not version.is_judge:
+    if mapping and not version.is_judge:
         raise ValidationError(f"“{assignment.evaluator}” is code, and has no variables to map.")
     try:
-        return replace(assignment, mapping=[entry.to_json() for entry in read_mapping(given, version.judge.variables)])
+        entries = [entry.to_json() for entry in read_mapping(mapping, version.judge.variables)] if mapping else None
+        values = None if parameters is None else read_overrides(parameters, version.parameters)
     except ValueError as error:
         raise ValidationError(f"“{assignment.evaluator}”: {error}") from None
+    return replace(assignment, mapping=entries, parameters=values or None)
 
 
 def without_evaluators(assignments: Sequence[Assignment], evaluator_ids: Iterable[int]) -> list[Assignment]:

@@ -11,7 +11,7 @@ from evalhub.work.leases import Lease, WorkList
 from evaluators.contract.results import Result
 from evaluators.models import Evaluator, Version
 from evaluators.sandbox import ErrorCode, Failure
-from scoring.models import Execution, Lane, SkipCause, WantedBy
+from scoring.models import Execution, Lane, SkipCause, StoredOverrides, WantedBy
 
 from . import transitions
 from .jobs import FinishedJob, Job
@@ -35,15 +35,22 @@ def with_due_work(versions: QuerySet[Version], lane: str) -> QuerySet[Version]:
 def claim(lease: Lease, version: Version, lane: str, limit: int) -> list[Job]:
     """Lease the executions that are due first."""
     due = Execution.objects.filter(version=version, lane=lane, due_at__lte=timezone.now()).order_by("due_at")
-    columns = ("pk", "lease", "attempts", "crashes", "gate_state", "mapping", "logs", *Target._fields)
-    rows = due.select_for_update(skip_locked=True).values_list(*columns)[:limit]
+    columns = ("pk", "lease", "attempts", "crashes", "gate_state", "overrides_key", "logs", *Target._fields)
     jobs: list[Job] = []
     abandoned, size = [], 0
     with transaction.atomic():
-        for pk, expired, attempts, crashes, gate_state, mapping, logs, *target in rows:
+        rows = list(due.select_for_update(skip_locked=True).values_list(*columns)[:limit])
+        overrides = StoredOverrides.objects.by_key(version.evaluator_id, (row[5] for row in rows))
+        for pk, expired, attempts, crashes, gate_state, key, logs, *target in rows:
             died = bool(expired)
             job = Job(
-                Target(*target), pk, attempts + died, crashes + died, gate_state, mapping, logs if attempts else ""
+                Target(*target),
+                pk,
+                attempts + died,
+                crashes + died,
+                gate_state,
+                overrides[key],
+                logs if attempts else "",
             )
             size += job.target.size
             if jobs and (size > MAX_CHUNK_SIZE or max(job.crashes, jobs[0].crashes) >= _ALONE_FROM):

@@ -72,6 +72,7 @@ def _score_rows(execution_id: int, version: Version, finished: FinishedJob) -> l
     shared = {
         "execution_id": execution_id,
         "evaluator_id": version.evaluator_id,
+        "variant": finished.job.overrides.variant,
         "trace_id": "" if is_session else sample.trace_id,
         "span_id": "" if kind else sample.id,
         "session_id": sample.session_id if is_session else "",

@@ -54,7 +54,7 @@ def _newest_samples(project_id: int, observations: QuerySet[Observation], kind: 
 
 
 def estimate_cost(assignment: Assignment, samples: Sequence[Sample], calls: float) -> CostEstimate:
-    judge = assignment.evaluator.current.judge.remapped(assignment.mapping)
+    judge = assignment.overrides_for(own := assignment.evaluator.current.judge).apply(own)
     estimate, sizes = CostEstimate(assignment, len(samples)), []
     for sample in samples:
         try:

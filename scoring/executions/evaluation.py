@@ -74,6 +74,7 @@ def make_test_run(
         name=name,
         language=program.language.value,
         source=program.source,
+        parameters=program.parameters,
         context=program.self_contained(sample).to_context(),
         scores=[score.as_json() for score in result.scores],
         calls=[asdict(attempt) for attempt in result.attempts],

@@ -29,7 +29,7 @@ class _Execution(NamedTuple):
     revision: int
     group: str
     evaluator_id: int
-    mapping_key: str
+    overrides_key: str
     status: str
     due_at: object
     skip_cause: str
@@ -43,7 +43,7 @@ class Condition(NamedTuple):
     gate_id: int | None
     score_name: str
     when: str
-    gate_mapping_key: str | None
+    gate_overrides_key: str | None
 
 
 NO_GATE = Condition(None, "", When.PASSED.value, None)
@@ -55,7 +55,7 @@ class _Condition(NamedTuple):
     gate__name: str | None
     score_name: str
     when: str
-    gate_mapping_key: str | None
+    gate_overrides_key: str | None
 
 
 def follow_results(project_id: int, ended: Sequence[tuple[Version, FinishedJob]]) -> None:
@@ -107,7 +107,7 @@ class _Target:
         self.gated = [row for row in rows if row.gate_state]
         ran = [row for row in rows if row.due_at or row.skip_cause != SkipCause.CANCELLED]
         # What a batch cancelled stands for its evaluator only where there is nothing else.
-        self.newest = {(row.evaluator_id, key): row for row in [*rows, *ran] for key in (row.mapping_key, None)}
+        self.newest = {(row.evaluator_id, key): row for row in [*rows, *ran] for key in (row.overrides_key, None)}
         self.allowed = {row.pk for row in rows if not row.gate_state}
         self.undecided: set[int] = set()
         # Spreading from those that need no gate means that two rules whose gates wait for each other cannot hang.
@@ -138,7 +138,7 @@ class _Target:
         """Return why the condition fails. That is empty if it holds, and None while its gate has yet to end."""
         if condition.gate_id is None:
             return ""
-        gate = self.newest.get((condition.gate_id, condition.gate_mapping_key))
+        gate = self.newest.get((condition.gate_id, condition.gate_overrides_key))
         subject = f"Its gate “{condition.gate__name}”"
         if gate is None:
             return f"{subject} did not run. It may be inactive or blocked."

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from evaluators.contract.results import Result
 from scoring.models import Execution, Lane, WantedBy
 
+from .overrides import NO_OVERRIDES, Overrides
 from .targets import LoadedTarget, Target
 
 
@@ -51,7 +52,7 @@ class Job(NamedTuple):
     attempts: int = 0
     crashes: int = 0
     gate_state: str = ""
-    mapping: list[dict[str, str]] | None = None
+    overrides: Overrides = NO_OVERRIDES
     # What a judge's earlier attempts logged.
     logs: str = ""
 

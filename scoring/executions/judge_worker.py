@@ -75,7 +75,7 @@ class JudgeDispatcher(Dispatcher[_Call, Result]):
                     room -= 1
                     self._turns += 1
                     self._last_turn[version.pk] = self._turns
-                    judge = version.judge.remapped(call.job.mapping)
+                    judge = call.job.overrides.apply(version.judge)
                     sample = judge.self_contained(call.loaded.sample)
                     yield call, partial(ask, judge, version.evaluator.name, call.model, sample)
 

@@ -11,7 +11,10 @@ from evalhub.db import JSONTextField, among
 from evalhub.projects.models import Project
 from evalhub.traces.models import Observation
 from evaluators.contract.results import Result, Status
+from evaluators.kinds import Scorer
 from evaluators.models import LANGUAGE_CHOICES, Evaluator, Version
+
+from .overrides import NO_OVERRIDES, Overrides
 
 
 class TargetKind(models.TextChoices):
@@ -202,9 +205,8 @@ class Execution(EvaluatorOutcome):
     # Whether it read the user, session or tags, which the observation may yet inherit from its root.
     read_inherited = models.BooleanField(default=False)
 
-    # If a rule or batch maps a judge's variables differently, these are that mapping and its hash.
-    mapping = JSONTextField(null=True)
-    mapping_key = models.CharField(max_length=16, default="")
+    # The key of its `StoredOverrides`. Empty if it runs the version as it is.
+    overrides_key = models.CharField(max_length=16, default="")
     # Empty if it was wanted without a gate from the start.
     gate_state = models.CharField(max_length=8, choices=GateState, default="")
     trigger = models.CharField(max_length=10, choices=Trigger)
@@ -231,7 +233,7 @@ class Execution(EvaluatorOutcome):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["observation", "version", "revision", "group", "mapping_key"], name="one_execution"
+                fields=["observation", "version", "revision", "group", "overrides_key"], name="one_execution"
             )
         ]
         indexes = [
@@ -281,7 +283,7 @@ class Execution(EvaluatorOutcome):
     @property
     def later(self) -> "Execution | None":
         """The newest of its evaluator's executions on the same target."""
-        executions = Execution.objects.filter(evaluator=self.evaluator_id, mapping_key=self.mapping_key)
+        executions = Execution.objects.filter(evaluator=self.evaluator_id, overrides_key=self.overrides_key)
         same = (
             executions.of_groups([self.group])
             if self.group
@@ -289,9 +291,42 @@ class Execution(EvaluatorOutcome):
         )
         return same.exclude(skip_cause=SkipCause.CANCELLED).order_by("revision", "version_id").last()
 
+    @cached_property
+    def overrides(self) -> Overrides:
+        return StoredOverrides.objects.by_key(self.evaluator_id, [self.overrides_key])[self.overrides_key]
+
+    @property
+    def program(self) -> Scorer:
+        """What it runs: its version, with its overrides."""
+        return self.overrides.apply(self.version.program)
+
     @property
     def saw_other_content(self) -> bool:
         return not self.group and self.revision != self.observation.revision
+
+
+class StoredOverridesQuerySet(models.QuerySet["StoredOverrides"]):
+    def by_key(self, evaluator_id: int, keys: Iterable[str]) -> dict[str, Overrides]:
+        wanted = set(keys) - {""}
+        rows = self.filter(evaluator=evaluator_id, key__in=wanted) if wanted else self.none()
+        return {"": NO_OVERRIDES} | {row.key: Overrides(row.mapping, row.parameters) for row in rows}
+
+
+class StoredOverrides(models.Model):
+    """Overrides that executions ran with. They are stored once, since a schema or a list of words can be long."""
+
+    evaluator = models.ForeignKey(Evaluator, models.CASCADE, related_name="+", db_index=False)
+    key = models.CharField(max_length=16)
+    mapping = JSONTextField(null=True)
+    parameters = JSONTextField(null=True)
+
+    objects = StoredOverridesQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["evaluator", "key"], name="one_overrides_per_key")]
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class GateCondition(models.Model):
@@ -301,8 +336,8 @@ class GateCondition(models.Model):
     gate = models.ForeignKey(Evaluator, models.CASCADE, null=True, related_name="+")
     score_name = models.TextField(default="")
     when = models.CharField(max_length=6)
-    # Which mapping of the gate's variables it goes by. Null stands for any.
-    gate_mapping_key = models.CharField(max_length=16, null=True)  # noqa: DJ001
+    # Which of the gate's overrides it goes by. Null stands for any.
+    gate_overrides_key = models.CharField(max_length=16, null=True)  # noqa: DJ001
     # The batch that set it, if one did.
     batch = models.ForeignKey("Batch", models.SET_NULL, null=True, related_name="+", db_index=False)
 
@@ -364,6 +399,7 @@ class TestRun(EvaluatorOutcome):
     language = models.CharField(max_length=10, choices=LANGUAGE_CHOICES)
     scores = JSONTextField(default=list)
     source = models.TextField()
+    parameters = JSONTextField(default=dict)
     context = JSONTextField(default=dict)
     # The requests that a judge made, each with the fields of an `Attempt`.
     calls = JSONTextField(default=list)

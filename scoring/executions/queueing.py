@@ -1,6 +1,5 @@
 """Puts executions on the work list. Asking for one that is already there adds nothing."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,11 +7,10 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from evalhub.db import among, insert_missing_rows, insert_rows, read_rows
-from evalhub.lib.text import dump_json
 from evalhub.work.wakeups import Work, wake
 from evaluators.contract.results import Status
 from evaluators.models import Version
-from scoring.models import BatchItem, Execution, GateCondition, GateState, Lane, SkipCause, WantedBy
+from scoring.models import BatchItem, Execution, GateCondition, GateState, Lane, SkipCause, StoredOverrides, WantedBy
 from scoring.scores.superseding import settle
 
 from . import gates, transitions
@@ -38,7 +36,7 @@ class Existing(NamedTuple):
 
     pk: int
     version_id: int
-    mapping_key: str
+    overrides_key: str
     observation_id: int
     revision: int
     group: str
@@ -59,8 +57,8 @@ class Ensured:
 
 def requests_for(assigned: Iterable[tuple[Version, Assignment]]) -> list[Request]:
     """Return a request, still without targets, for each evaluator of one rule, batch or experiment."""
-    pairs = [(_configuration(version, assignment), assignment) for version, assignment in assigned]
-    keys = {assignment.evaluator.pk: configuration.mapping_key for configuration, assignment in pairs}
+    pairs = [(Configuration(version, one.overrides_for(version.program)), one) for version, one in assigned]
+    keys = {assignment.evaluator.pk: configuration.overrides.key for configuration, assignment in pairs}
     return [
         Request(configuration, (Condition(gate, one.gate_score, one.gate_when, keys.get(gate)),))
         if (gate := one.gate_id)
@@ -95,7 +93,7 @@ def existing_executions(requests: Sequence[Request]) -> dict[tuple[int, str], di
     )
     found: dict[tuple[int, str], dict[tuple[int, int, str], Existing]] = defaultdict(dict)
     for row in read_rows(rows, Existing):
-        found[row.version_id, row.mapping_key][row.observation_id, row.revision, row.group] = row
+        found[row.version_id, row.overrides_key][row.observation_id, row.revision, row.group] = row
     return dict(found)
 
 
@@ -113,6 +111,7 @@ def _ensure(requests: list[Request], demand: Demand, ensured: Ensured) -> set[in
     """Ensure requests that share no execution. Return the observations whose gates are to be decided."""
     project_id = requests[0].configuration.version.evaluator.project_id
     existing = existing_executions(requests)
+    _store_overrides(request.configuration for request in requests)
     gated: set[int] = set()
     ended: list[tuple[Version, FinishedJob]] = []
     all_found: list[Existing] = []
@@ -168,15 +167,13 @@ def _never_ran(row: Existing) -> bool:
     return not row.due_at and row.skip_cause not in ("", SkipCause.GATE)
 
 
-def _configuration(version: Version, assignment: Assignment) -> Configuration:
-    """A mapping that equals the judge's own is left out, so that the two share their executions."""
-    if (
-        assignment.mapping
-        and (mapping := version.program.remapped(assignment.mapping).mapping) != version.program.mapping
-    ):
-        entries = [entry.to_json() for entry in mapping]
-        return Configuration(version, entries, hashlib.sha256(dump_json(entries).encode()).hexdigest()[:16])
-    return Configuration(version)
+def _store_overrides(configurations: Iterable[Configuration]) -> None:
+    rows = [
+        StoredOverrides(evaluator_id=version.evaluator_id, key=own.key, mapping=own.mapping, parameters=own.parameters)
+        for version, own in configurations
+        if own.key
+    ]
+    StoredOverrides.objects.bulk_create(rows, ignore_conflicts=True)
 
 
 def _add_conditions(request: Request, demand: Demand, new_ids: list[int], found: list[Existing]) -> bool:

@@ -10,7 +10,7 @@ from evalhub.db import SCORES, among, read_rows, write_transaction
 from evalhub.db.keyset import Keyset
 from evaluators.contract.results import Status
 from evaluators.models import Evaluator
-from scoring.models import Batch, Execution, GateCondition, SkipCause
+from scoring.models import Batch, Execution, GateCondition, SkipCause, StoredOverrides
 
 from .gates import Condition
 from .jobs import Demand
@@ -26,8 +26,7 @@ class _Failed(NamedTuple):
     observation_id: int
     group: str
     evaluator_id: int
-    mapping: list[dict[str, str]] | None
-    mapping_key: str
+    overrides_key: str
     trigger: str
     is_live: bool
 
@@ -62,12 +61,13 @@ def retry(project_id: int, failed: QuerySet[Execution], batch: Batch | None = No
     for row in rows:
         gates = frozenset() if any(one.gate_id is None for one in conditions[row.pk]) else conditions[row.pk]
         if key_of(row) in targets:
-            alike[row.evaluator_id, row.mapping_key, row.trigger, row.is_live, frozenset(gates)].append(row)
+            alike[row.evaluator_id, row.overrides_key, row.trigger, row.is_live, frozenset(gates)].append(row)
     retries: dict[int, int] = {}
-    for (evaluator_id, mapping_key, trigger, is_live, gates), same in alike.items():
+    for (evaluator_id, overrides_key, trigger, is_live, gates), same in alike.items():
         version = evaluators[evaluator_id].current
         wanted = list(dict.fromkeys(targets[key_of(row)] for row in same))
-        request = Request(Configuration(version, same[0].mapping, mapping_key), list(gates), wanted)
+        overrides = StoredOverrides.objects.by_key(evaluator_id, [overrides_key])[overrides_key]
+        request = Request(Configuration(version, overrides), list(gates), wanted)
         demand = Demand(trigger, is_live, batch.pk if batch else None, is_retry=True, rerun=bool(batch and batch.rerun))
         ensured = ensure_executions([request], demand)
         retries |= {row.pk: ensured.ids[version.pk, targets[key_of(row)]] for row in same}

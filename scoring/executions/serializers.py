@@ -12,7 +12,7 @@ from evaluators.models import Evaluator
 from evaluators.sandbox import ErrorCode
 from scoring.models import Execution, JudgeCall, TargetKind
 
-from .assignments import MAX_ASSIGNMENTS, Assignment, When, with_mapping
+from .assignments import MAX_ASSIGNMENTS, Assignment, When, with_overrides
 
 
 class GateSerializer(Serializer):
@@ -24,6 +24,7 @@ class GateSerializer(Serializer):
 class AssignmentSerializer(Serializer):
     evaluatorId = ProjectRow(Evaluator.objects.existing(), source="evaluator")
     variableMapping = serializers.JSONField(required=False, allow_null=True)
+    parameters = serializers.JSONField(required=False, allow_null=True, help_text="Values in place of the defaults.")
     gate = GateSerializer(required=False, allow_null=True)
 
     def validate(self, body: dict[str, Any]) -> Assignment:
@@ -35,7 +36,7 @@ class AssignmentSerializer(Serializer):
         if gate:
             when = gate.get("when") or When.PASSED.value
             assignment = Assignment(assignment.evaluator, gate["evaluator"].pk, gate.get("score_name", ""), when)
-        return with_mapping(assignment, body.get("variable_mapping"))
+        return with_overrides(assignment, body.get("variable_mapping"), body.get("parameters"))
 
     def to_representation(self, assignment: Assignment) -> Any:
         return assignment.to_json()

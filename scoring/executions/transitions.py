@@ -17,10 +17,12 @@ from evalhub.work.calls import CallError
 from evalhub.work.leases import Lease
 from evalhub.work.wakeups import Work, wake
 from evaluators.contract.results import Result, Status
+from evaluators.kinds import Scorer
 from evaluators.models import Version
 from scoring.models import Batch, BatchItem, Execution, GateCondition, GateState, Lane, SkipCause, WantedBy
 
 from .jobs import Demand, FinishedJob
+from .overrides import NO_OVERRIDES, Overrides
 from .targets import Target
 
 # The due time of what waits for a gate.
@@ -33,14 +35,16 @@ class Configuration(NamedTuple):
     """What an execution runs. Together with its target, this identifies it."""
 
     version: Version
-    # A judge's variable mapping where it differs from the judge's own, and its hash.
-    mapping: list[dict[str, str]] | None = None
-    mapping_key: str = ""
+    overrides: Overrides = NO_OVERRIDES
+
+    @property
+    def program(self) -> Scorer:
+        return self.overrides.apply(self.version.program)
 
     @property
     def key(self) -> tuple[int, str]:
         """The same for all that share their executions."""
-        return self.version.pk, self.mapping_key
+        return self.version.pk, self.overrides.key
 
 
 def add(configuration: Configuration, targets: Sequence[Target], demand: Demand, *, is_gated: bool) -> list[int]:
@@ -49,8 +53,7 @@ def add(configuration: Configuration, targets: Sequence[Target], demand: Demand,
     shared = _origin(version.evaluator.project_id, demand) | {
         "evaluator_id": version.evaluator_id,
         "version_id": version.pk,
-        "mapping": configuration.mapping,
-        "mapping_key": configuration.mapping_key,
+        "overrides_key": configuration.overrides.key,
         "gate_state": GateState.WAITING if is_gated else "",
         "due_at": NEVER if is_gated else timezone.now(),
     }
@@ -63,6 +66,7 @@ def add_finished(project_id: int, ended: Sequence[tuple[Version, FinishedJob]], 
     for version, finished in ended:
         row = _outcome(finished)
         row["evaluator_id"], row["version_id"] = version.evaluator_id, version.pk
+        row["overrides_key"] = finished.job.overrides.key
         row["observation_id"], row["revision"], row["size"], row["group"] = finished.job.target
         rows.append(row)
     return insert_rows(Execution, rows, shared=_origin(project_id, demand) | {"finished_at": timezone.now()})

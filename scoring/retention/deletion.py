@@ -33,7 +33,7 @@ def _score_sessions_again(project: Project, trace_ids: set[str]) -> None:
     scored = project.executions.of_groups([group_name(TargetKind.SESSION, session) for session in sessions])
     latest: dict[str, dict[tuple[int, str], Execution]] = defaultdict(dict)
     for execution in scored.exclude(skip_cause=SkipCause.CANCELLED, due_at=None).order_by("revision", "version_id"):
-        latest[execution.group][execution.evaluator_id, execution.mapping_key] = execution
+        latest[execution.group][execution.evaluator_id, execution.overrides_key] = execution
     if not latest:
         return
     targets = group_targets(project.pk, TargetKind.SESSION, sessions, without=trace_ids)

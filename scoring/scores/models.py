@@ -13,6 +13,7 @@ from evalhub.projects.models import Project
 from evaluators.contract.values import MAX_NAME_LENGTH, DataType, ScoreValue, typed
 from evaluators.models import Evaluator
 from scoring.executions.models import Execution
+from scoring.executions.overrides import MAX_VARIANT_LENGTH
 
 DATA_TYPE_CHOICES = [(data_type.value, data_type.title()) for data_type in DataType]
 EVALUATOR_ID_PREFIX = "eval-"
@@ -139,6 +140,8 @@ class Score(models.Model):
     in_experiment = models.BooleanField(default=False)
     # The start of a categorical score's text, short enough for an index.
     label = models.CharField(max_length=MAX_NAME_LENGTH, default="")
+    # How the evaluator's parameters or mapping differed from its own, as `Overrides.variant` words it.
+    variant = models.CharField(max_length=MAX_VARIANT_LENGTH, default="")
     environment = models.CharField(max_length=40, default="default")
     timestamp = models.DateTimeField("time")
 

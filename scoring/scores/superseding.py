@@ -23,7 +23,7 @@ class _Rival(NamedTuple):
     revision: int
     observation__revision: int
     version_id: int
-    mapping_key: str
+    overrides_key: str
     status: str
     skip_cause: str
     later_status: str
@@ -68,7 +68,7 @@ def settle(evaluator_ids: Collection[int], targets: Collection[HasTarget], *, ev
 
 
 def _current(rivals: list[_Rival]) -> list[_Rival]:
-    """Return those whose scores count. A judge has one for each mapping."""
+    """Return those whose scores count. There is one for each set of overrides."""
     ended = [row for row in rivals if row.status != Status.PENDING and row.skip_cause != SkipCause.CANCELLED]
     if not ended:
         return []
@@ -84,7 +84,7 @@ def _later_status(row: _Rival, rivals: list[_Rival]) -> str:
     if row.status in (Status.PENDING, Status.COMPLETED):
         return ""
     later = [
-        one for one in rivals if one.rank > row.rank and one.mapping_key == row.mapping_key and _replaces(one, row)
+        one for one in rivals if one.rank > row.rank and one.overrides_key == row.overrides_key and _replaces(one, row)
     ]
     return max(later, key=lambda one: one.rank).status if later else ""
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 from types import SimpleNamespace
 
-from django.apps import apps
 from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 
 from scoring.models import Execution
 from tests.support.api import EVALUATORS, IS_OK
@@ -13,6 +13,9 @@ from tests.support.spans import span
 
 def migrate(**as_stored):
     Execution.objects.update(is_live=False, later_status="", skip_cause="", **as_stored)
+    apps = MigrationLoader(connection).project_state(("scoring", "0007_derive_states")).apps
+    # A later migration has renamed this column.
+    apps.get_model("scoring", "Execution")._meta.get_field("mapping_key").column = "overrides_key"
     import_module("scoring.migrations.0007_derive_states").derive(apps, SimpleNamespace(connection=connection))
 
 
