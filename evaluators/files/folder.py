@@ -6,15 +6,11 @@ A judge has no source file: its definition is a table of `name.toml`.
 import ast
 import json
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from types import UnionType
-from typing import Any
 
 from django.core.exceptions import ValidationError
-
-from evalhub.lib.text import clean_data, dump_json, dump_toml
 
 from ..drafts import Draft
 from ..editor.hints import HEADER_IMPORTS, header_names
@@ -24,10 +20,10 @@ from ..judges.definition import FIELDS
 from ..kinds import Code
 from ..sandbox import EntryPoint, Language
 from ..sandbox.program import header
+from .formats import FolderError, check_settings, read_text, read_toml, toml_text
 
 RULES_FILE = "rules.toml"
 TYPES_MODULE = "evalhub_types"
-MAX_FILE_BYTES = 32 * 2**20
 
 _OTHER_TOML_FILES = (RULES_FILE, "pyproject.toml", "ruff.toml")
 _LANGUAGES = {language.suffix: language for language in Language}
@@ -37,19 +33,12 @@ _SETTINGS: dict[str, type | UnionType] = {
     "active": bool,
     "timeout_seconds": int | float,
     "daily_budget": int | float,
+    "parameters": dict,
     "judge": dict,
     "cases": list,
 }
 # The settings that the API calls something else.
 _API_NAMES = {"timeout_seconds": "timeoutSeconds", "daily_budget": "dailyBudget", "cases": "testCases"}
-_TYPE_NAMES: dict[type | UnionType, str] = {
-    str: "text in quotes",
-    bool: "true or false",
-    list: "a list",
-    dict: "a table",
-    int: "a whole number",
-    int | float: "a number",
-}
 _TSCONFIG = {
     "compilerOptions": {
         "target": "ESNext",
@@ -61,10 +50,6 @@ _TSCONFIG = {
         "moduleDetection": "force",
     }
 }
-
-
-class FolderError(Exception):
-    pass
 
 
 def source_files(folder: Path) -> dict[str, Path]:
@@ -134,9 +119,15 @@ def settings_text(definition: Draft) -> str:
     settings = {key: getattr(definition, key) for key in ("name", "description", "active")}
     if definition.daily_budget is not None:
         settings["daily_budget"] = definition.daily_budget
-    settings |= {"judge": program.to_json()} if program.is_paid else {"timeout_seconds": program.timeout}
-    cases = [dump_toml({"cases": [_for_toml(case.to_json())]}) for case in definition.cases]
-    return "\n".join([dump_toml(settings), *cases])
+    if program.parameters:
+        settings["parameters"] = program.parameters
+    if program.is_paid:
+        settings["judge"] = {key: value for key, value in program.to_json().items() if key in FIELDS}
+    else:
+        settings["timeout_seconds"] = program.timeout
+    # The library would write a list of short tables on one line, which has to stand before every other table.
+    cases = [toml_text({"cases": case.to_json()}).replace("[cases]", "[[cases]]", 1) for case in definition.cases]
+    return "\n".join([toml_text(settings), *cases])
 
 
 def write_types(folder: Path) -> None:
@@ -150,50 +141,6 @@ def write_types(folder: Path) -> None:
     (folder / f"{TYPES_MODULE}.d.ts").write_text("\n".join([f"// {note}", *declarations]))
     if not (folder / "tsconfig.json").exists():
         (folder / "tsconfig.json").write_text(json.dumps(_TSCONFIG, indent=2) + "\n")
-
-
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise FolderError(f"{path.name} is larger than {MAX_FILE_BYTES >> 20} MiB.")
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise FolderError(f"{path.name} is not UTF-8. Save it with that encoding.") from None
-    except OSError as error:
-        raise FolderError(f"Cannot read {path.name}: {error.strerror}.") from None
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    """Empty if there is no such file. Dates and times, which JSON lacks, become text."""
-    try:
-        data = tomllib.loads(read_text(path)) if path.exists() else {}
-        return clean_data(json.loads(json.dumps(data, default=lambda moment: moment.isoformat())))
-    except (ValueError, RecursionError) as error:
-        raise FolderError(f"{path.name} is not valid TOML: {error}.") from None
-
-
-def check_settings(place: str, settings: object, known: Mapping[str, type | UnionType]) -> None:
-    if not isinstance(settings, dict):
-        raise FolderError(f"{place} must be a table of settings.")
-    for key, value in settings.items():
-        if key not in known:
-            raise FolderError(f"{place}: there is no setting “{key}”. There are {', '.join(known)}.")
-        if not isinstance(value, known[key]):
-            raise FolderError(f"{place}: {key} must be {_TYPE_NAMES[known[key]]}.")
-
-
-def _for_toml(value: object, depth: int = 0) -> object:
-    """TOML has no null. A field that holds one is written as JSON text, which a sample reads as the same value."""
-    if isinstance(value, dict) and depth < 2:
-        return {key: item if key == "expect" else _for_toml(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list) and depth == 1:
-        return [_for_toml(item, depth) for item in value]
-    return dump_json(value) if isinstance(value, list | dict) and _has_null(value) else value
-
-
-def _has_null(value: object) -> bool:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return value is None or any(map(_has_null, inner))
 
 
 def _with_types_import(source: str) -> str:

@@ -3,7 +3,8 @@ from pathlib import Path
 import click
 
 from evaluators.contract.cases import run_cases
-from evaluators.files.folder import FolderError, check_names, read_definition, source_files
+from evaluators.files.folder import check_names, read_definition, source_files
+from evaluators.files.formats import FolderError
 
 from .synced_resources import Rules
 

@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaluators.files.folder import FolderError, read_text
+from evaluators.files.formats import FolderError, read_text
 
 from .client import Client
 from .synced_resources import Body, Evaluators, Kind, Rules

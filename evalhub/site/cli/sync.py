@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from evaluators.files.folder import FolderError, check_names
+from evaluators.files.folder import check_names
+from evaluators.files.formats import FolderError
 
 from .client import Client
 from .comparison import Comparison, Item, fingerprint

@@ -8,7 +8,8 @@ from evalhub.lib.text import dump_toml
 from evaluators.drafts import Draft
 from evaluators.editor.pasting import without_types_import
 from evaluators.files import folder as files
-from evaluators.files.folder import RULES_FILE, FolderError
+from evaluators.files.folder import RULES_FILE
+from evaluators.files.formats import FolderError, check_settings, read_toml
 from rules.definition import API_NAMES, RuleSettings
 
 # What is compared and sent. Two that are equal need no request and no new file.
@@ -65,12 +66,12 @@ class Rules:
     def read_folder(folder: Path) -> dict[str, Body]:
         known = files.source_files(folder)
         bodies = {}
-        for key, settings in files.read_toml(folder / RULES_FILE).items():
+        for key, settings in read_toml(folder / RULES_FILE).items():
             place = f"{RULES_FILE}, [{key}]"
-            files.check_settings(place, settings, Rules._TYPES)
+            check_settings(place, settings, Rules._TYPES)
             evaluators, gates = settings.get("evaluators", []), settings.get("gates", {})
             for gate in gates.values():
-                files.check_settings(f"{place}, gates", gate, {"evaluator": str, "score": str, "when": str})
+                check_settings(f"{place}, gates", gate, {"evaluator": str, "score": str, "when": str})
             for name in [*gates, *settings.get("mappings", {}), *(gate.get("evaluator") for gate in gates.values())]:
                 if name not in evaluators:
                     raise FolderError(f"{place}: “{name}” is in a gate or a mapping, but not among the evaluators.")
