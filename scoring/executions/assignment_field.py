@@ -1,4 +1,4 @@
-"""The control that picks evaluators, each with its gate and, for a judge, its variable mapping."""
+"""The control that picks evaluators, each with its gate, its parameters and, for a judge, its variable mapping."""
 
 from collections import UserDict
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,8 @@ from evalhub.projects.models import Project
 from evaluators.contract.values import MAX_NAME_LENGTH
 from evaluators.judges.sources import SOURCE_LABELS
 from evaluators.models import Evaluator
+from evaluators.parameter_fields import field_for
+from evaluators.parameters import fitting
 
 from .assignments import Assignment, When, validate_assignments, with_overrides
 
@@ -29,6 +31,8 @@ class _Choice:
     score: str = ""
     # Only the variables that differ from the judge's own mapping are here.
     remapped: Variables = field(default_factory=dict)
+    # The text of each parameter that does not follow its default.
+    parameters: dict[str, str] = field(default_factory=dict)
 
 
 class _Choices(UserDict[int, _Choice]):
@@ -38,11 +42,18 @@ class _Choices(UserDict[int, _Choice]):
         super().__init__()
         self.evaluators = evaluators
 
-    def add(self, pk: int, gate: str = "", score: str = "", variables: Variables | None = None) -> None:
+    def add(
+        self,
+        pk: int,
+        gate: str = "",
+        score: str = "",
+        variables: Variables | None = None,
+        parameters: dict[str, str] | None = None,
+    ) -> None:
         own = _own_variables(self.evaluators[pk]) if pk in self.evaluators else {}
         remapped = {name: place for name, place in (own | (variables or {})).items() if name in own}
         remapped = {name: place for name, place in remapped.items() if place != own[name] or not place[0]}
-        self[pk] = _Choice(gate, score if gate else "", remapped)
+        self[pk] = _Choice(gate, score if gate else "", remapped, parameters or {})
 
     def __str__(self) -> str:
         lines = []
@@ -50,7 +61,8 @@ class _Choices(UserDict[int, _Choice]):
             when, _, gate = choice.gate.partition(":")
             condition = f"only if {self.evaluators.get(parse_id(gate))} {choice.score} {when}" if gate else ""
             variables = [f"{name} from {' '.join(place)}" for name, place in choice.remapped.items()]
-            lines.append(", ".join(filter(None, [str(self.evaluators.get(pk)), condition, *variables])))
+            values = [f"{name} = {text}" for name, text in sorted(choice.parameters.items())]
+            lines.append(", ".join(filter(None, [str(self.evaluators.get(pk)), condition, *values, *variables])))
         return "\n".join(lines)
 
 
@@ -59,6 +71,30 @@ def _own_variables(evaluator: Evaluator) -> Variables:
         return {}
     judge = evaluator.current.judge
     return dict.fromkeys(judge.variables, ("", "")) | {name: (source, path) for name, source, path in judge.mapping}
+
+
+def _parameter_fields(evaluator: Evaluator) -> dict[str, forms.Field]:
+    return {name: field_for(name, default) for name, default in evaluator.current.parameters.items()}
+
+
+def _parameter_form(evaluator: Evaluator, texts: dict[str, str]) -> forms.Form:
+    """A form of all the evaluator's parameters, in which these texts stand for the defaults."""
+    fields, prefix = _parameter_fields(evaluator), f"parameter_{evaluator.pk}"
+    data = {f"{prefix}-{name}": texts.get(name, one.prepare_value(one.initial)) for name, one in fields.items()}
+    form = forms.Form(data, prefix=prefix)
+    form.fields = fields
+    return form
+
+
+def _typed_parameters(evaluator: Evaluator, data: Any) -> dict[str, str]:
+    """A value that was set here stays set, even where the default has since become the same."""
+    kept = data.getlist(f"kept_{evaluator.pk}")
+    return {
+        name: text.replace("\r\n", "\n")
+        for name, one in _parameter_fields(evaluator).items()
+        if (text := data.get(f"parameter_{evaluator.pk}-{name}")) is not None
+        and (name in kept or one.has_changed(one.initial, text))
+    }
 
 
 class _Widget(forms.Widget):
@@ -73,7 +109,8 @@ class _Widget(forms.Widget):
                 variable: (data.get(f"source_{pk}_{variable}", ""), data.get(f"path_{pk}_{variable}", "").strip())
                 for variable in data.getlist(f"variables_{pk}")
             }
-            choices.add(pk, data.get(f"gate_{pk}", ""), data.get(f"gate_score_{pk}", "").strip(), variables)
+            typed = _typed_parameters(self.evaluators[pk], data) if pk in self.evaluators else {}
+            choices.add(pk, data.get(f"gate_{pk}", ""), data.get(f"gate_score_{pk}", "").strip(), variables, typed)
         return choices
 
     def get_context(self, name: str, value: _Choices, attrs: Any) -> dict[str, Any]:
@@ -83,7 +120,17 @@ class _Widget(forms.Widget):
             variables = [
                 (variable, *place) for variable, place in (_own_variables(evaluator) | choice.remapped).items()
             ]
-            rows.append({"evaluator": evaluator, "is_chosen": pk in value, "choice": choice, "variables": variables})
+            form = _parameter_form(evaluator, choice.parameters)
+            rows.append(
+                {
+                    "evaluator": evaluator,
+                    "is_chosen": pk in value,
+                    "choice": choice,
+                    "variables": variables,
+                    "parameters": form,
+                    "kept": choice.parameters.keys() - form.changed_data,
+                }
+            )
         state = {
             "names": {str(pk): evaluator.name for pk, evaluator in self.evaluators.items()},
             "chosen": [str(pk) for pk in value if pk in self.evaluators],
@@ -110,7 +157,10 @@ class AssignmentsField(forms.Field):
             if isinstance(one, Assignment):
                 variables = {e["variable"]: (e["source"], e.get("jsonPath", "")) for e in one.mapping or []}
                 gate = f"{one.gate_when}:{one.gate_id}" if one.gate_id else ""
-                choices.add(one.evaluator.pk, gate, one.gate_score, variables)
+                fields = _parameter_fields(one.evaluator)
+                values = fitting(one.parameters, one.evaluator.current.parameters)
+                texts = {name: fields[name].prepare_value(value) for name, value in values.items()}
+                choices.add(one.evaluator.pk, gate, one.gate_score, variables, texts)
             else:
                 choices.add(parse_id(one))
         return choices
@@ -133,4 +183,7 @@ def _assignment(evaluator: Evaluator, choice: _Choice) -> Assignment:
         assignment = Assignment(evaluator, parse_id(gate) or None, choice.score[:MAX_NAME_LENGTH], when)
     variables = _own_variables(evaluator) | choice.remapped if choice.remapped else {}
     given = [{"variable": name, "source": source, "jsonPath": path} for name, (source, path) in variables.items()]
-    return with_overrides(assignment, given)
+    form = _parameter_form(evaluator, choice.parameters)
+    if not form.is_valid():
+        raise forms.ValidationError([f"“{evaluator}”, {name}: {errors[0]}" for name, errors in form.errors.items()])
+    return with_overrides(assignment, given, {name: form.cleaned_data[name] for name in choice.parameters})

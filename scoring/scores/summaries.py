@@ -71,6 +71,7 @@ class Distribution:
     data_type: str
     # Value → how often. Texts are only counted.
     counts: Counter[Any] = field(default_factory=Counter)
+    variant: str = ""
 
     @property
     def n(self) -> int:
@@ -117,17 +118,19 @@ class Distribution:
 @dataclass
 class Summary:
     statuses: Counter[str] = field(default_factory=Counter)
-    _by_name: dict[tuple[str, str], Distribution] = field(default_factory=dict)
+    _by_name: dict[tuple[str, str, str], Distribution] = field(default_factory=dict)
 
-    def add(self, name: str, data_type: str, value: object, count: int = 1) -> None:
-        distribution = self._by_name.setdefault((name, data_type), Distribution(name, data_type))
+    def add(self, name: str, data_type: str, value: object, count: int = 1, variant: str = "") -> None:
+        distribution = self._by_name.setdefault(
+            (name, data_type, variant), Distribution(name, data_type, variant=variant)
+        )
         distribution.counts["" if data_type == DataType.TEXT else value] += count
 
     @property
     def scores(self) -> list[Distribution]:
         """By name. Of code that makes up names as it goes, only the commonest."""
         common = sorted(self._by_name.values(), key=lambda distribution: -distribution.n)[:_MAX_SCORES]
-        return sorted(common, key=lambda distribution: distribution.name)
+        return sorted(common, key=lambda distribution: (distribution.name, distribution.variant))
 
     @property
     def skipped(self) -> int:
@@ -159,15 +162,15 @@ def summarize_executions(executions: WithShownStatus, *, only_current: bool) -> 
     ):
         summaries.setdefault(evaluator_id, Summary()).statuses[status] = count
     scores = Score.objects.current() if only_current else Score.objects.all()
-    columns: Sequence[str] = ("evaluator_id", "name", "data_type", "number", "label")
+    columns: Sequence[str] = ("evaluator_id", "name", "data_type", "number", "label", "variant")
     grouped = (
         scores.filter(execution__in=executions.filter(shown_status=Status.COMPLETED).values("pk"))
         .values_list(*columns)
         .annotate(Count("pk"))
     )
-    for evaluator_id, name, data_type, number, text, count in grouped:
+    for evaluator_id, name, data_type, number, text, variant, count in grouped:
         value = text if data_type == DataType.CATEGORICAL else number
-        summaries.setdefault(evaluator_id, Summary()).add(name, data_type, value, count)
+        summaries.setdefault(evaluator_id, Summary()).add(name, data_type, value, count, variant)
     return summaries
 
 
