@@ -1,5 +1,6 @@
 """What the API says of assignments, executions and a judge's calls."""
 
+from functools import cached_property
 from typing import Any
 
 from rest_framework import serializers
@@ -26,6 +27,9 @@ class AssignmentSerializer(Serializer):
     variableMapping = serializers.JSONField(required=False, allow_null=True)
     parameters = serializers.JSONField(required=False, allow_null=True, help_text="Values in place of the defaults.")
     gate = GateSerializer(required=False, allow_null=True)
+
+    class Meta:
+        optional = ("parameters",)
 
     def validate(self, body: dict[str, Any]) -> Assignment:
         gate = body.get("gate")
@@ -81,13 +85,14 @@ class ExecutionSerializer(LongListSerializer):
     sessionId = serializers.SerializerMethodField()
     version = serializers.IntegerField(source="version.number")
     error = ExecutionErrorSerializer(allow_null=True)
+    variant = serializers.SerializerMethodField(help_text="Names what differs from the version's own settings.")
 
     class Meta:
         model = Execution
         fields: tuple[str, ...] = (
             *("id", "status", "target", "observationId", "traceId", "sessionId", "evaluatorId", "version", "trigger"),
             *("attempts", "sawOtherContent", "error", "skipReason", "logs", "latencyMs", "queuedAt", "finishedAt"),
-            "resolved",
+            *("resolved", "variant"),
         )
         null_if_blank = ("skipReason",)
 
@@ -102,6 +107,16 @@ class ExecutionSerializer(LongListSerializer):
 
     def get_target(self, execution: Execution) -> str:
         return execution.group.partition(":")[0] or TargetKind.OBSERVATION
+
+    @cached_property
+    def _variants(self) -> dict[str, str]:
+        """By the key of their overrides, so that a page asks for each only once."""
+        return {"": ""}
+
+    def get_variant(self, execution: Execution) -> str | None:
+        if execution.overrides_key not in self._variants:
+            self._variants[execution.overrides_key] = execution.overrides.variant
+        return self._variants[execution.overrides_key] or None
 
     def get_sessionId(self, execution: Execution) -> str | None:
         kind, _, identifier = execution.group.partition(":")
