@@ -10,12 +10,12 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 from evalhub.lib.text import as_text, dump_json, dump_toml
-from evalhub.prompts.templating import fill, variables_in
+from evalhub.prompts.templating import fill, placeholders_in, variables_in
 
 from ..contract.results import Result
 from ..contract.samples import Sample
 from ..parameters import Parameters, fitting, read_defaults
-from ..sandbox import EntryPoint, Failure
+from ..sandbox import EntryPoint, ErrorCode, Failure
 from ..sandbox.program import MAX_PAYLOAD_BYTES, MAX_SOURCE_BYTES
 from .images import Images
 from .sources import SPAN_SOURCES, is_blank
@@ -55,7 +55,8 @@ class Judge:
     # Each message is a role and a template.
     messages: tuple[tuple[str, str], ...]
     mapping: Mapping
-    output: Output
+    # As it was written, with a category such as `{{topics}}` where a parameter gives the categories.
+    output_template: Output
     # Both empty for the project's default.
     provider: str = ""
     model: str = ""
@@ -75,15 +76,21 @@ class Judge:
 
     @classmethod
     def from_json(cls, given: dict[str, Any], owner: int = 0) -> "Judge":
-        """Read the API's fields. The mapping may be left out whole, for rules to supply. Raises ValueError."""
-        messages = _messages(given.get("prompt"))
-        variables = variables_in(text for _, text in messages)
-        if len(variables) > _MAX_VARIABLES:
-            raise ValueError(f"A prompt has at most {_MAX_VARIABLES} variables.")
-        mapping = () if given.get("variableMapping") is None else read_mapping(given["variableMapping"], variables)
+        """Read the API's fields. Raises ValueError.
+
+        The mapping may be left out whole, for rules to supply. What `check` refuses is read all the same, so that a
+        stored judge with such a fault can be opened, renamed and pulled.
+        """
+        messages, parameters = _messages(given.get("prompt")), read_defaults(given.get("parameters") or {})
         output = Output.from_json(given.get("outputDefinition"))
-        parameters = dump_json(read_defaults(given.get("parameters") or {}))
-        return cls(messages, mapping, output, *read_model_config(given.get("modelConfig") or {}), owner, parameters)
+        config = read_model_config(given.get("modelConfig") or {})
+        judge = cls(messages, (), output, *config, owner, dump_json(parameters))
+        if (entries := given.get("variableMapping")) is None:
+            return judge
+        for entry in entries if isinstance(entries, list) else ():
+            if isinstance(entry, dict) and (name := str(entry.get("variable"))) in parameters:
+                raise ValueError(f"“{name}” is both a parameter and a mapped variable. Remove one of the two.")
+        return replace(judge, mapping=read_mapping(entries, judge.variables, partly=True))
 
     @classmethod
     def from_source(cls, source: str, owner: int = 0, parameters: Parameters | None = None) -> "Judge":
@@ -95,7 +102,7 @@ class Judge:
         values = {
             "prompt": [{"role": role, "content": text} for role, text in self.messages],
             "variableMapping": [entry.to_json() for entry in self.mapping],
-            "outputDefinition": self.output.to_json(),
+            "outputDefinition": self.output_template.to_json(),
             "modelConfig": {key: value for key, value in config.items() if value not in (None, "")},
             "parameters": self.parameters,
         }
@@ -112,7 +119,16 @@ class Judge:
 
     @property
     def variables(self) -> list[str]:
-        return variables_in(text for _, text in self.messages)
+        """The variables that need a mapping. One that has the name of a parameter is filled from that."""
+        return [name for name in variables_in(text for _, text in self.messages) if name not in self.parameters]
+
+    @cached_property
+    def output(self) -> Output:
+        """Raises MappingError if the parameters give no usable categories."""
+        try:
+            return self.output_template.filled(self.parameters)
+        except ValueError as error:
+            raise MappingError(str(error)) from None
 
     @property
     def reads_spans(self) -> bool:
@@ -123,7 +139,14 @@ class Judge:
         return ModelChoice(self.provider, self.model)
 
     def check(self) -> Failure | None:
-        """Nothing can be wrong with a judge that `from_json` has accepted."""
+        try:
+            if len(self.variables) > _MAX_VARIABLES:
+                raise ValueError(f"A prompt has at most {_MAX_VARIABLES} variables.")
+            if self.mapping:
+                read_mapping([entry.to_json() for entry in self.mapping], self.variables)
+            self.output_template.filled(self.parameters)
+        except ValueError as error:
+            return Failure(ErrorCode.INVALID_MAPPING, str(error))
         return None
 
     def evaluate(
@@ -161,19 +184,23 @@ class Judge:
         mapped = {entry.variable for entry in self.mapping}
         if unmapped := [name for name in self.variables if name not in mapped]:
             raise MappingError("{{" + unmapped[0] + "}} is not mapped. Map it in the judge, or in the rule.")
-        images = Images()
+        images, instruction = Images(), self.output.instruction
         values = {entry.variable: images.take_from(entry.value(sample)) for entry in self.mapping}
         # That no tool was used is something to judge.
         if values and all(is_blank(values[e.variable]) and e.source not in _TOOL_SOURCES for e in self.mapping):
             raise NothingToJudgeError("There is nothing to judge: all of the prompt's variables are empty.")
-        messages: list[dict[str, Any]] = [{"role": role, "content": fill(text, values)} for role, text in self.messages]
-        if sum(len(message["content"]) for message in messages) > MAX_PAYLOAD_BYTES:
+        texts = {name: as_text(value) or "" for name, value in (self.parameters | values).items()}
+        templates = [text for _, text in self.messages]
+        # The size is worked out first, since a variable may be used many times.
+        size = sum(map(len, templates)) + sum(len(texts[name]) for name in placeholders_in(templates))
+        if size > MAX_PAYLOAD_BYTES:
             raise MappingError(f"The prompt is larger than {MAX_PAYLOAD_BYTES / 2**20:g} MiB.")
+        messages: list[dict[str, Any]] = [{"role": role, "content": fill(text, texts)} for role, text in self.messages]
         if len(images.marks) > _MAX_IMAGES:
             raise MappingError(f"The prompt has more than {_MAX_IMAGES} images.")
         last = next(message for message in reversed(messages) if message["role"] == "user")
         if with_instruction:
-            last["content"] += f"\n\n{self.output.instruction}"
+            last["content"] += f"\n\n{instruction}"
         if images.marks:
             last["content"] = [{"type": "text", "text": last["content"]}, *images.parts()]
         return messages

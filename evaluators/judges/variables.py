@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evalhub.lib.text import decode, dump_json
 from evalhub.traces.conversation import Message
@@ -14,7 +13,6 @@ from .images import Images
 from .sources import ESSENTIAL_SOURCES, EXPERIMENT_SOURCES, SOURCES, is_blank
 
 _MAX_PATH_LENGTH = 500
-_MAX_MATCHES = 10_000
 _MAX_PICKS = 40
 _PLAIN_KEY = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -55,9 +53,15 @@ class Entry(NamedTuple):
             raise NothingToJudgeError(f"The {label.lower()} has an image that was not sent with its span.")
         if self.path in ("", "$"):
             return whole
+        # Most judges have no path, and the library is slow to load.
+        from .paths import PathError, find_all
+
         whole = decode(whole.text) if isinstance(whole, Message) else whole
         # The library would parse text as JSON once more, and no path but the root leads into text.
-        found = _matches(self.path, whole) if isinstance(whole, list | dict) else []
+        try:
+            found = find_all(self.path, whole) if isinstance(whole, list | dict) else []
+        except PathError as error:
+            raise MappingError(f"{name}: the path {self.path} {error}.") from None
         if not found and self.source == "conversation":
             raise NothingToJudgeError(f"There is nothing to judge: no message is at {self.path}.")
         if not found:
@@ -68,8 +72,11 @@ class Entry(NamedTuple):
 Mapping = tuple[Entry, ...]
 
 
-def read_mapping(given: object, variables: list[str]) -> Mapping:
-    """Read a mapping that has each variable exactly once, and put it in the prompt's order. Raises ValueError."""
+def read_mapping(given: object, variables: list[str], *, partly: bool = False) -> Mapping:
+    """Read a mapping that has each variable exactly once, and put it in the prompt's order. Raises ValueError.
+
+    With `partly`, it may lack some of the variables, but not all.
+    """
     if not isinstance(given, list) or not all(isinstance(entry, dict) for entry in given):
         raise ValueError("The variable mapping must be a list of objects with a variable and a source.")
     entries: dict[str, Entry] = {}
@@ -85,10 +92,12 @@ def read_mapping(given: object, variables: list[str]) -> Mapping:
             raise ValueError(f"The path of “{name}” must be text of at most {_MAX_PATH_LENGTH} characters.")
         entries[name] = Entry(name, source, path.strip())
         if path.strip():
-            _compiled(path.strip())
-    if missing := [name for name in variables if name not in entries]:
+            from .paths import compile_path
+
+            compile_path(path.strip())
+    if (missing := [name for name in variables if name not in entries]) and not (partly and entries):
         raise ValueError(f"The variable “{missing[0]}” is not mapped.")
-    return tuple(entries[name] for name in variables)
+    return tuple(entries[name] for name in variables if name in entries)
 
 
 def picks(sample: Sample) -> Iterator[tuple[str, str, object]]:
@@ -115,26 +124,3 @@ def _children(path: str, value: object) -> Iterator[tuple[str, object]]:
         # The last message of a chat is the last of every chat, whatever its length.
         yield from ((f"{path}[{index}]", inner) for index, inner in enumerate(value[:-1][:3]))
         yield from ((f"{path}[-1]", inner) for inner in value[-1:])
-
-
-@lru_cache(maxsize=256)
-def _compiled(path: str) -> Any:
-    import jsonpath
-
-    try:
-        return jsonpath.compile(path, strict=True)
-    except (jsonpath.JSONPathError, RecursionError) as error:
-        reason = error.args[0] if error.args else "it cannot be read"
-        raise ValueError(f"{path} is not a JSONPath such as $.messages[-1].content: {reason}.") from None
-
-
-def _matches(path: str, data: object) -> list[object]:
-    import jsonpath
-
-    try:
-        found = list(_compiled(path).query(data).limit(_MAX_MATCHES + 1).values())
-    except jsonpath.JSONPathError as error:
-        raise MappingError(f"The path {path} failed: {error.args[0]}.") from None
-    if len(found) > _MAX_MATCHES:
-        raise MappingError(f"The path {path} has more than {_MAX_MATCHES:,} matches.")
-    return found

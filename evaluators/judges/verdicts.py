@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evalhub.lib.text import as_text, clean, dump_json
+from evalhub.prompts.templating import fill, variables_in
 
 from ..contract.values import MAX_NAME_LENGTH, DataType, ScoreValue, describe, typed
 from .replies import find_verdict
@@ -50,6 +51,19 @@ class Output:
             several = bool(given.get("shouldAllowMultipleMatches"))
             return replace(output, categories=_categories(given.get("categories")), several=several)
         return output
+
+    def filled(self, parameters: Mapping[str, Any]) -> "Output":
+        """Return it with a parameter's texts in place of each category that is its `{{name}}`. Raises ValueError."""
+        labels: list[object] = []
+        for label in self.categories:
+            name = _parameter_named_by(label)
+            if name and name not in parameters:
+                raise ValueError(f"The category {label} needs a parameter named “{name}”.")
+            given = parameters[name] if name else label
+            labels += given if isinstance(given, list) else [given]
+        if labels == list(self.categories):
+            return self
+        return replace(self, categories=_categories(list(dict.fromkeys(map(as_text, labels)))))
 
     def to_json(self) -> dict[str, object]:
         values = {
@@ -136,9 +150,15 @@ def optional_number(given: Mapping[str, object], key: str) -> float | None:
         raise ValueError(f"{key} must be a number.") from None
 
 
+def _parameter_named_by(label: str) -> str | None:
+    names = variables_in([label])
+    return names[0] if len(names) == 1 and not fill(label, {names[0]: ""}) else None
+
+
 def _categories(given: object) -> tuple[str, ...]:
     labels = [label.strip() if isinstance(label, str) else "" for label in given] if isinstance(given, list) else []
     fit = all(0 < len(label) <= MAX_NAME_LENGTH for label in labels)
-    if not fit or not 2 <= len(set(labels)) == len(labels) <= _MAX_CATEGORIES:
+    fewest = 1 if any(map(_parameter_named_by, labels)) else 2
+    if not fit or not fewest <= len(set(labels)) == len(labels) <= _MAX_CATEGORIES:
         raise ValueError(f"Give 2 to {_MAX_CATEGORIES} different categories, none of them empty.")
     return tuple(labels)
