@@ -4,6 +4,7 @@ from typing import Self
 
 from django.conf import settings
 from django.db import models
+from django.db.models.functions import Lower
 from django.urls import reverse
 from django.utils import timezone
 
@@ -14,6 +15,7 @@ from .contract.values import MAX_NAME_LENGTH
 from .drafts import validate_budget
 from .judges import JUDGE, Judge
 from .kinds import Scorer, load_program
+from .modules.names import MAX_MODULE_NAME_LENGTH, validate_module_name
 from .sandbox import Language
 from .sandbox.program import DEFAULT_TIMEOUT_SECONDS
 
@@ -132,3 +134,31 @@ class Version(models.Model):
     @cached_property
     def judge(self) -> Judge:
         return Judge.from_source(self.source, self.evaluator.project_id, self.parameters)
+
+
+class Module(models.Model):
+    """Code that a project's evaluators import. Their versions hold the text that it had, so it has none of its own."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="modules")
+    name = models.CharField(max_length=MAX_MODULE_NAME_LENGTH, validators=[validate_module_name])
+    language = models.CharField(max_length=10, choices=[(language.value, language.label) for language in Language])
+    source = models.TextField(blank=True)
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    updated_at = models.DateTimeField("changed", default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                Lower("name"),
+                "language",
+                "project",
+                name="one_module_per_name",
+                violation_error_message="Another module has this name, or one that differs only in letter case.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"lib/{self.name}{Language(self.language).suffix}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:evaluators_module_change", args=[self.pk])

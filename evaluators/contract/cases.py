@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalhub.traces.conversation import output_preview
@@ -21,6 +21,8 @@ class Case:
     sample: Sample
     # Score name → value, or several if the name is given more than once; or SKIPPED. Other scores do not matter.
     expect: dict[str, Any] | str
+    # The values that it runs with in place of the evaluator's defaults.
+    parameters: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.sample.has_lost_spans:
@@ -28,25 +30,29 @@ class Case:
 
     @classmethod
     def from_json(cls, given: Any) -> "Case":
-        """From `{title, expect}` beside the keys of a context. Raises ValueError."""
+        """From `{title, expect, parameters}` beside the keys of a context. Raises ValueError."""
         if not isinstance(given, dict) or not isinstance(given.get("title"), str) or not given["title"].strip():
             raise ValueError("Each test case needs a title.")
         context = dict(given)
         title, expect = context.pop("title"), context.pop("expect", None)
+        parameters = context.pop("parameters", None)
         try:
             if expect != SKIPPED and not (isinstance(expect, dict) and expect):
                 raise ValueError(f'expect must be score names with their values, or "{SKIPPED}".')
-            return cls(title, Sample.from_context(context), expect)
+            if not isinstance(parameters, dict | None):
+                raise ValueError("parameters must be an object of names and values.")
+            return cls(title, Sample.from_context(context), expect, parameters or {})
         except ValueError as error:
             raise ValueError(f"Test case “{title}”: {error}") from None
 
     def to_json(self) -> dict[str, Any]:
-        return {"title": self.title, "expect": self.expect, **self.sample.to_context()}
+        own = {"parameters": self.parameters} if self.parameters else {}
+        return {"title": self.title, "expect": self.expect, **own, **self.sample.to_context()}
 
     def with_score_renamed(self, old: str, new: str) -> "Case":
         if isinstance(self.expect, str):
             return self
-        return Case(self.title, self.sample, {new if name == old else name: one for name, one in self.expect.items()})
+        return replace(self, expect={new if name == old else name: one for name, one in self.expect.items()})
 
     def complaint(self, result: Result) -> str:
         """How the result differs from the expected one. Empty if it does not."""
@@ -86,7 +92,7 @@ def verdict(result: Result) -> dict[str, Any] | str:
 
 
 def run_cases(evaluate: Callable[..., list[Result]], name: str, cases: Sequence[Case]) -> list[tuple[Case, str]]:
-    """Return each case with its complaint. `evaluate` takes the arguments of `Scorer.evaluate`."""
+    """Return each case with its complaint. `evaluate` is a `Scorer.evaluate` that has the cases' parameters."""
     results = evaluate(name, [case.sample for case in cases], interactive=True) if cases else []
     return [(case, case.complaint(result)) for case, result in zip(cases, results, strict=True)]
 
