@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 from evalhub.lib.text import as_text, dump_json, dump_toml
-from evalhub.prompts.templating import fill, placeholders_in, variables_in
+from evalhub.prompts.templating import VARIABLE, fill, variables_in
 
 from ..contract.results import Result
 from ..contract.samples import Sample
@@ -190,9 +190,8 @@ class Judge:
         if values and all(is_blank(values[e.variable]) and e.source not in _TOOL_SOURCES for e in self.mapping):
             raise NothingToJudgeError("There is nothing to judge: all of the prompt's variables are empty.")
         texts = {name: as_text(value) or "" for name, value in (self.parameters | values).items()}
-        templates = [text for _, text in self.messages]
         # The size is worked out first, since a variable may be used many times.
-        size = sum(map(len, templates)) + sum(len(texts[name]) for name in placeholders_in(templates))
+        size = sum(len(text) + sum(len(texts[name]) for name in VARIABLE.findall(text)) for _, text in self.messages)
         if size > MAX_PAYLOAD_BYTES:
             raise MappingError(f"The prompt is larger than {MAX_PAYLOAD_BYTES / 2**20:g} MiB.")
         messages: list[dict[str, Any]] = [{"role": role, "content": fill(text, texts)} for role, text in self.messages]
