@@ -14,7 +14,7 @@ from scoring.batches.api import BatchViewSet
 from . import serializers as shapes
 from .explanations import explain
 from .models import Rule
-from .services import RuleConflictError, delete_rule, draft_batch, save_rule, start_backfill
+from .services import RuleConflictError, delete_rule, draft_batch, save_rule, start_backfill, validate_rule
 
 
 class RuleViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectViewSet):
@@ -23,24 +23,31 @@ class RuleViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectViewS
     pagination_class = CursorPages
     query_class = shapes.RuleQuery
 
-    @describe(body=shapes.RuleBody, status=201)
+    @describe(body=shapes.RuleOrDryRunBody, status=(201, 200))
     def create(self, request: Request) -> Response:
-        assignments = self.body.pop("assignments")
-        return self.answer(save_rule(self.fill(Rule(project=self.project)), assignments))
+        """A dry run is answered with 200."""
+        return self._save(Rule(project=self.project))
 
-    @describe(body=shapes.RuleBody)
+    @describe(body=shapes.RuleOrDryRunBody)
     def partial_update(self, request: Request, pk: str) -> Response:
         """Answers 409 if `revision` is not the rule's present one."""
-        rule, body = self.find(Rule.objects, pk), self.body
-        if not body:
+        rule = self.find(Rule.objects, pk)
+        if not self.body.keys() - {"dry_run"}:
             raise serializers.ValidationError("Send at least one field to change.")
+        if not self.body.get("assignments", rule.assignments):
+            self.body.setdefault("enabled", False)
+        return self._save(rule)
+
+    def _save(self, rule: Rule) -> Response:
+        body = self.body
         revision, assignments = body.pop("revision", rule.revision), body.pop("assignments", rule.assignments)
-        if not assignments:
-            body.setdefault("enabled", False)
         try:
-            return self.answer(save_rule(self.fill(rule), assignments, revision=revision))
+            if not body.pop("dry_run", False):
+                return self.answer(save_rule(self.fill(rule), assignments, revision=revision))
+            validate_rule(self.fill(rule), assignments, revision)
         except RuleConflictError as error:
             raise ConflictError(str(error)) from None
+        return self.answer(rule, 200, context={"assignments": assignments})
 
     @describe(answer=shapes.DeletedRuleSerializer)
     def destroy(self, request: Request, pk: str) -> Response:
@@ -57,6 +64,11 @@ class BatchOrBackfillViewSet(BatchViewSet):
             raise serializers.ValidationError("Send either evaluatorIds or ruleId.")
         if rule is None:
             return super().create(request)
+        if rule.is_check and "target" not in self.body:
+            raise serializers.ValidationError(
+                f"“{rule}” answers checks, and has no traffic of its own. To try its evaluators on past data, also "
+                'send a target, such as "observation", and a filter.'
+            )
         return self.answer(start_backfill(rule, self.with_body(draft_batch(rule))))
 
 

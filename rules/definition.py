@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field, fields
 
+# The target of a rule that runs when an application asks for a check, and never on what arrives.
+REQUEST = "request"
+
 
 @dataclass
 class RuleSettings:
@@ -11,6 +14,7 @@ class RuleSettings:
     enabled: bool = True
     target: str = "observation"
     quiet_seconds: int | None = None
+    time_limit_seconds: int | float | None = None
     filter: list = field(default_factory=list)
     sampling: int | float = 1
 

@@ -72,7 +72,7 @@ class Explanation:
 
 def explain(observation: Observation) -> list[Explanation]:
     assignments = Prefetch("stored_assignments", RuleAssignment.objects.select_related("evaluator"))
-    rules = observation.project.rules.prefetch_related(assignments).order_by("pk")
+    rules = observation.project.rules.on_traffic().prefetch_related(assignments).order_by("pk")
     groups = {kind: group_name(kind, getattr(observation, name)) for kind, name in GROUP_FIELDS.items()}
     own = Q(observation=observation, group="")
     matches = {match.rule_id: match for match in Match.objects.filter(own) | Match.objects.of_groups(groups.values())}

@@ -62,7 +62,7 @@ def live_counts(rule: Rule) -> dict[str, int]:
 
 def count_missed(evaluator: Evaluator) -> list[tuple[Rule, int]]:
     """Return the evaluator's rules that have targets left from the time of its block, and how many."""
-    rules = evaluator.rules.filter(enabled=True)
+    rules = evaluator.rules.on_traffic().filter(enabled=True)
     return [(rule, count) for rule in rules if (count := count_targets(draft_catch_up(rule, evaluator))[0])]
 
 

@@ -16,14 +16,23 @@ from scoring.batches.models import SAMPLING_RANGE
 from scoring.executions.assignments import Assignment, StoredAssignment, load_assignments
 from scoring.models import Batch, TargetKind
 
-from .definition import API_NAMES, RuleSettings
+from .checks.models import CheckTally as CheckTally
+from .definition import API_NAMES, REQUEST, RuleSettings
 
 DEFAULT_QUIET_SECONDS: dict[str, int] = {TargetKind.TRACE: 10, TargetKind.SESSION: 60}
 MAX_QUIET_SECONDS = 24 * 3600
+DEFAULT_TIME_LIMIT_SECONDS = 5.0
+TARGET_CHOICES = [*TargetKind.choices, (REQUEST, "Each request for a check")]
+
+
+class RuleQuerySet(models.QuerySet["Rule"]):
+    def on_traffic(self) -> Self:
+        """Without those that only answer checks."""
+        return self.exclude(target=REQUEST)
 
 
 class Rule(models.Model):
-    """Which of the arriving observations get scored, and by which evaluators."""
+    """Which of the arriving observations get scored, and by which evaluators. Or else which ones a check runs."""
 
     SETTINGS = tuple(API_NAMES)
 
@@ -32,13 +41,20 @@ class Rule(models.Model):
     enabled = models.BooleanField(default=RuleSettings.enabled)
     # The rule applies to what has arrived since this time.
     enabled_at = models.DateTimeField(default=timezone.now)
-    target = models.CharField(max_length=12, choices=TargetKind, default=RuleSettings.target)
+    target = models.CharField(max_length=12, choices=TARGET_CHOICES, default=RuleSettings.target)
     quiet_seconds = models.IntegerField(
         "seconds of quiet to wait for",
         null=True,
         blank=True,
         validators=[MinValueValidator(1), MaxValueValidator(MAX_QUIET_SECONDS)],
         help_text="10 for a trace and 60 for a session, unless set. A later arrival scores it again.",
+    )
+    time_limit_seconds = models.FloatField(
+        "time limit in seconds",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0.01), MaxValueValidator(60)],
+        help_text="5 unless set. A check that takes longer does not pass.",
     )
     filter = JSONTextField(default=list)
     sampling = models.FloatField(default=RuleSettings.sampling, validators=SAMPLING_RANGE)
@@ -51,6 +67,8 @@ class Rule(models.Model):
     created_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
+
+    objects = RuleQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.name
@@ -69,6 +87,19 @@ class Rule(models.Model):
     @property
     def quiet_period(self) -> int:
         return self.quiet_seconds or DEFAULT_QUIET_SECONDS.get(self.target, 0)
+
+    @property
+    def is_check(self) -> bool:
+        return self.target == REQUEST
+
+    @property
+    def time_limit(self) -> float:
+        return self.time_limit_seconds or DEFAULT_TIME_LIMIT_SECONDS
+
+    @property
+    def stored_target(self) -> str:
+        """What its evaluators are run on among past data."""
+        return TargetKind.OBSERVATION.value if self.is_check else self.target
 
 
 class RuleAssignment(StoredAssignment):

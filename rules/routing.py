@@ -53,9 +53,9 @@ def due_projects() -> list[int]:
 def route(project_id: int) -> None:
     assignments = RuleAssignment.objects.select_related("evaluator__version")
     rules = list(
-        Rule.objects.filter(project_id=project_id, enabled=True).prefetch_related(
-            Prefetch("stored_assignments", assignments)
-        )
+        Rule.objects.on_traffic()
+        .filter(project_id=project_id, enabled=True)
+        .prefetch_related(Prefetch("stored_assignments", assignments))
     )
     evaluators = {stored.evaluator_id for rule in rules for stored in rule.stored_assignments.all()}
     limit = min(max(_MAX_EXECUTIONS // max(len(evaluators), 1), 100), _MAX_ARRIVALS)

@@ -8,11 +8,10 @@ from evalhub.api.serializers import ModelSerializer, Serializer
 from evalhub.traces.filters import COLUMNS
 from scoring.batches.api import BatchBody
 from scoring.executions.serializers import Assignments, AssignmentSerializer
-from scoring.models import TargetKind
 
 from .definition import API_NAMES
 from .explanations import Explanation, Reason
-from .models import Rule
+from .models import TARGET_CHOICES, Rule
 
 _REASONS = [reason.value for reason in Reason]
 
@@ -26,12 +25,20 @@ class RuleBody(ModelSerializer):
         fields: tuple[str, ...] = (*API_NAMES.values(), "evaluatorAssignments", "revision")
 
 
+class RuleOrDryRunBody(RuleBody):
+    dryRun = serializers.BooleanField(required=False, help_text="Validate everything, and store nothing.")
+
+    class Meta(RuleBody.Meta):
+        fields = (*RuleBody.Meta.fields, "dryRun")
+
+
 class RuleAuthorSerializer(Serializer):
     id = Id()
     name = serializers.CharField(source="username")
 
 
 class RuleSerializer(RuleBody):
+    id = Id(allow_null=True, read_only=True, help_text="Null after a dry run of a new rule.")
     evaluatorAssignments = serializers.SerializerMethodField()
     createdBy = RuleAuthorSerializer(allow_null=True)
 
@@ -40,11 +47,13 @@ class RuleSerializer(RuleBody):
 
     @extend_schema_field(AssignmentSerializer(many=True))
     def get_evaluatorAssignments(self, rule: Rule) -> list[object]:
-        return [stored.assignment.to_json() for stored in rule.stored_assignments.all()]
+        unsaved = self.context.get("assignments")
+        assignments = (stored.assignment for stored in rule.stored_assignments.all()) if unsaved is None else unsaved
+        return [assignment.to_json() for assignment in assignments]
 
 
 class RuleQuery(Serializer):
-    target = serializers.ChoiceField(TargetKind.values, required=False)
+    target = serializers.ChoiceField(TARGET_CHOICES, required=False)
 
 
 class DeletedRuleSerializer(Serializer):

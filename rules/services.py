@@ -21,23 +21,47 @@ class RuleConflictError(Exception):
     """The rule has changed since the revision that an edit started from."""
 
 
-@transaction.atomic
-def save_rule(rule: Rule, assignments: Sequence[Assignment], *, revision: int | None = None) -> Rule:
-    """Store a new or edited rule with exactly these evaluators. `revision` is the one that the edit started from."""
+def validate_rule(rule: Rule, assignments: Sequence[Assignment], revision: int | None = None) -> None:
+    """Raise what `save_rule` would, and store nothing."""
+    _is_changed(rule, assignments, Rule.objects.filter(pk=rule.pk).first(), revision)
+
+
+def _is_changed(rule: Rule, assignments: Sequence[Assignment], stored: Rule | None, revision: int | None) -> bool:
+    """Raises ValidationError and RuleConflictError."""
     Filter.parse(rule.filter)
     if rule.enabled and not assignments:
         raise ValidationError("An enabled rule needs at least one evaluator. Choose one, or save it disabled.")
-    now = timezone.now()
-    wanted = {assignment.evaluator.pk: assignment for assignment in validate_assignments(assignments)}
-    stored = Rule.objects.select_for_update().filter(pk=rule.pk).first()
-    assigned = {assignment.evaluator.pk: assignment for assignment in stored.assignments} if stored else {}
+    wanted = _by_evaluator(validate_assignments(assignments))
     if stored:
-        if assigned == wanted and all(getattr(stored, name) == getattr(rule, name) for name in Rule.SETTINGS):
-            return stored
+        is_alike = all(getattr(stored, name) == getattr(rule, name) for name in Rule.SETTINGS)
+        if is_alike and _by_evaluator(stored.assignments) == wanted:
+            return False
         if revision not in (None, stored.revision):
             raise RuleConflictError(f"“{stored}” was changed by someone else in the meantime.")
         if stored.target != rule.target:
             raise ValidationError("A rule's target cannot change. Make a new rule instead.")
+    if rule.is_check and (rule.filter or rule.sampling != 1 or rule.quiet_seconds):
+        raise ValidationError(
+            "A rule with the target request checks every call at once, so it takes no filter, sampling rate or quiet "
+            "period. Let the application choose what it sends, or use a gate."
+        )
+    if rule.time_limit_seconds and not rule.is_check:
+        raise ValidationError("Only a rule with the target request has a time limit.")
+    return True
+
+
+def _by_evaluator(assignments: Sequence[Assignment]) -> dict[int, Assignment]:
+    return {assignment.evaluator.pk: assignment for assignment in assignments}
+
+
+@transaction.atomic
+def save_rule(rule: Rule, assignments: Sequence[Assignment], *, revision: int | None = None) -> Rule:
+    """Store a new or edited rule with exactly these evaluators. `revision` is the one that the edit started from."""
+    stored = Rule.objects.select_for_update().filter(pk=rule.pk).first()
+    if not _is_changed(rule, assignments, stored, revision):
+        return stored or rule
+    now, wanted = timezone.now(), _by_evaluator(assignments)
+    assigned = _by_evaluator(stored.assignments) if stored else {}
     rule.enabled_at = stored.enabled_at if stored and stored.enabled else now
     rule.revision, rule.updated_at = stored.revision + 1 if stored else 1, now
     rule.save()
@@ -45,7 +69,10 @@ def save_rule(rule: Rule, assignments: Sequence[Assignment], *, revision: int | 
     for pk, assignment in wanted.items():
         if assignment != assigned.get(pk):
             rule.stored_assignments.update_or_create(evaluator_id=pk, defaults=assignment.columns())
-    about = f"{'enabled' if rule.enabled else 'disabled'}, {rule.sampling * 100:g} % of: {rule.conditions}"
+    scope = (
+        f"checks within {rule.time_limit:g} s" if rule.is_check else f"{rule.sampling * 100:g} % of: {rule.conditions}"
+    )
+    about = f"{'enabled' if rule.enabled else 'disabled'}, {scope}"
     names = ", ".join(assignment.evaluator.name for assignment in wanted.values()) or "no evaluator"
     audit.record(rule.project_id, f"{'Changed' if stored else 'Created'} the rule “{rule}”: {about}; runs {names}")
     return rule
@@ -93,7 +120,7 @@ def draft_batch(rule: Rule, further_conditions: Sequence[Any] = ()) -> Batch:
     return Batch(
         project_id=rule.project_id,
         name=f"Backfill of {rule}",
-        target=rule.target,
+        target=rule.stored_target,
         filter=[*rule.filter, *further_conditions],
         sampling=rule.sampling,
     )

@@ -145,6 +145,8 @@ class ProjectViewSet(BaseViewSet):
 
     # The actions that a key scoped to ingestion may use.
     ingestion_actions: tuple[str, ...] = ()
+    # Those that an application's key may use besides.
+    application_actions: tuple[str, ...] = ()
     # "path" where an id or a name may hold slashes.
     lookup_value_converter = "str"
     # What a 404 calls the row, where the model's verbose name is not the API's word.

@@ -42,8 +42,17 @@ class KeyAuthentication(BasicAuthentication):
 
 
 class KeyScope(BasePermission):
-    message = "This key may only send traces and scores. Use a key whose scope is everything."
-
     def has_permission(self, request: Request, view: Any) -> bool:
         key = request.auth
-        return isinstance(key, ApiKey) and (key.scope == ApiKey.Scope.FULL or view.is_ingestion)
+        if not isinstance(key, ApiKey):
+            return False
+        if key.scope == ApiKey.Scope.FULL or view.is_ingestion:
+            return True
+        is_for_applications = view.action in view.application_actions
+        if key.scope == ApiKey.Scope.APPLICATION:
+            allowed = "send traces and scores, run checks and fetch prompts"
+        else:
+            allowed = "send traces and scores"
+        needed = "application or everything" if is_for_applications else "everything"
+        self.message = f"This key may only {allowed}. Use a key whose scope is {needed}."
+        return is_for_applications and key.scope == ApiKey.Scope.APPLICATION

@@ -69,11 +69,12 @@ class Membership(models.Model):
 class ApiKey(models.Model):
     class Scope(models.TextChoices):
         INGEST = "ingest", "Ingestion only: send traces and scores"
+        APPLICATION = "application", "Application: send traces and scores, run checks and fetch prompts"
         FULL = "full", "Everything: also read data and run evaluators"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="keys")
     name = models.CharField(max_length=100)
-    scope = models.CharField(max_length=10, choices=Scope)
+    scope = models.CharField(max_length=20, choices=Scope)
     public_key = models.CharField(max_length=200, unique=True)
     secret_hash = models.CharField(max_length=64)
     created_at = models.DateTimeField(default=timezone.now)

@@ -91,6 +91,7 @@ class PromptViewSet(ProjectViewSet):
     pagination_class = NumberedPages
     lookup_field = "name"
     lookup_value_converter = "path"
+    application_actions = ("retrieve",)
 
     @describe(query=PromptQuery, answer=PromptSummarySerializer)
     def list(self, request: Request) -> Response:

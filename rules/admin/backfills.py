@@ -26,7 +26,7 @@ class BackfillAdmin(ProjectAdmin):
         initial = super().get_changeform_initial_data(request)
         if (rule := _rule(request)) is None:
             return initial
-        of_rule = {"target": rule.target, "filter": rule.filter, "sampling": rule.sampling}
+        of_rule = {"target": rule.stored_target, "filter": rule.filter, "sampling": rule.sampling}
         if "missed" not in request.GET:
             return of_rule | initial | {"evaluators": rule.assignments}
         evaluator = find(request, rule.evaluators.all(), request.GET["missed"])

@@ -13,6 +13,7 @@ from scoring.batches.forms import EvaluationForm
 from scoring.models import Batch
 from scoring.scores.filters import LIST_COLUMNS
 
+from ..definition import REQUEST
 from ..models import Rule
 
 _ABOUT_EXPERIMENTS = {"experimentId", "datasetId", "isExperimentItemRootSpan", "environment"}
@@ -42,6 +43,14 @@ class RuleForm(EvaluationForm):
 
     def clean(self) -> dict[str, Any]:
         data = super().clean()
+        # The fields that the target hides still send their values.
+        if data.get("target") == REQUEST:
+            data |= {"filter": [], "sampling": 1, "quiet_seconds": None, "period": ""}
+            hidden = ["filter", "sampling", "quiet_seconds", "period", "start", "end"]
+        else:
+            data["time_limit_seconds"], hidden = None, ["time_limit_seconds"]
+        for name in hidden:
+            self.errors.pop(name, None)
         if data.get("period") and data.get("evaluators") == []:
             self.add_error("evaluators", "Choose at least one evaluator to run on past observations.")
         return data

@@ -43,7 +43,12 @@ class RuleAdmin(ProjectAdmin):
     search_fields = ("name",)
     actions = ("enable", "disable", "clone", "backfill")
     form = RuleForm
-    conditional_fields = {"quiet_seconds": "target != 'observation'", **RANGE_FIELDS}
+    conditional_fields = {
+        "quiet_seconds": "target == 'trace' || target == 'session'",
+        "time_limit_seconds": "target == 'request'",
+        **dict.fromkeys(["filter", "sampling", "period"], "target != 'request'"),
+        **{name: f"target != 'request' && {condition}" for name, condition in RANGE_FIELDS.items()},
+    }
     change_form_template = "rules/edit.html"
     side_template = "rules/panels.html"
     pages = (
@@ -57,8 +62,9 @@ class RuleAdmin(ProjectAdmin):
 
     def get_fieldsets(self, request: ProjectRequest, obj: Rule | None = None) -> Any:
         """Django's checks take `evaluators` for the model's relation, and would refuse it in `fieldsets`."""
+        target = ("target", "quiet_seconds", "time_limit_seconds")
         return (
-            (None, {"fields": ("name", "enabled", "filter", ("target", "quiet_seconds"), "sampling", "evaluators")}),
+            (None, {"fields": ("name", "enabled", target, "filter", "sampling", "evaluators")}),
             (None, {"fields": ("period", "start", "end")}),
         )
 
@@ -99,7 +105,7 @@ class RuleAdmin(ProjectAdmin):
 
     def response_add(self, request: ProjectRequest, rule: Rule, post_url_continue: Any = None) -> HttpResponse:
         self.message_user(request, f"Saved the rule “{rule}”.")
-        return redirect(rule.batches.latest("pk") if request.POST.get("period") else rule)
+        return redirect(rule.batches.latest("pk") if request.POST.get("period") and not rule.is_check else rule)
 
     response_change = response_add
 
@@ -119,10 +125,12 @@ class RuleAdmin(ProjectAdmin):
 
     @admin.display(description="Filter")
     def matches(self, rule: Rule) -> str:
-        return display.clipped(str(rule.conditions), "wide")
+        return display.clipped("What the application sends" if rule.is_check else str(rule.conditions), "wide")
 
     @admin.display(description="Scores")
     def share(self, rule: Rule) -> str:
+        if rule.is_check:
+            return f"Every check, within {rule.time_limit:g} s"
         return f"{display.percent(rule.sampling)} % of {rule.target}s"
 
     @admin.display(description="Evaluators")
