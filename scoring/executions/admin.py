@@ -51,6 +51,7 @@ class _OutcomeAdmin(RecordAdmin):
             buttons.append(Button("Open the trace", run.observation.get_absolute_url(), role=Role.VIEWER))
         if run.evaluator and not run.evaluator.deleted_at:
             sample = f"?observation={run.observation_id}" if run.observation_id else ""
+            sample = f"?execution={run.pk}" if isinstance(run, Execution) else sample
             buttons.append(Button("Open in the editor", run.evaluator.get_absolute_url() + sample, role=Role.VIEWER))
         if isinstance(run, Execution) and run.can_be_retried:
             buttons.append(Button("Retry", reverse("admin:retry_execution", args=[run.pk]), post=True))

@@ -104,7 +104,7 @@ class JudgeDispatcher(Dispatcher[_Call, Result]):
             model = find_model(self.lease.project_id, judge.provider, judge.model)
             require_price(version.evaluator, model)
         except CallError as error:
-            _block(version, error)
+            block_judge(version, error)
             return None
         return model
 
@@ -127,7 +127,7 @@ class JudgeDispatcher(Dispatcher[_Call, Result]):
                 if error and transitions.postpone(self.lease, finished, error):
                     continue
                 if error and error.blocks:
-                    _block(call.version, error)
+                    block_judge(call.version, error)
                 finished_jobs[call.version].append(finished)
             for version, ones in finished_jobs.items():
                 commit(version, self.lease, ones)
@@ -138,7 +138,7 @@ class JudgeDispatcher(Dispatcher[_Call, Result]):
             del self.in_flight[slot]
 
 
-def _block(version: Version, error: CallError) -> None:
+def block_judge(version: Version, error: CallError) -> None:
     """What it misses begins with the oldest arrival that it has not scored."""
     evaluator = version.evaluator
     waiting = Execution.objects.pending([evaluator]).filter(is_live=True)
