@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+from itertools import combinations
 from typing import Any
 
 from django import forms
@@ -7,11 +9,18 @@ from evalhub.traces.admin.selection import chosen_observations, newest
 from evalhub.ui.forms import FilterField, PercentField, TextField
 from evalhub.ui.model_forms import ProjectModelForm
 from scoring.scores.filters import LIST_COLUMNS
+from scoring.scores.services import is_same_name
 
 from ..models import ScoreConfig
 from .filling import MAX_PICKED, conditions_of
 
-_QUESTIONS = ScoreConfig.objects.filter(is_archived=False).order_by("name")
+_QUESTIONS = ScoreConfig.objects.filter(is_archived=False).order_by("name", "pk")
+
+
+def question_label(config: ScoreConfig, among: Iterable[ScoreConfig]) -> str:
+    """Earlier releases allowed two configs of one name, and those have to be told apart."""
+    has_twin = any(other != config and is_same_name(other.name, config.name) for other in among)
+    return f"{config.name} ({config.data_type.lower()}, config {config.pk})" if has_twin else config.name
 
 
 class QueueForm(ProjectModelForm):
@@ -31,6 +40,20 @@ class QueueForm(ProjectModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.initial["is_filling"] = bool(self.instance.filling_since)
+        self.fields["reviewers"].required = False
+        questions = list(_QUESTIONS.filter(project=self.project))
+        self.fields["configs"].label_from_instance = lambda config: question_label(config, questions)  # type: ignore[attr-defined]
+
+    def clean_reviewers(self) -> int:
+        wanted = self.cleaned_data["reviewers"]
+        return int(self.instance.reviewers if wanted is None else wanted)
+
+    def clean_configs(self) -> Iterable[ScoreConfig]:
+        configs: Iterable[ScoreConfig] = self.cleaned_data["configs"]
+        for one, other in combinations(configs, 2):
+            if is_same_name(one.name, other.name):
+                raise forms.ValidationError(f"Two of these are named “{one}”. Choose one, or rename the other.")
+        return configs
 
     def clean_whole(self) -> None:
         """The observations to add are looked for here, since a search must not run in the write transaction."""

@@ -1,6 +1,8 @@
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
@@ -10,6 +12,8 @@ from evalhub.projects.models import Project
 from evalhub.traces.models import Observation
 
 from ..models import ScoreConfig
+
+MAX_REVIEWERS = 10
 
 
 class Progress(NamedTuple):
@@ -24,6 +28,12 @@ class Queue(models.Model):
     name = models.CharField(max_length=200)
     instructions = models.TextField(default="", blank=True)
     configs = models.ManyToManyField(ScoreConfig, verbose_name="questions", related_name="queues")
+    reviewers = models.IntegerField(
+        "reviewers per item",
+        default=1,
+        validators=[MinValueValidator(1), MaxValueValidator(MAX_REVIEWERS)],
+        help_text="Each answers without seeing what the others said, and the queue shows how far they agree.",
+    )
     # Since when it takes what arrives and matches. Null if it is only filled by hand.
     filling_since = models.DateTimeField(null=True)
     filter = JSONTextField(default=list)
@@ -41,7 +51,20 @@ class Queue(models.Model):
         return reverse("admin:review_queue_change", args=[self.pk])
 
     def progress(self) -> Progress:
-        return Progress(**self.items.aggregate(total=models.Count("pk"), done=models.Count("done_at")))
+        done = models.Count("pk", filter=models.Q(answer_count__gte=self.reviewers))
+        return Progress(**self.items.aggregate(total=models.Count("pk"), done=done))
+
+    def questions(self) -> models.QuerySet[ScoreConfig]:
+        return self.configs.filter(is_archived=False)
+
+    def waiting_for(self, reviewer: User) -> "QueueItemQuerySet":
+        return QueueItem.objects.filter(queue=self, answer_count__lt=self.reviewers).unanswered_by(reviewer)
+
+
+class QueueItemQuerySet(models.QuerySet["QueueItem"]):
+    def unanswered_by(self, reviewer: User) -> Self:
+        own = Review.objects.answered().filter(item=models.OuterRef("pk"), reviewer=reviewer)
+        return self.filter(~models.Exists(own))
 
 
 class QueueItem(models.Model):
@@ -52,22 +75,53 @@ class QueueItem(models.Model):
     observation = models.ForeignKey(Observation, models.CASCADE, related_name="queue_items")
     # Skipping one sends it to the back.
     queued_at = models.DateTimeField(default=timezone.now)
-    # The person who holds it, or who answered it.
-    reviewer = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
-    held_until = models.DateTimeField(null=True)
-    done_at = models.DateTimeField(null=True)
+    # How many people have answered it. It is done once that is as many as the queue wants.
+    answer_count = models.IntegerField(default=0)
+    last_answered_at = models.DateTimeField(null=True)
     correction = models.TextField(default="")
+
+    objects = QueueItemQuerySet.as_manager()
 
     class Meta:
         verbose_name = "review item"
         constraints = [models.UniqueConstraint(fields=["queue", "observation"], name="once_per_queue")]
-        indexes = [models.Index(fields=["queue", "done_at", "queued_at"], name="review_order")]
+        indexes = [models.Index(fields=["queue", "answer_count", "queued_at"], name="review_order")]
 
     def __str__(self) -> str:
         return f"Item {self.pk}"
 
     def get_absolute_url(self) -> str:
         return reverse("admin:review_item", args=[self.pk])
+
+
+class ReviewQuerySet(models.QuerySet["Review"]):
+    def answered(self) -> Self:
+        return self.filter(answered_at__isnull=False)
+
+    def held(self) -> Self:
+        return self.filter(held_until__gte=timezone.now())
+
+
+class Review(models.Model):
+    """One person's turn at an item. It is held for them until they answer or skip it, or the hold runs out."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    item = models.ForeignKey(QueueItem, models.CASCADE, related_name="reviews", db_index=False)
+    reviewer = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    held_until = models.DateTimeField(null=True)
+    answered_at = models.DateTimeField(null=True)
+    # The value given in this queue, by the id of the question. The person's score is their latest answer anywhere.
+    answers = JSONTextField(default=dict)
+
+    objects = ReviewQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["item", "reviewer"], name="one_review_per_person")]
+        indexes = [models.Index(fields=["project", "held_until"], name="review_hold")]
+
+    def __str__(self) -> str:
+        return f"Review {self.pk}"
 
 
 class Comment(models.Model):

@@ -1,21 +1,24 @@
+from collections import Counter
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
-from django.db.models import Q
 from django.utils import timezone
 
 from evalhub.datasets.models import fingerprint
 from evalhub.db import SCORES, write_transaction
 from evalhub.projects.models import Project
 from evalhub.traces.models import Observation
+from evaluators.contract.values import typed
 from scoring.scores.sent import store_scores
 
 from ..models import Score, ScoreConfig
-from .models import Queue, QueueItem
+from .models import Queue, QueueItem, Review
 
 HOLD = timedelta(minutes=30)
+NO_QUESTIONS = "All the questions of this queue are archived. Choose others in its settings, or restore one."
+_TURNS = "review"
 # A label, a text or a number for each question that was answered.
 Answers = dict[ScoreConfig, str | float]
 
@@ -68,27 +71,37 @@ def annotate(
 
 
 def take_next(queue: Queue, reviewer: User) -> QueueItem | None:
-    """The item that the reviewer has already, or else the first that nobody has."""
-    with write_transaction(queue.project_id, "review"):
-        now = timezone.now()
-        waiting = queue.items.filter(done_at=None).order_by("queued_at", "pk")
-        free = waiting.filter(Q(held_until=None) | Q(held_until__lt=now))
-        if item := waiting.filter(reviewer=reviewer).first() or free.first():
-            item.reviewer, item.held_until = reviewer, now + HOLD
-            item.save(update_fields=["reviewer", "held_until"])
+    """The item that the reviewer has already, or else the first that wants more people than have it."""
+    with write_transaction(queue.project_id, _TURNS):
+        holds = Review.objects.held().filter(project=queue.project_id, item__queue=queue)
+        others = Counter(holds.exclude(reviewer=reviewer).values_list("item_id", flat=True))
+        waiting = queue.waiting_for(reviewer).order_by("queued_at", "pk")
+        own = waiting.filter(pk__in=holds.filter(reviewer=reviewer).values("item_id")).first()
+        free = (item for item in waiting[: len(others) + 1] if item.answer_count + others[item.pk] < queue.reviewers)
+        if item := own or next(free, None):
+            hold = {"project_id": queue.project_id, "held_until": timezone.now() + HOLD}
+            item.reviews.update_or_create(reviewer=reviewer, defaults=hold)
     return item
 
 
-def skip(item: QueueItem, reviewer: User) -> None:
-    QueueItem.objects.filter(pk=item.pk, reviewer=reviewer, done_at=None).update(
-        reviewer=None, held_until=None, queued_at=timezone.now()
-    )
+def skip(item: QueueItem, reviewer: User, comment: str) -> None:
+    """Send the item to the back. A comment is kept, since it may say why."""
+    with write_transaction(item.project_id, SCORES, _TURNS):
+        annotate(item.project, reviewer, Subject.of(item.observation), {}, comment)
+        if item.reviews.filter(reviewer=reviewer, answered_at=None).delete()[0]:
+            QueueItem.objects.filter(pk=item.pk).update(queued_at=timezone.now())
 
 
 def answer(item: QueueItem, reviewer: User, answers: Answers, comment: str) -> None:
     """An answer counts even if the item has meanwhile gone to someone else. Raises ValidationError."""
-    with write_transaction(item.project_id, SCORES):
+    if not answers:
+        raise ValidationError("Answer a question, or skip this item." if item.queue.questions() else NO_QUESTIONS)
+    with write_transaction(item.project_id, SCORES, _TURNS):
         annotate(item.project, reviewer, Subject.of(item.observation), answers, comment, str(item.queue_id))
-        QueueItem.objects.filter(pk=item.pk, done_at=None).update(
-            reviewer=reviewer, held_until=None, done_at=timezone.now()
+        review, _ = item.reviews.get_or_create(reviewer=reviewer, project_id=item.project_id)
+        review.answers |= {str(config.pk): typed(value, config.data_type)[0] for config, value in answers.items()}
+        review.held_until, review.answered_at = None, timezone.now()
+        review.save()
+        QueueItem.objects.filter(pk=item.pk).update(
+            answer_count=Review.objects.answered().filter(item=item).count(), last_answered_at=review.answered_at
         )

@@ -1,7 +1,10 @@
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
-from evalhub.db import among
+from django.core.exceptions import ValidationError
+
+from evalhub.db import among, write_transaction
 from evalhub.projects.models import Project
 from evalhub.traces.models import Observation
 from evaluators.contract.values import DataType
@@ -31,4 +34,27 @@ def set_lower_is_better(project: Project, name: str, lower_is_better: bool) -> N
     if data_type in (DataType.NUMERIC, DataType.BOOLEAN):
         config = ScoreConfig(project=project, name=name, data_type=data_type, lower_is_better=lower_is_better)
         config.clean()
+        save_config(config)
+
+
+def is_same_name(one: str, other: str) -> bool:
+    """Two spellings of one accented letter look alike, and so do names that differ only in their spaces."""
+    return unicodedata.normalize("NFC", one).split() == unicodedata.normalize("NFC", other).split()
+
+
+def save_config(config: ScoreConfig) -> str:
+    """Return the name that it had before, for `follow_rename`. Raises ValidationError if its name is taken.
+
+    Twins from an earlier release can still be edited, so that they can be renamed or archived.
+    """
+    with write_transaction(config.project_id, "score configs"):
+        others = {
+            one.pk: one for one in ScoreConfig.objects.filter(project=config.project_id).only("name", "is_archived")
+        }
+        stored = others.pop(config.pk, None)
+        takes_name = not config.is_archived and (not stored or stored.is_archived or stored.name != config.name)
+        if takes_name and any(not one.is_archived and is_same_name(one.name, config.name) for one in others.values()):
+            advice = "Choose another name, or archive that one first."
+            raise ValidationError({"name": f"There is an active score config named “{config}” already. {advice}"})
         config.save()
+    return (stored or config).name

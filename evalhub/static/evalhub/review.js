@@ -1,7 +1,7 @@
 // Reviewing from the keyboard: a digit answers the question in turn, Enter sends, S skips, F follows up.
 const form = document.getElementById("answers");
 const questions = [...form.querySelectorAll(".question")];
-const isTyping = (element) => element.matches("textarea, input:not([type=radio])");
+const isTyping = (element) => element.matches("textarea, select, input:not([type=radio])");
 
 const enter = (question) => (question.querySelector(":checked") ?? question.querySelector("input, textarea")).focus();
 
@@ -18,7 +18,9 @@ function choose(digit) {
 document.addEventListener("keydown", (event) => {
   const { key, target, ctrlKey, metaKey, altKey } = event;
   if (target.closest("form") && target.closest("form") !== form) return;
-  if (key === "Enter" && (ctrlKey || metaKey || !target.matches("textarea, a, button, summary"))) document.getElementById("send")?.click();
+  // Enter in a field that has a button of its own beside it presses that one.
+  const button = target.closest(".row")?.querySelector("[formaction]") ?? document.getElementById("send");
+  if (key === "Enter" && (ctrlKey || metaKey || !target.matches("textarea, a, button, summary"))) button?.click();
   else if (key === "Escape") target.blur();
   else if (isTyping(target) || ctrlKey || metaKey || altKey) return;
   else if (/^\d$/.test(key)) choose(key);

@@ -15,6 +15,7 @@ from evalhub.ui.pages import find
 from evaluators.contract.values import DataType
 
 from ...models import Score, ScoreConfig
+from ..forms import question_label
 from ..services import Answers, Subject, annotate
 
 _MAX_BUTTONS = 10
@@ -38,13 +39,14 @@ class AnswerForm(MergingForm, Form):
     def __init__(
         self, request: ProjectRequest, configs: Manager[ScoreConfig], subject: Subject, *, required: bool
     ) -> None:
-        self.configs = {f"config_{config.pk}": config for config in configs.filter(is_archived=False).order_by("name")}
+        active = list(configs.filter(is_archived=False).order_by("name", "pk"))
+        self.configs = {f"config_{config.pk}": config for config in active}
         own = request.project.scores.filter(author=request.user, source=Score.Source.ANNOTATION, **subject.lookup)
-        self.earlier = {f"config_{score.config_id}": score.text or f"{score.number:.15g}" for score in own}
-        super().__init__(request.POST if request.method == "POST" else None, initial=self.earlier)
+        earlier = {f"config_{score.config_id}": score.text or f"{score.number:.15g}" for score in own}
+        super().__init__(request.POST if request.method == "POST" else None, initial=earlier)
         for name, config in self.configs.items():
             field = self.fields[name] = _field(config)
-            field.label, field.help_text = config.name, config.description
+            field.label, field.help_text = question_label(config, active), config.description
             field.required = field.widget.is_required = required and config.data_type != DataType.TEXT
         self.fields["comment"] = TextField(max_length=_MAX_TEXT_LENGTH)
 

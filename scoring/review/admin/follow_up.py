@@ -1,5 +1,7 @@
 """What a review leads to: a corrected output, a dataset item, an evaluator's test case."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from django.contrib import messages
@@ -7,11 +9,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpResponse
-from django.shortcuts import redirect
 
-from evalhub.datasets.files.columns import cell_value
-from evalhub.datasets.models import Dataset
-from evalhub.datasets.services import entry_from, save_dataset, write_items
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.admin import ask_if_stale
 from evalhub.ui.pages import find
@@ -19,10 +17,12 @@ from evaluators.contract.cases import MAX_CASES, Case, case_title
 from evaluators.contract.values import DataType, typed
 from evaluators.drafts import Draft
 from evaluators.models import Evaluator
+from evaluators.parameters import differing
 from evaluators.services import EditConflictError, update_evaluator
 from scoring.executions.targets import Target, load_targets
 
 from ...models import Score
+from .. import corrections
 from ..models import QueueItem
 
 
@@ -33,49 +33,67 @@ def pinnable(scores: list[Score], reviewer: User) -> list[tuple[Score, object]]:
         own = [one for one in scores if one.author_id == reviewer.pk and one.data_type == score.data_type]
         return min(own, key=lambda one: one.name != score.name, default=score).value
 
-    return [(score, expected(score)) for score in scores if score.evaluator and not score.evaluator.deleted_at]
+    executed = [score for score in scores if score.execution_id]
+    return [(score, expected(score)) for score in executed if score.evaluator and not score.evaluator.deleted_at]
 
 
-def correct(request: ProjectRequest, pk: str) -> HttpResponse:
-    with transaction.atomic():
-        item = find(request, QueueItem.objects.select_for_update(), pk)
-        if asking := ask_if_stale(request, "correction", item.correction, item.get_absolute_url()):
-            return asking
-        item.correction = request.POST.get("correction", "").replace("\r\n", "\n")
-        item.save(update_fields=["correction"])
+def correct(request: ProjectRequest, item: QueueItem) -> HttpResponse | None:
+    """Save the correction if it was edited, and put it into datasets. Returns a question if it has to ask first."""
+    typed_text = request.POST.get("correction", item.correction).replace("\r\n", "\n")
+    opened_with = request.POST.get("opened_with", item.correction).replace("\r\n", "\n")
     name = request.POST.get("dataset", "").strip()
+    if typed_text != opened_with:
+        with transaction.atomic():
+            earlier = find(request, QueueItem.objects.select_for_update(), item.pk).correction
+            if asking := ask_if_stale(request, "correction", earlier, item.get_absolute_url()):
+                return asking
+            item.correction = typed_text
+            item.save(update_fields=["correction"])
+        messages.success(request, "Saved the correction.")
+        for copy in corrections.copies_of(item):
+            if copy.dataset.name == name or corrections.expects(copy, item, typed_text):
+                continue
+            if corrections.expects(copy, item, earlier):
+                with _telling(request, copy.dataset.name):
+                    corrections.update_copy(copy, item, request.user)
+            elif copy.expected_output is not None:
+                kept = f"The dataset “{copy.dataset}” expects something else, and keeps it."
+                messages.warning(request, f"{kept} To replace that, enter the dataset's name and save.")
+    if name:
+        with _telling(request, name):
+            corrections.add_to_dataset(item, name, request.user)
+    return None
+
+
+@contextmanager
+def _telling(request: ProjectRequest, dataset: str) -> Iterator[None]:
     try:
-        if name:
-            dataset = request.project.datasets.filter(name=name).first()
-            dataset = dataset or save_dataset(Dataset(project=request.project, name=name))
-            entry = entry_from(item.observation, with_output=True)
-            entry = replace(entry, expected_output=cell_value(item.correction)) if item.correction else entry
-            write_items(dataset, [entry], f"Added a reviewed observation from {item.queue}", request.user)
-        messages.success(request, f"Saved, and it is in the dataset “{name}”." if name else "Saved the correction.")
+        yield
     except ValidationError as error:
-        messages.error(request, f"The correction is saved, but not in the dataset. {error.message}")
-    return redirect(item)
+        messages.error(request, f"The correction is saved, but not in the dataset “{dataset}”. {error.messages[0]}")
+    else:
+        messages.success(request, f"It is in the dataset “{dataset}”.")
 
 
-def pin(request: ProjectRequest, pk: str) -> HttpResponse:
-    item = find(request, QueueItem.objects, pk)
+def pin(request: ProjectRequest, item: QueueItem) -> None:
     score = find(request, Score.objects.exclude(execution=None), request.POST.get("score"))
     evaluator, execution = find(request, Evaluator.objects.existing(), score.evaluator_id), score.execution
     assert execution
-    draft, text = Draft.of(evaluator), request.POST.get("expected", "")
+    draft, text = Draft.of(evaluator), request.POST.get(f"expected_{score.pk}", request.POST.get("expected", ""))
     target = Target(execution.observation_id, execution.revision, execution.size, execution.group)
+    parameters = differing(execution.program.parameters, draft.program.parameters) if score.variant else {}
     try:
         value = typed(float(text) if score.data_type == DataType.NUMERIC else text, score.data_type)[0]
         for loaded in filter(None, load_targets(item.project_id, [target], [draft.program])):
             sample = draft.program.self_contained(loaded.sample)
-            others = [c for c in draft.cases if (c.sample.trace_id, c.sample.id) != (sample.trace_id, sample.id)]
+            same = (sample.trace_id, sample.id, parameters)
+            others = [c for c in draft.cases if (c.sample.trace_id, c.sample.id, c.parameters) != same]
             earlier = next((c.expect for c in draft.cases if c not in others and isinstance(c.expect, dict)), {})
             if len(others) >= MAX_CASES:
                 raise ValueError(f"An evaluator has at most {MAX_CASES} test cases")
-            case = Case(case_title(sample) or "Reviewed", sample, earlier | {score.name: value})
+            case = Case(case_title(sample) or "Reviewed", sample, earlier | {score.name: value}, parameters)
             pinned = replace(draft, cases=[*others, case])
             update_evaluator(evaluator, pinned, author=request.user, revision=evaluator.revision)
             messages.success(request, f"Pinned as a test case of “{evaluator}”.")
     except (ValueError, EditConflictError) as error:
         messages.error(request, f"Not pinned: {str(error).rstrip('.')}.")
-    return redirect(item)

@@ -1,31 +1,37 @@
 """The list of review queues, a queue's page and settings, and adding picked observations to one."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from django import forms
 from django.contrib import admin, messages
 from django.core.paginator import Paginator
-from django.db.models import QuerySet
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 from django.urls import URLPattern, reverse
 from django.utils.html import format_html
 
+from evalhub.db import among
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
 from evalhub.traces.admin.selection import chosen_observations, newest, with_previews
 from evalhub.traces.filters import Filter
+from evalhub.traces.models import Observation
 from evalhub.ui import display
 from evalhub.ui.admin import ProjectAdmin
 from evalhub.ui.forms import Form
 from evalhub.ui.pages import editor_action, editor_page, find, list_of, page, show
 from scoring.scores.filters import LIST_COLUMNS
 
+from ..agreement import agreements
+from ..blindness import open_questions
 from ..filling import MAX_PICKED, add_picked
 from ..forms import QueueForm
-from ..models import Queue
-from . import annotating, follow_up, reviewing
+from ..models import Queue, QueueItem, Review
+from ..services import NO_QUESTIONS
+from . import annotating, reviewing
 
 
 def how_filled(queue: Queue) -> str:
@@ -35,18 +41,46 @@ def how_filled(queue: Queue) -> str:
     return f"{Filter.parse(queue.filter, LIST_COLUMNS)}{at_random}"
 
 
-def queue_page(request: ProjectRequest, object_id: str) -> HttpResponse:
-    queue = find(request, Queue.objects, object_id)
-    done = queue.items.exclude(done_at=None).select_related("reviewer").order_by("-done_at")
-    page = Paginator(done, 25).get_page(request.GET.get("page"))
-    spans = {span.pk: span for span in with_previews([item.observation_id for item in page])}
-    trace_ids = [span.trace_id for span in spans.values()]
-    answers = list(request.project.scores.filter(trace_id__in=trace_ids, queue_id=str(queue.pk)))
-    rows = [
-        (item, span, [s for s in answers if s.span_id == span.span_id])
-        for item in page
+class Row(NamedTuple):
+    """An answered item, with each reviewer's answers as far as the person who looks may see them."""
+
+    item: QueueItem
+    span: Observation
+    reviews: list[tuple[Review, list[dict[str, object]]]]
+
+
+def _rows(request: ProjectRequest, queue: Queue, items: list[QueueItem]) -> list[Row]:
+    """Those who cannot review see a finished item's answers at once, and a reviewer when they ask for them."""
+    spans = {span.pk: span for span in with_previews([item.observation_id for item in items])}
+    names = {str(pk): name for pk, name in request.project.score_configs.values_list("pk", "name")}
+    may_review = request.role >= Role.EDITOR
+    still_open = open_questions(request.project, request.user, list(spans)) if may_review else {}
+    shows_finished = not may_review or "answers" in request.GET
+
+    def chips(item: QueueItem, review: Review) -> list[dict[str, object]]:
+        has_answered = any(one.reviewer_id == request.user.pk for one in item.reviews.all())
+        if not has_answered and not (shows_finished and item.answer_count >= queue.reviewers):
+            return []
+        hidden = () if review.reviewer_id == request.user.pk else still_open.get(item.observation_id, ())
+        return [{"name": names[pk], "value": value} for pk, value in review.answers.items() if int(pk) not in hidden]
+
+    return [
+        Row(item, span, [(review, chips(item, review)) for review in item.reviews.all()])
+        for item in items
         if (span := spans.get(item.observation_id))
     ]
+
+
+def queue_page(request: ProjectRequest, object_id: str) -> HttpResponse:
+    queue = find(request, Queue.objects, object_id)
+    found = agreements(queue)
+    answered = queue.items.filter(answer_count__gt=0).order_by("-last_answered_at", "-pk")
+    disputed = next((one for one in found if str(one.question.pk) == request.GET.get("disputed")), None)
+    if disputed:
+        answered = answered.filter(among("pk", disputed.disputed))
+    reviews = Prefetch("reviews", Review.objects.answered().select_related("reviewer"))
+    page = Paginator(answered.prefetch_related(reviews), 25).get_page(request.GET.get("page"))
+    has_questions = queue.questions().exists()
     return show(
         request,
         "review/queue.html",
@@ -54,8 +88,12 @@ def queue_page(request: ProjectRequest, object_id: str) -> HttpResponse:
         [list_of(Queue)],
         queue=queue,
         progress=queue.progress(),
+        problem="" if has_questions else NO_QUESTIONS,
+        can_start=has_questions and queue.waiting_for(request.user).exists(),
+        agreements=found,
+        disputed=disputed,
         page=page,
-        rows=rows,
+        rows=_rows(request, queue, list(page)),
         filled=how_filled(queue),
     )
 
@@ -82,8 +120,8 @@ class QueueAdmin(ProjectAdmin[Queue, QueueForm]):
         editor_page("collect/", collect, "collect_for_review"),
         page("annotate/", annotating.panel, "annotate", post=Role.EDITOR),
         page("items/<pk>/", reviewing.item_page, "review_item", post=Role.EDITOR),
-        editor_action("items/<pk>/correct/", follow_up.correct, "correct_output"),
-        editor_action("items/<pk>/pin/", follow_up.pin, "pin_reviewed"),
+        editor_action("items/<pk>/correct/", reviewing.save_and_stay, "correct_output"),
+        editor_action("items/<pk>/pin/", reviewing.save_and_stay, "pin_reviewed"),
         page("<object_id>/change/", queue_page, "review_queue_change"),
         editor_action("<pk>/next/", reviewing.start, "start_review"),
     )
@@ -96,7 +134,7 @@ class QueueAdmin(ProjectAdmin[Queue, QueueForm]):
     returns_to_row = True
     form = QueueForm
     fieldsets = (
-        (None, {"fields": ("name", "instructions", "configs")}),
+        (None, {"fields": ("name", "instructions", "configs", "reviewers")}),
         ("Filling", {"fields": ("is_filling", "filter", ("random_share", "from_past"), "with_trials")}),
     )
     conditional_fields = dict.fromkeys(("filter", "random_share", "from_past", "with_trials"), "is_filling")

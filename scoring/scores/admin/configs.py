@@ -17,12 +17,16 @@ from evalhub.ui.model_forms import ProjectModelForm
 from evaluators.contract.values import DataType
 from scoring.models import ScoreConfig
 
+from ..renaming import follow_rename
+from ..services import save_config
+
 
 class ConfigForm(ProjectModelForm):
     description = TextField(help_text="Reviewers see this as the question.")
     labels = LinesField(label="Categories", required=False, help_text="One per line.")
 
     class Meta:
+        help_texts = {"name": "If you change it, the scores that name this config follow."}
         labels = {
             "data_type": "Type",
             "min_value": "Lowest",
@@ -78,6 +82,14 @@ class ScoreConfigAdmin(ProjectAdmin[ScoreConfig, ConfigForm]):
         "lower_is_better": "data_type == 'NUMERIC' || data_type == 'BOOLEAN'",
     }
     change_form_after_template = "scoring/config.html"
+
+    def save_model(self, request: ProjectRequest, obj: ScoreConfig, form: ConfigForm, change: bool) -> None:
+        vars(obj)["former_name"] = save_config(obj)
+
+    def response_change(self, request: ProjectRequest, obj: ScoreConfig) -> HttpResponse:
+        """The form's transaction has ended here, so the scores can follow in short ones of their own."""
+        follow_rename(obj, vars(obj)["former_name"])
+        return super().response_change(request, obj)
 
     @admin.action(description="Archive selected score configs", permissions=["change"])
     def archive(self, request: ProjectRequest, configs: QuerySet[ScoreConfig]) -> HttpResponse | None:

@@ -12,6 +12,9 @@ from evalhub.api.viewsets import ProjectViewSet, describe
 from evaluators.contract.values import MAX_NAME_LENGTH
 from scoring.models import ScoreConfig
 
+from ..renaming import follow_rename
+from ..services import save_config
+
 
 class ConfigCategorySerializer(Serializer):
     label_ = serializers.CharField(max_length=MAX_NAME_LENGTH)
@@ -43,17 +46,17 @@ class ScoreConfigViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Proje
 
     @describe(body=ScoreConfigSerializer)
     def create(self, request: Request) -> Response:
-        return self._save(ScoreConfig(project=self.project))
+        save_config(config := self.fill(ScoreConfig(project=self.project)))
+        return self.answer(config)
 
     @describe(body=ScoreConfigSerializer)
     def partial_update(self, request: Request, pk: str) -> Response:
         config = self.get_object()
         if self.body.get("data_type", config.data_type) != config.data_type:
             raise serializers.ValidationError({"dataType": "A config's type cannot change. Make a new config instead."})
-        return self._save(config)
-
-    def _save(self, config: ScoreConfig) -> Response:
-        self.fill(config).save()
+        former_name = save_config(self.fill(config))
+        if "name" in self.body:
+            follow_rename(config, former_name)
         return self.answer(config)
 
 

@@ -20,21 +20,6 @@ from tests.support.tabs import open_tab
 QUEUES, CONFIGS = "/project/shop/review/queue", "/api/public/score-configs"
 
 
-@pytest.fixture
-def config(api):
-    return api.call("POST", CONFIGS, {"name": "acceptable", "dataType": "BOOLEAN"})["id"]
-
-
-@pytest.fixture
-def make_queue(editor, project, config):
-    def make(*conditions, **fields):
-        form = {"name": "Q", "configs": config, "is_filling": "on", "filter": json.dumps(conditions), "random_share": 0}
-        assert editor.post(f"{QUEUES}/add/", form | fields).status_code == 302
-        return project.queues.last()
-
-    return make
-
-
 def held(queue):
     return set(queue.items.values_list("observation__span_id", flat=True))
 
@@ -164,14 +149,6 @@ def test_an_action_stops_the_filling_of_the_ticked_queues(api, editor, work, mak
     work()
 
     assert (len(held(stopped)), len(held(other))) == (0, 1)
-
-
-@pytest.fixture
-def item_page(api, editor, work, make_queue):
-    queue = make_queue()
-    api.ingest(span())
-    work()
-    return editor.post(f"{QUEUES}/{queue.pk}/next/").url
 
 
 def test_a_stale_tab_does_not_silently_replace_an_answer(editor, config, item_page):
