@@ -1,9 +1,9 @@
-"""`/v2/evaluators`."""
+"""`/v2/evaluators`, and the route of the modules."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
-from django.db import transaction
 from rest_framework.decorators import action
 from rest_framework.exceptions import ValidationError
 from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
@@ -16,14 +16,22 @@ from evalhub.api.pagination import CursorPages
 from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
+from evalhub.lib.ids import parse_id
 from evalhub.work.calls import CallError
 
 from . import services
-from .budgets import UnpricedError, check_budget
+from .budgets import UnpricedError
 from .drafts import Draft
 from .judges.definition import FIELDS
 from .models import Evaluator
-from .serializers import EvaluatorBodySerializer, EvaluatorSerializer, EvaluatorVersionSerializer
+from .modules.api import ModuleViewSet
+from .modules.library import pinned
+from .modules.services import saving
+from .overriding import LostOverridesError
+from .serializers import OF_ONE_KIND, EvaluatorSerializer, EvaluatorVersionSerializer, SaveBodySerializer
+
+# A change of anything else, such as pausing it, leaves an evaluator with the text of the modules that it has.
+_PINNING_KEYS = {"type", "parameters", "testCases", *OF_ONE_KIND}
 
 
 class DeletedEvaluatorSerializer(Serializer):
@@ -37,8 +45,14 @@ def _edited(before: Draft, body: dict[str, Any]) -> Draft:
     if body.get("type", before.program.api_type) != before.program.api_type:
         raise ValidationError({"type": "An evaluator's type cannot change. Make a new one instead."})
     replaced = FIELDS if "type" in body and "prompt" in body else ()
-    kept = {key: value for key, value in before.to_json().items() if key not in replaced}
-    return replace(Draft.from_json(kept | body, before.program.owner), sample_filter=before.sample_filter)
+    kept = {key: value for key, value in before.to_json().items() if key not in (*replaced, "testCases")}
+    draft = Draft.from_json(kept | body, before.program.owner)
+    return replace(
+        draft,
+        program=pinned(draft.program, body.get("modules", ())) if body.keys() & _PINNING_KEYS else before.program,
+        cases=draft.cases if "testCases" in body else before.cases,
+        sample_filter=before.sample_filter,
+    ).renamed_from(before.name)
 
 
 class EvaluatorViewSet(ListModelMixin, RetrieveModelMixin, ProjectViewSet):
@@ -48,31 +62,38 @@ class EvaluatorViewSet(ListModelMixin, RetrieveModelMixin, ProjectViewSet):
     serializer_class = EvaluatorSerializer
     pagination_class = CursorPages
 
-    @describe(body=EvaluatorBodySerializer, status=201)
+    @describe(body=SaveBodySerializer, status=(201, 200))
     def create(self, request: Request) -> Response:
-        """Make an evaluator at version 1. A name that the project already has is a conflict."""
+        """Make an evaluator at version 1. A name that the project already has is a conflict. A dry run answers 200."""
         draft = Draft.from_json(self.body, self.project.pk)
+        draft.program = pinned(draft.program, self.body.get("modules", ()))
         services.check_name(self.project.pk, draft.name)
         self._check(draft)
-        return self.answer(services.create_evaluator(self.project.pk, draft, note=self.body["note"]))
+        with self._saving():
+            evaluator = services.create_evaluator(self.project.pk, draft, note=self.body["note"])
+            return self.answer(evaluator, 200 if self.body.get("dryRun") else 201)
 
-    @describe(body=EvaluatorBodySerializer)
+    @describe(body=SaveBodySerializer)
     def partial_update(self, request: Request, pk: str) -> Response:
-        """Change the given fields. Only a change of the code or of the judge's definition makes a version."""
+        """Change the given fields. Only a change of what it runs, parameters and modules included, makes a version."""
         evaluator, body = self.get_object(), self.body
         before = Draft.of(evaluator)
         draft = _edited(before, body)
         services.check_name(self.project.pk, draft.name, evaluator.pk)
-        # Only what the body touches is checked, so that a faulty evaluator can still be renamed or paused.
-        if (draft.program, draft.cases) != (before.program, before.cases):
-            self._check(draft)
-        elif "dailyBudget" in body:
-            check_budget(draft.program, draft.daily_budget)
-        with transaction.atomic():
-            revision = body.get("revision", evaluator.revision)
-            services.update_evaluator(evaluator, draft, note=body.get("note", ""), revision=revision)
+        self._check(draft, before)
+        with self._saving():
+            services.update_evaluator(
+                evaluator,
+                draft,
+                note=body.get("note", ""),
+                revision=body.get("revision", evaluator.revision),
+                allow_lost_overrides=body.get("allowLostOverrides", False),
+                replaced_rules=[parse_id(given) for given in body.get("replacedRuleIds", ())],
+            )
             if "active" in body:
                 services.set_active(Evaluator.objects.filter(pk=evaluator.pk), body["active"])
+            if body.get("dryRun"):
+                return self.answer(self.get_object())
         if evaluator.is_blocked and body.get("active"):
             try:
                 services.unblock(self.get_object(), active=True)
@@ -91,8 +112,11 @@ class EvaluatorViewSet(ListModelMixin, RetrieveModelMixin, ProjectViewSet):
     def versions(self, request: Request, pk: str) -> Response:
         return self.answer_page(self.get_object().versions.select_related("author"))
 
-    def _check(self, draft: Draft) -> None:
-        services.check_draft(draft, allow_failing_cases=self.body.get("allowFailingCases", False))
+    def _check(self, draft: Draft, before: Draft | None = None) -> None:
+        services.check_draft(draft, before, allow_failing_cases=self.body.get("allowFailingCases", False))
+
+    def _saving(self) -> AbstractContextManager[None]:
+        return saving(self.project.pk, dry_run=self.body.get("dryRun", False), stand_ins=self.body.get("modules", ()))
 
     def handle_exception(self, exc: Exception) -> Response:
         """Put the services' refusals in the API's terms."""
@@ -103,6 +127,10 @@ class EvaluatorViewSet(ListModelMixin, RetrieveModelMixin, ProjectViewSet):
                 exc = ValidationError({"sourceCode": str(exc)}, code=exc.failure.code)
             case services.FailingCasesError():
                 exc = ConflictError(f"{exc} To save all the same, send allowFailingCases: true.")
+            case LostOverridesError():
+                exc = ConflictError(f"{exc} To save all the same and lose those values, send allowLostOverrides: true.")
+            case services.ModuleChangedError():
+                exc = ConflictError(exc.message)
             case services.EditConflictError():
                 exc = ConflictError(str(exc))
             case services.NameTakenError():
@@ -113,4 +141,5 @@ class EvaluatorViewSet(ListModelMixin, RetrieveModelMixin, ProjectViewSet):
 
 router = Router()
 router.register("api/public/v2/evaluators", EvaluatorViewSet)
+router.register("api/v1/modules", ModuleViewSet)
 urlpatterns = router.urls

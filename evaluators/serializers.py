@@ -12,6 +12,7 @@ from evalhub.api.serializers import ModelSerializer, Serializer
 from .drafts import REQUIRED_KEYS
 from .judges.definition import FIELDS
 from .models import Evaluator, Version
+from .modules.serializers import DryRunSerializer
 from .sandbox import Language
 
 # The fields of code and those of a judge. An evaluator has one set or the other.
@@ -89,13 +90,25 @@ class EvaluatorBodySerializer(ProgramSerializer, ModelSerializer):
 
     class Meta:
         model = Evaluator
-        fields = (*_PROGRAM, *_SETTINGS, "allowFailingCases", "note", "revision")
+        fields: tuple[str, ...] = (*_PROGRAM, *_SETTINGS, "allowFailingCases", "note", "revision")
         null_if_blank = ("description",)
 
     def to_internal_value(self, data: object) -> dict[str, object]:
         """The values keep the API's names, which `Draft.from_json` reads."""
         values = super().to_internal_value(data)
         return {name: values[field.source] for name, field in self.fields.items() if field.source in values}
+
+
+class SaveBodySerializer(DryRunSerializer, EvaluatorBodySerializer):
+    allowLostOverrides = serializers.BooleanField(
+        required=False, help_text="Remove the values that rules and datasets have for removed or retyped parameters."
+    )
+    replacedRuleIds = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Rules that are saved next, and so lose nothing."
+    )
+
+    class Meta(EvaluatorBodySerializer.Meta):
+        fields = (*EvaluatorBodySerializer.Meta.fields, "allowLostOverrides", "replacedRuleIds", "dryRun", "modules")
 
 
 class _VersionedSerializer(ProgramSerializer, ModelSerializer):
@@ -117,10 +130,11 @@ class _VersionedSerializer(ProgramSerializer, ModelSerializer):
 
 class EvaluatorVersionSerializer(_VersionedSerializer):
     createdBy = PersonSerializer(source="author", allow_null=True)
+    modules = serializers.DictField(child=serializers.CharField(allow_blank=True), help_text="Its pinned texts.")
 
     class Meta:
         model = Version
-        fields = ("id", "version", *_PROGRAM, "note", "createdAt", "createdBy")
+        fields = ("id", "version", *_PROGRAM, "modules", "note", "createdAt", "createdBy")
         optional = OF_ONE_KIND
         sources = {"version": "number"}
         null_if_blank = ("note",)

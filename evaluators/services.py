@@ -1,4 +1,5 @@
 import itertools
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 
@@ -14,12 +15,14 @@ from evalhub.llm.services import find_model
 from evalhub.projects import audit
 
 from .budgets import check_budget, require_price
-from .contract.cases import Case, run_cases
+from .contract.cases import Case
 from .contract.values import MAX_NAME_LENGTH
 from .drafts import Draft
 from .judges.interactive import probe
 from .kinds import Scorer
 from .models import Evaluator
+from .modules.library import library_lock, outdated_modules, pinned
+from .overriding import check_overrides, remove_lost_overrides
 from .sandbox import ErrorCode, Failure
 
 # It is sent with `evaluator`, inside the deletion's transaction, so that rules, datasets and alerts let go of it.
@@ -46,6 +49,11 @@ class EditConflictError(Exception):
         super().__init__(f"“{stored}” was changed by someone else in the meantime.")
 
 
+class ModuleChangedError(ValidationError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"The module “{name}” was changed at the same moment, so nothing was saved. Save again.")
+
+
 class NameTakenError(ValidationError):
     def __init__(self) -> None:
         super().__init__({"name": "Another evaluator has this name."})
@@ -57,18 +65,28 @@ def check_name(project_id: int, name: str, own_id: int | None = None) -> None:
         raise NameTakenError
 
 
-def check_draft(draft: Draft, *, allow_failing_cases: bool = False) -> None:
-    """Refuse a budget that would not hold, and source that does not load or that fails its cases.
-
-    This runs code, so keep it out of transactions.
-    """
-    check_budget(draft.program, draft.daily_budget)
-    failure = draft.program.check()
+def refuse_failure(failure: Failure | None) -> None:
     if failure and failure.code not in _NOT_THE_SOURCE:
         raise SourceError(failure)
+
+
+def check_draft(
+    draft: Draft, before: Draft | None = None, *, allow_failing_cases: bool = False, passed: Collection[str] = ()
+) -> None:
+    """Refuse a budget that would not hold, and source that does not load or that fails its cases.
+
+    Only what differs from `before` is checked, so that a faulty evaluator, or a judge whose provider is down, can
+    still be renamed. `passed` has the `Draft.trial` of cases that were just seen to pass. This runs code, so keep it
+    out of transactions.
+    """
+    is_same_program = before is not None and draft.program == before.program
+    if not (before and is_same_program and draft.daily_budget == before.daily_budget):
+        check_budget(draft.program, draft.daily_budget)
+    if not is_same_program:
+        refuse_failure(draft.program.check())
     if allow_failing_cases:
         return
-    outcomes = run_cases(draft.program.evaluate, draft.name, draft.cases)
+    outcomes = draft.run_cases(skipping={*passed, *(map(before.trial, before.cases) if before else ())})
     if failing := [(case, complaint) for case, complaint in outcomes if complaint]:
         raise FailingCasesError(failing)
 
@@ -80,23 +98,39 @@ def _store(evaluator: Evaluator) -> None:
         raise NameTakenError from None
 
 
-@transaction.atomic
 def create_evaluator(project_id: int, draft: Draft, *, author: User | None = None, note: str = "") -> Evaluator:
     state = Evaluator.State.ACTIVE if draft.active else Evaluator.State.INACTIVE
     evaluator = Evaluator(project_id=project_id, name=draft.name, state=state, created_by=author)
-    _store(evaluator)
-    return update_evaluator(evaluator, draft, author=author, note=note)
+    with library_lock(project_id):
+        _store(evaluator)
+        return _apply(evaluator, draft, author, note)
 
 
-@transaction.atomic
 def update_evaluator(
-    evaluator: Evaluator, draft: Draft, *, author: User | None = None, note: str = "", revision: int | None = None
+    evaluator: Evaluator,
+    draft: Draft,
+    *,
+    author: User | None = None,
+    note: str = "",
+    revision: int | None = None,
+    allow_lost_overrides: bool = False,
+    replaced_rules: Collection[int] = (),
 ) -> Evaluator:
     """Save the draft, as a new version if its program differs. The state stays as it is.
 
-    `revision` is the one that the draft started from.
+    `revision` is the one that the draft started from. A new program must be `pinned`. `replaced_rules` are about to
+    be saved too, so their values for a parameter that is gone do not count as lost.
     """
-    stored = Evaluator.objects.select_for_update().get(pk=evaluator.pk)
+    with library_lock(evaluator.project_id):
+        stored = Evaluator.objects.select_for_update().get(pk=evaluator.pk)
+        if dump_json(draft.program.parameters) != dump_json(stored.current.parameters):
+            if not allow_lost_overrides:
+                check_overrides(stored, draft.program.parameters, replaced_rules)
+            remove_lost_overrides(stored, draft.program.parameters)
+        return _apply(stored, draft, author, note, revision)
+
+
+def _apply(stored: Evaluator, draft: Draft, author: User | None, note: str, revision: int | None = None) -> Evaluator:
     before = stored.version
     if before and before.program.api_type != draft.program.api_type:
         raise ValidationError("An evaluator cannot change between code and judge. Make a new one instead.")
@@ -108,6 +142,8 @@ def update_evaluator(
     if revision not in (None, stored.revision):
         raise EditConflictError(stored)
     if is_new_program:
+        for name in outdated_modules(draft.program):
+            raise ModuleChangedError(name)
         number = before.number + 1 if before else 1
         stored.version = stored.versions.create(number=number, note=note, author=author, **_columns(draft.program))
     vars(stored).update(settings, revision=stored.revision + 1, updated_at=timezone.now())
@@ -128,15 +164,11 @@ def _columns(program: Scorer) -> dict[str, object]:
 
 
 def clone_evaluator(evaluator: Evaluator, author: User) -> Evaluator:
-    """Make an inactive copy under the first free name of "Copy of …", "Copy 2 of …" and so on.
-
-    A judge's score has the judge's name, so the copy's test cases expect the new one.
-    """
+    """Make an inactive copy under the first free name of "Copy of …", "Copy 2 of …" and so on."""
     taken = set(evaluator.project.evaluators.existing().values_list("name", flat=True))
     names = (f"Copy{f' {n}' * (n > 1)} of {evaluator}"[:MAX_NAME_LENGTH].rstrip() for n in itertools.count(1))
     draft = replace(Draft.of(evaluator), name=next(name for name in names if name not in taken), active=False)
-    if draft.program.is_paid:
-        draft = replace(draft, cases=[case.with_score_renamed(evaluator.name, draft.name) for case in draft.cases])
+    draft = replace(draft, program=pinned(draft.program)).renamed_from(evaluator.name)
     check_budget(draft.program, draft.daily_budget)
     return create_evaluator(evaluator.project_id, draft, author=author, note=f"Cloned from {evaluator.current}")
 

@@ -1,3 +1,3 @@
-from . import connections, evaluators
+from . import connections, evaluators, modules
 
-__all__ = ["connections", "evaluators"]
+__all__ = ["connections", "evaluators", "modules"]

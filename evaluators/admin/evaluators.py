@@ -15,6 +15,7 @@ from django.urls import URLPattern, reverse
 from django.utils.html import format_html
 
 from evalhub.projects.middleware import ProjectRequest
+from evalhub.prompts.templating import VARIABLE
 from evalhub.traces.admin.selection import SelectionForm
 from evalhub.traces.filters import Entry
 from evalhub.ui import display
@@ -30,6 +31,8 @@ from ..editor.forms import EvaluatorForm, initial_from, model_choices
 from ..gallery import templates
 from ..judges.sources import SOURCE_LABELS
 from ..models import Evaluator
+from ..modules.library import outdated_modules
+from ..overriding import LostOverridesError
 from ..sandbox import EntryPoint, Language
 from ..sandbox.program import header
 from . import versions
@@ -134,14 +137,22 @@ class EvaluatorAdmin(ProjectAdmin[Evaluator, EvaluatorForm]):
         if choice := program.model_choice:
             return context | {
                 "sources": SOURCE_LABELS,
+                "variable_pattern": VARIABLE.pattern,
                 "models": model_choices(request.project, *choice),
                 "unpriced_model": obj and obj.daily_budget is not None and unpriced_model(program),
             }
-        return context | {
-            "headers": {language: {point: header(language, point) for point in EntryPoint} for language in Language},
-            "starters": {key: blank.program.source for key, blank in templates()["blank"].definitions.items()},
-            "entry_point": EntryPoint.of(form["source"].value() or ""),
-        }
+        return (
+            context
+            | assistance.code_editor_context(request.project)
+            | {
+                "outdated_modules": obj and outdated_modules(program),
+                "headers": {
+                    language: {point: header(language, point) for point in EntryPoint} for language in Language
+                },
+                "starters": {key: blank.program.source for key, blank in templates()["blank"].definitions.items()},
+                "entry_point": EntryPoint.of(form["source"].value() or ""),
+            }
+        )
 
     def render_change_form(self, request: ProjectRequest, context: Context, **options: object) -> HttpResponse:
         response = cast(TemplateResponse, super().render_change_form(request, context, **options))
@@ -158,7 +169,11 @@ class EvaluatorAdmin(ProjectAdmin[Evaluator, EvaluatorForm]):
     def save_model(self, request: ProjectRequest, obj: Evaluator, form: EvaluatorForm, change: bool) -> None:
         options = {"author": request.user, "note": form.cleaned_data["note"]}
         if change:
-            saved = services.update_evaluator(obj, form.draft, **options)
+            try:
+                despite = "despite_overrides" in request.POST
+                saved = services.update_evaluator(obj, form.draft, allow_lost_overrides=despite, **options)
+            except LostOverridesError as error:
+                raise ValidationError(str(error)) from None
         else:
             saved = services.create_evaluator(request.project.pk, form.draft, **options)
         as_what = f" as version {saved.current.number}"

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -83,11 +83,15 @@ def read_cases(given: Any) -> list[Case]:
 
 def verdict(result: Result) -> dict[str, Any] | str:
     """A result that is no error, in the form of an expectation."""
-    if result.skip_reason:
+    return expectation(((score.name, score.value) for score in result.scores), result.skip_reason)
+
+
+def expectation(scores: Iterable[tuple[str, Any]], skip_reason: str) -> dict[str, Any] | str:
+    if skip_reason:
         return SKIPPED
     by_name: dict[str, list[Any]] = {}
-    for score in result.scores:
-        by_name.setdefault(score.name, []).append(score.value)
+    for name, value in scores:
+        by_name.setdefault(name, []).append(value)
     return {name: values[0] if len(values) == 1 else values for name, values in by_name.items()}
 
 

@@ -2,17 +2,20 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self, cast
 
 from django import forms
 from django.http import QueryDict
 
-from evalhub.lib.text import as_text, dump_json, parse_json
+from evalhub.lib.text import as_text, decode, dump_json, parse_json
 from evalhub.llm.models import connection_named
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Project
+from evalhub.traces.filters import Entry
 from evalhub.traces.filters.columns import LIST_COLUMNS
 from evalhub.ui.forms import FilterField, TextField
 from evalhub.ui.model_forms import ProjectModelForm
@@ -22,10 +25,14 @@ from ..budgets import UnpricedError
 from ..contract.cases import Case, read_cases
 from ..drafts import UNSAVED_NAME, Draft, validate_timeout
 from ..judges import JUDGE, Judge
-from ..kinds import Code
+from ..kinds import Code, Scorer
 from ..models import LANGUAGE_CHOICES, Evaluator
+from ..modules.library import library_lock, pinned
+from ..overriding import LostOverridesError, check_overrides
+from ..parameters import Parameters
 from ..sandbox import Failure, Language
 from ..sandbox.program import DEFAULT_TIMEOUT_SECONDS
+from .parameter_input import ParametersField, ParametersInput
 
 _DIFF_KINDS = {"+": "added", "-": "removed", "@": "gap", " ": "same"}
 
@@ -36,17 +43,24 @@ def diff(before: str, after: str) -> list[tuple[str, str]]:
     return [(_DIFF_KINDS[line[0]], line) for line in lines]
 
 
-def _read_judge(source: str, project_id: int = 0) -> Judge:
-    return Judge.from_json(definition if isinstance(definition := parse_json(source), dict) else {}, project_id)
+def _read_judge(source: str, parameters: Parameters, project_id: int = 0) -> Judge:
+    definition = given if isinstance(given := parse_json(source), dict) else {}
+    return Judge.from_json(definition | {"parameters": parameters}, project_id)
+
+
+def _definition(judge: Scorer) -> str:
+    return dump_json({key: value for key, value in judge.to_json().items() if key != "parameters"})
 
 
 class _SourceInput(forms.Textarea):
     """A judge's source is its definition as JSON. It is read in one spelling, so that only an edit is a change."""
 
-    def value_from_datadict(self, data: Mapping[str, str], files: object, name: str) -> str:
+    def value_from_datadict(self, data: QueryDict, files: object, name: str) -> str:  # type: ignore[override]
         source = data.get(name, "")
-        with suppress(ValueError):
-            return dump_json(_read_judge(source).to_json()) if data.get("language") == JUDGE else source
+        if data.get("language") == JUDGE:
+            parameters = ParametersInput().value_from_datadict(data, files, "parameters")
+            with suppress(ValueError):
+                return _definition(_read_judge(source, parameters)) if isinstance(parameters, dict) else source
         return source
 
 
@@ -93,7 +107,7 @@ def _retyped(case: Case, title: str, texts: list[str]) -> Case:
 
     title = title.strip() if title.strip() and is_edited(title, case.title) else case.title
     if isinstance(case.expect, str) or len(texts) != len(case.expect):
-        return Case(title, case.sample, case.expect)
+        return replace(case, title=title)
     expect = dict(case.expect)
     for (name, before), text in zip(case.expect.items(), texts, strict=True):
         if is_edited(text, before):
@@ -101,7 +115,7 @@ def _retyped(case: Case, title: str, texts: list[str]) -> Case:
                 expect[name] = text if isinstance(before, str) else parse_json(text)
             except ValueError:
                 raise ValueError(f"The expected value of {name} must be like {dump_json(before)}.") from None
-    return Case(title, case.sample, expect)
+    return replace(case, title=title, expect=expect)
 
 
 def initial_from(draft: Draft) -> dict[str, object]:
@@ -111,7 +125,8 @@ def initial_from(draft: Draft) -> dict[str, object]:
         "description": draft.description,
         "daily_budget": draft.daily_budget,
         "language": program.language.value,
-        "source": dump_json(program.to_json()) if program.is_paid else program.source,
+        "source": _definition(program) if program.is_paid else program.source,
+        "parameters": program.parameters,
         "timeout": None if program.is_paid else program.timeout if program.timeout % 1 else int(program.timeout),
         "test_cases": _as_texts(draft.cases),
         "filter": draft.sample_filter,
@@ -123,6 +138,7 @@ class DraftForm(ProjectModelForm):
 
     description = TextField(1, "What it checks")
     language = forms.ChoiceField(choices=LANGUAGE_CHOICES)
+    parameters = ParametersField(required=False)
     source = forms.CharField(label="Source", required=False, strip=False, widget=_SourceInput)
     timeout = forms.FloatField(label="Time limit in seconds", required=False, validators=[validate_timeout])
     test_cases = _CasesField(required=False)
@@ -147,9 +163,9 @@ class DraftForm(ProjectModelForm):
 
     def clean_source(self) -> str:
         source = self.cleaned_data["source"].replace("\r\n", "\n")
-        if self.cleaned_data.get("language") == JUDGE:
+        if self.cleaned_data.get("language") == JUDGE and "parameters" in self.cleaned_data:
             try:
-                _read_judge(source)
+                _read_judge(source, self.cleaned_data["parameters"])
             except ValueError as error:
                 raise forms.ValidationError(str(error)) from None
         return source
@@ -168,20 +184,28 @@ class DraftForm(ProjectModelForm):
         if data["language"] == JUDGE:
             raise forms.ValidationError("A judge has no code.")
         timeout = data["timeout"] or DEFAULT_TIMEOUT_SECONDS
-        return Code(Language(data["language"]), data["source"], timeout, self.project.pk)
+        return pinned(
+            Code(Language(data["language"]), data["source"], timeout, self.project.pk, dump_json(data["parameters"]))
+        )
 
     @property
     def judge(self) -> Judge:
         if self.cleaned_data["language"] != JUDGE:
             raise forms.ValidationError("Only a judge has a prompt.")
-        return _read_judge(self.cleaned_data["source"], self.project.pk)
+        return _read_judge(self.cleaned_data["source"], self.cleaned_data["parameters"], self.project.pk)
 
     @property
+    def passed(self) -> list[str]:
+        """The `Draft.trial` of each case that the page has seen pass. A judge is not asked about those again."""
+        return cast(QueryDict, self.data).getlist("passed") if self.cleaned_data["language"] == JUDGE else []
+
+    @cached_property
     def draft(self) -> Draft:
         data = self.cleaned_data
         program = self.judge if data["language"] == JUDGE else self.code
         settings = data["description"], data["test_cases"], data["filter"], data["daily_budget"]
-        return Draft(data["name"] or UNSAVED_NAME, program, *settings, active="activate" in self.data)
+        draft = Draft(data["name"] or UNSAVED_NAME, program, *settings, active="activate" in self.data)
+        return draft.renamed_from(self.data.get("name_in_cases") or self.initial.get("name") or draft.name)
 
 
 class Refusal(NamedTuple):
@@ -201,12 +225,26 @@ class EvaluatorForm(DraftForm):
     # Why it was not saved, where the page says more than an error's text.
     failure: Failure | None = None
     failing: list[tuple[Case, str]] | None = None
+    lost_overrides = ""
     _conflicts: Collection[str] = ()
+
+    def clean_filter(self) -> list[Entry]:
+        """The filter of a rule, which the page has only borrowed for its samples, does not replace its own."""
+        entries = self.cleaned_data["filter"]
+        is_borrowed = self.instance.pk and entries == decode(self.data.get("borrowed_filter") or None)
+        return self.instance.sample_filter if is_borrowed else entries
 
     def clean_whole(self) -> None:
         try:
             services.check_name(self.project.pk, self.cleaned_data["name"], self.instance.pk)
-            services.check_draft(self.draft, allow_failing_cases="despite_cases" in self.data)
+            before = Draft.of(Evaluator.objects.get(pk=self.instance.pk)) if self.instance.pk else None
+            if before and "despite_overrides" not in self.data:
+                check_overrides(self.instance, self.draft.program.parameters)
+            despite_cases = "despite_cases" in self.data
+            services.check_draft(self.draft, before, allow_failing_cases=despite_cases, passed=self.passed)
+        except LostOverridesError as error:
+            self.lost_overrides = str(error)
+            self.add_error("parameters", str(error))
         except UnpricedError as error:
             self.add_error("daily_budget", error)
         except services.SourceError as error:
@@ -215,6 +253,10 @@ class EvaluatorForm(DraftForm):
         except services.FailingCasesError as error:
             self.failing = error.failing
             self.add_error("test_cases", str(error))
+
+    def lock(self) -> None:
+        with library_lock(self.project.pk):
+            super().lock()
 
     def _merge(self) -> dict[str, str]:
         conflicts = super()._merge()
@@ -238,7 +280,7 @@ def _as_lines(value: str | list[str]) -> str:
     if isinstance(value, list):
         return "\n".join(text[:300] for text in value)
     with suppress(ValueError):
-        return _read_judge(value).source
+        return _read_judge(value, {}).source
     return value
 
 

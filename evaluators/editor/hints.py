@@ -53,9 +53,10 @@ def as_seen(sample: Sample, program: Scorer, wanted: Collection[str] = OPTIONAL_
         given = arguments(sample, program.entry_point, set(wanted) - SPAN_FIELDS)
     if program.entry_point is EntryPoint.PERFORM_EVAL:
         return dict(zip(("run", "example"), given, strict=True))
+    context = given[0] | ({"parameters": program.parameters} if program.parameters else {})
     if program.language is Language.PYTHON:
-        return {"ctx": _in_python({"experiment": None} | given[0], "EvaluationContext")}
-    return {"ctx": {name: value for name, value in given[0].items() if name != "trace" or value is not None}}
+        return {"ctx": _in_python({"experiment": None} | context, "EvaluationContext")}
+    return {"ctx": {name: value for name, value in context.items() if name != "trace" or value is not None}}
 
 
 def _in_python(value: Any, annotation: str) -> object:

@@ -6,15 +6,15 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from deno import find_deno_bin
 from ruff import find_ruff_bin
 
-from .. import sandbox
-from ..sandbox import Language, Program
+from ..kinds import Code
+from ..sandbox import Failure, Language, Program
 from ..sandbox.program import MAX_SOURCE_BYTES
 from .hints import header_names
 from .pasting import parse_python
@@ -49,14 +49,14 @@ class Diagnostic:
     message: str
 
 
-def diagnose(program: Program) -> list[Diagnostic]:
+def diagnose(program: Code, load: Callable[[Code], Failure | None] = Code.check) -> list[Diagnostic]:
     found = []
     if program.language is Language.TYPESCRIPT:
         found = list(_script_warnings(program.source))
     elif program.size <= MAX_SOURCE_BYTES:
         found = [*_ruff(program.source), *_python_warnings(program.source)]
     # Loading finds what no linter does: a library that is not there, a missing entry point, non-erasable syntax.
-    if not any(diagnostic.severity == "error" for diagnostic in found) and (failure := sandbox.check(program)):
+    if not any(diagnostic.severity == "error" for diagnostic in found) and (failure := load(program)):
         found.append(Diagnostic(failure.line or 1, "error", failure.message))
     return sorted(set(found), key=lambda diagnostic: (diagnostic.line, diagnostic.message))
 

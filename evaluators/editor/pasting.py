@@ -9,11 +9,13 @@ from .hints import HEADER_IMPORTS, header_names
 
 # A pulled file imports the header's names, for the IDE's sake.
 _TYPES_IMPORT = re.compile(r"^from evalhub_types import (?:\([^)]*\)|.*).*\n?(?:[ \t\r]*\n)*", re.MULTILINE)
-# A type at the top level ends with the first brace that is not indented, unless it fits on a line.
-_SCRIPT_TYPE = (
-    r"^(?:/\*\*(?:[^*]|\*(?!/))*\*/\n)?(?:export )?(?:type (?:{0}) =|interface (?:{0})) "
-    r"\{{(?:.*\}};?|.*\n(?:[ \t].*\n|\n)*\}};?)[ \t]*(?:\n+|\Z)"
+# The parts of Score in Langfuse's header.
+_LANGFUSE_TYPES = ("ScoreBase", "NumericScore", "BooleanScore", "CategoricalScore", "TextScore")
+_SCRIPT_TYPE = r"^(?:/\*\*(?:[^*]|\*(?!/))*\*/\s*^)?(?:export )?(?:type (?:{0})(?=\s*=)|interface (?:{0})\b)"
+_SCRIPT_TOKEN = re.compile(
+    r"""//.*|/\*[\s\S]*?(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[=|&]\s*|\s+[=|&]\s*|\s+|\S"""
 )
+_REST_OF_LINE = re.compile(r"[ \t]*(?://.*)?(?:[ \t\r]*\n)*")
 
 
 def parse_python(source: str) -> ast.Module:
@@ -31,8 +33,28 @@ def without_types_import(source: str, *, keep_lines: bool = False) -> str:
 def without_header(language: Language, source: str) -> str:
     if language is Language.PYTHON:
         return _without_python_header(without_types_import(source))
-    # Types are erased before the code runs, so no copy of them changes anything.
-    return re.sub(_SCRIPT_TYPE.format("|".join(header_names(language))), "", source, flags=re.MULTILINE)
+    return _without_script_types(source)
+
+
+def _without_script_types(source: str) -> str:
+    """Types are erased before the code runs, so no copy of them changes anything."""
+    names = "|".join([*header_names(Language.TYPESCRIPT), *_LANGFUSE_TYPES])
+    declaration, kept, position = re.compile(_SCRIPT_TYPE.format(names), re.MULTILINE), [], 0
+    while (found := declaration.search(source, position)) and (end := _end_of_type(source, found.end())):
+        kept.append(source[position : found.start()])
+        position = rest.end() if (rest := _REST_OF_LINE.match(source, end)) else end
+    return "".join(kept) + source[position:]
+
+
+def _end_of_type(source: str, start: int) -> int | None:
+    """Outside brackets, a type ends with a semicolon, or with a line break that no operator stands beside."""
+    depth = 0
+    for token in _SCRIPT_TOKEN.finditer(source, start):
+        text = token[0]
+        depth += (text in ("{", "[", "(")) - (text in ("}", "]", ")"))
+        if not depth and (text == ";" or (text.isspace() and "\n" in text)):
+            return token.end() if text == ";" else token.start()
+    return None if depth else len(source)
 
 
 def _without_python_header(source: str) -> str:

@@ -3,33 +3,57 @@
 import django.db.models.deletion
 import django.db.models.functions.text
 import django.utils.timezone
-import evaluators.modules.names
 from django.conf import settings
 from django.db import migrations, models
 
+import evaluators.modules.names
+
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('evaluators', '0003_parameters'),
-        ('projects', '0004_audit_entries'),
+        ("evaluators", "0003_parameters"),
+        ("projects", "0004_audit_entries"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Module',
+            name="Module",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=64, validators=[evaluators.modules.names.validate_module_name])),
-                ('language', models.CharField(choices=[('PYTHON', 'Python'), ('TYPESCRIPT', 'TypeScript')], max_length=10)),
-                ('source', models.TextField(blank=True)),
-                ('updated_at', models.DateTimeField(default=django.utils.timezone.now, verbose_name='changed')),
-                ('author', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
-                ('project', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='modules', to='projects.project')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=64, validators=[evaluators.modules.names.validate_module_name])),
+                (
+                    "language",
+                    models.CharField(choices=[("PYTHON", "Python"), ("TYPESCRIPT", "TypeScript")], max_length=10),
+                ),
+                ("source", models.TextField(blank=True)),
+                ("updated_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="changed")),
+                (
+                    "author",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="modules", to="projects.project"
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(django.db.models.functions.text.Lower('name'), models.F('language'), models.F('project'), name='one_module_per_name', violation_error_message='Another module has this name, or one that differs only in letter case.')],
+                "constraints": [
+                    models.UniqueConstraint(
+                        django.db.models.functions.text.Lower("name"),
+                        models.F("language"),
+                        models.F("project"),
+                        name="one_module_per_name",
+                        violation_error_message="Another module has this name, or one that differs only in letter case.",
+                    )
+                ],
             },
         ),
     ]

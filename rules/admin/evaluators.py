@@ -1,16 +1,17 @@
 """Adds rules to the evaluators' pages: which rules run one, attaching it, and what deleting it does to them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.dispatch import receiver
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.html import format_html_join
 
 from evalhub.projects.middleware import ProjectRequest
@@ -22,12 +23,15 @@ from evalhub.ui.pages import editor_action, find
 from evaluators.admin.evaluators import EvaluatorAdmin, Home, naming, taken_off
 from evaluators.editor.forms import EvaluatorForm
 from evaluators.models import Evaluator
+from evaluators.overriding import override_removed
 from evaluators.services import evaluator_deleting, set_active
 from scoring.executions.assignments import gated_by, without_evaluators
+from scoring.executions.overrides import Overrides
 from scoring.previews.admin import starting_from
+from scoring.previews.places import Place, finds_places
 
 from ..figures import count_missed
-from ..models import Rule
+from ..models import Rule, RuleAssignment
 from ..services import attach, detach_from_rules
 
 
@@ -79,8 +83,8 @@ class EvaluatorRules(EvaluatorAdmin):
 
     def form_context(self, request: ProjectRequest, obj: Evaluator | None, form: EvaluatorForm) -> dict[str, Any]:
         context = super().form_context(request, obj, form)
-        if rule := obj.rules.first() if obj else _rule(request):
-            context["sample_form"].initial["scope"] = rule.target
+        if rule := None if obj else _rule(request):
+            context["sample_form"].initial["scope"] = rule.stored_target
         return context
 
     def deletion_consequence(self, request: ProjectRequest, rows: Sequence[Evaluator]) -> str:
@@ -96,6 +100,22 @@ class EvaluatorRules(EvaluatorAdmin):
 @receiver(evaluator_deleting)
 def take_off_rules(evaluator: Evaluator, **_: object) -> None:
     detach_from_rules(evaluator)
+
+
+@receiver(override_removed, sender=Rule)
+def note_edit(place: Rule, **_: object) -> None:
+    Rule.objects.filter(pk=place.pk).update(revision=F("revision") + 1, updated_at=timezone.now())
+
+
+@finds_places
+def rules_as_places(evaluator: Evaluator) -> Iterable[Place]:
+    assigned = RuleAssignment.objects.filter(evaluator=evaluator).select_related("rule")
+    for stored in assigned.order_by("-rule__enabled", "rule_id"):
+        rule, target = stored.rule, stored.rule.stored_target
+        conditions = evaluator.sample_filter if rule.is_check else rule.filter
+        yield Place(
+            f"rule-{rule.pk}", f"Rule “{rule}”", conditions, target, Overrides(stored.mapping, stored.parameters)
+        )
 
 
 @panel("evaluator-summary")

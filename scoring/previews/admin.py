@@ -27,13 +27,14 @@ from evaluators.editor.forms import EvaluatorForm
 from evaluators.judges.sources import EXPERIMENT_SOURCES
 from evaluators.models import Evaluator
 from scoring.executions.spending import is_over_budget, spent_today
-from scoring.models import Execution, TargetKind
+from scoring.models import Execution
 from scoring.scores.summaries import RECENT, summarize_recent
 
+from . import modules as modules
 from . import panels
 from .forms import SampleForm, typed_initial
+from .places import EXPERIMENT_ITEMS, Place, execution_key, find_place, own_place, places_of
 
-EXPERIMENT_ITEMS = entry("isExperimentItemRootSpan", "boolean", "=", True)
 _PRESETS = {
     "All": [],
     "Roots": [entry("isRootObservation", "boolean", "=", True)],
@@ -56,14 +57,21 @@ def _list_of(model: str, evaluator: Evaluator) -> str:
     return reverse(f"admin:scoring_{model}_changelist", query={"evaluator": evaluator.pk})
 
 
-def _first_sample(request: ProjectRequest, draft: Draft) -> dict[str, object]:
+def _first_place(request: ProjectRequest, evaluator: Evaluator) -> Place | None:
+    """The place that the form has sent, or that the address names."""
+    named = execution_key(request.GET["execution"]) if "execution" in request.GET else request.GET.get("place")
+    key = request.POST.get("place", named)
+    return None if key is None else find_place(evaluator, key)
+
+
+def _first_sample(request: ProjectRequest, draft: Draft, place: Place) -> dict[str, object]:
     """A first test should work without any set-up, in a project with no data too."""
     is_demanding = any(entry.source in ("metadata", *EXPERIMENT_SOURCES) for entry in draft.program.mapping)
-    is_directed = draft.sample_filter or "observation" in request.GET
+    is_directed = place.key or draft.sample_filter or "observation" in request.GET
     return typed_initial(draft.cases[0].sample if draft.cases else _FULL_SAMPLE if is_demanding else _FIRST_SAMPLE) | {
         "origin": "stored" if (is_directed or not is_demanding) and request.project.observations.exists() else "typed",
-        "observation": request.GET.get("observation"),
-        "scope": TargetKind.OBSERVATION,
+        "observation": request.GET.get("observation", place.observation_id),
+        "scope": place.target,
     }
 
 
@@ -115,7 +123,9 @@ class EvaluatorPreviews(EvaluatorAdmin):
         ]
 
     def form_context(self, request: ProjectRequest, obj: Evaluator | None, form: EvaluatorForm) -> dict[str, Any]:
-        first_sample = _first_sample(request, self.starting_draft(request, obj))
+        places = places_of(obj) if obj else [Place()]
+        place = (obj and _first_place(request, obj)) or places[0]
+        first_sample = _first_sample(request, self.starting_draft(request, obj), place)
         context = super().form_context(request, obj, form)
         if home := context["home"]:
             first_sample |= home.sample
@@ -123,6 +133,12 @@ class EvaluatorPreviews(EvaluatorAdmin):
             "sample_form": SampleForm(request.POST or None, initial=first_sample),
             "presets": {label: dump_json(entries) for label, entries in _PRESETS.items()},
         }
+        if obj and (place.key or places[0].key):
+            choices = {one.key: one for one in (*places, place, own_place(obj))}
+            context |= {"places": choices.values(), "place": place}
+        # The form's own initial filter stays the stored one, against which it merges edits.
+        shown = place.filter if place.key and not form.is_bound else form["filter"].value()
+        context["filter_input"] = form.fields["filter"].widget.render("filter", shown, {"id": form["filter"].auto_id})
         if obj:
             context["summary"] = summarize_recent([obj]).get(obj.pk)
         if obj and obj.current.is_judge:

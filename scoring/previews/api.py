@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypedDict
 
@@ -16,13 +17,15 @@ from evalhub.api.routers import Router
 from evalhub.api.serializers import ModelSerializer, Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.lib.text import clean
-from evalhub.traces.filters import Filter
 from evalhub.traces.models import Observation
 from evaluators.contract.samples import Sample
 from evaluators.drafts import REQUIRED_KEYS, Draft
 from evaluators.models import Evaluator
+from evaluators.modules.library import pinned
+from evaluators.parameters import read_overrides
 from evaluators.serializers import EvaluatorBodySerializer, json_field
 from scoring.executions.evaluation import make_test_run
+from scoring.executions.overrides import Overrides
 from scoring.executions.serializers import JudgeCallSerializer
 from scoring.executions.targets import group_members, group_name, sample_around
 from scoring.models import TargetKind, TestRun
@@ -30,6 +33,7 @@ from scoring.scores.filters import LIST_COLUMNS
 from scoring.scores.summaries import DistributionJson
 
 from .impact import Impact, preview_impact
+from .places import Place, places_of, stored_target
 
 
 class UnsavedEvaluatorSerializer(EvaluatorBodySerializer):
@@ -42,12 +46,19 @@ class UnsavedEvaluatorSerializer(EvaluatorBodySerializer):
 class _PreviewSerializer(Serializer):
     evaluatorId = ProjectRow(Evaluator.objects.existing(), source="saved", default=None, allow_null=True)
     evaluator = UnsavedEvaluatorSerializer(default=None, allow_null=True)
+    parameters = json_field(dict[str, Any], default=None, allow_null=True, help_text="Values in place of the defaults.")
 
     def validate(self, body: dict[str, Any]) -> dict[str, Any]:
         saved, unsaved = body["saved"], body["evaluator"]
         if not saved and not unsaved:
             raise serializers.ValidationError("Send evaluatorId, or an evaluator.")
-        return body | {"draft": Draft.from_json(unsaved, self.project.pk) if unsaved else Draft.of(saved)}
+        draft = Draft.from_json(unsaved, self.project.pk) if unsaved else Draft.of(saved)
+        draft.program = pinned(draft.program)
+        try:
+            read_overrides({} if body["parameters"] is None else body["parameters"], draft.program.parameters)
+        except ValueError as error:
+            raise serializers.ValidationError({"parameters": str(error)}) from None
+        return body | {"draft": draft}
 
 
 class TestRunBodySerializer(_PreviewSerializer):
@@ -120,7 +131,8 @@ class TestRunViewSet(ProjectViewSet):
                 sample = sample_around(observation, body["target"] or kind)
             except ValueError as error:
                 raise serializers.ValidationError(str(error)) from None
-        run, _ = make_test_run(draft.program, draft.name, sample, evaluator=body["saved"], observation=observation)
+        program = draft.program.with_parameters(body["parameters"])
+        run, _ = make_test_run(program, draft.name, sample, evaluator=body["saved"], observation=observation)
         return Response(_kept.answer.to_representation(run))
 
     def _stored(self, span_id: str | None, trace_id: str, session_id: str) -> tuple[Observation, str]:
@@ -135,8 +147,8 @@ class TestRunViewSet(ProjectViewSet):
 
 
 class ImpactBodySerializer(_PreviewSerializer):
-    filter = Conditions(LIST_COLUMNS, default=list)
-    target = serializers.ChoiceField(TargetKind.values, default=TargetKind.OBSERVATION.value)
+    filter = Conditions(LIST_COLUMNS, required=False)
+    target = serializers.ChoiceField(TargetKind.values, required=False)
 
 
 class ImpactErrorSerializer(Serializer):
@@ -171,9 +183,16 @@ class ImpactViewSet(ProjectViewSet):
 
     @describe(body=ImpactBodySerializer)
     def create(self, request: Request) -> Response:
-        """Run an evaluator over the newest matches of a filter, beside its saved version. Nothing is stored."""
-        observations = self.project.observations.filter(Filter.parse(self.body["filter"], LIST_COLUMNS).q())
-        return self.answer(preview_impact(self.body["draft"], self.body["saved"], observations, self.body["target"]))
+        """Run an evaluator over the newest matches of a filter, beside its saved version. Nothing is stored.
+
+        Without a filter, a saved evaluator runs as its first rule does: on that target, traffic and parameters.
+        """
+        body, saved = self.body, self.body["saved"]
+        place = places_of(saved)[0] if saved and "filter" not in body else Place(filter=body.get("filter", []))
+        parameters = (place.overrides.parameters or {}) | (body["parameters"] or {})
+        overrides = Overrides(place.overrides.mapping, parameters)
+        place = replace(place, target=stored_target(body.get("target", place.target)), overrides=overrides)
+        return self.answer(preview_impact(body["draft"], saved, place))
 
 
 router = Router()

@@ -3,9 +3,6 @@
 import time
 from dataclasses import dataclass
 
-from django.db.models import QuerySet
-
-from evalhub.traces.models import Observation
 from evaluators.contract.cases import same_value, verdict
 from evaluators.contract.results import Result
 from evaluators.contract.samples import Sample
@@ -14,6 +11,8 @@ from evaluators.models import Evaluator
 from scoring.executions.evaluation import evaluate
 from scoring.executions.targets import Target, load_targets, newest_targets
 from scoring.scores.summaries import Summary, summarize_results
+
+from .places import Place
 
 _SECONDS = 15
 _MAX_CHUNK_SIZE = 16 * 2**20
@@ -49,17 +48,19 @@ class Impact:
     changes: list[Change]
 
 
-def preview_impact(draft: Draft, saved: Evaluator | None, observations: QuerySet[Observation], kind: str) -> Impact:
-    """`kind` is a rule's target: the observations themselves, their traces or their sessions."""
-    newest = newest_targets(draft.program.owner, observations, kind, draft.program.preview_limit)
-    programs = [(draft.program, draft.name)] + ([(saved.current.program, saved.name)] if saved else [])
+def preview_impact(draft: Draft, saved: Evaluator | None, place: Place) -> Impact:
+    """Both the draft and the saved version run on the place's targets, with its overrides."""
+    owner = draft.program.owner
+    newest = newest_targets(owner, place.observations(owner), place.target, draft.program.preview_limit)
+    named = [(draft.program, draft.name)] + ([(saved.current.program, saved.name)] if saved else [])
+    programs = [(place.run_here(program), name) for program, name in named]
     deadline = time.monotonic() + _SECONDS
     after: list[Result] = []
     before: list[Result] = []
     errors: dict[tuple[str, int | None], ErrorGroup] = {}
     changes = []
     for targets in _chunks(newest):
-        loaded = load_targets(draft.program.owner, targets, [program for program, _ in programs])
+        loaded = load_targets(owner, targets, [program for program, _ in programs])
         ids = [target.observation_id for target, one in zip(targets, loaded, strict=True) if one]
         samples = [one.sample for one in loaded if one]
         runs = []

@@ -101,3 +101,19 @@ def test_hints_have_each_fields_meaning_and_the_samples_keys():
 
     assert (output["doc"], output["keys"]["answer"]["value"]) == ("Decoded if JSON, else the text", "42")
     assert "name" in observation["attributes"]["tool_calls"]["items"][0]["attributes"]
+
+
+@pytest.mark.parametrize("ending", [";", ""])
+@pytest.mark.parametrize(
+    "types",
+    [
+        "type ScoreBase = {\n  /** It's a name; see } */\n  name: string;\n}¶\n\ntype Score = NumericScore | TextScore¶\n",
+        'type NumericScore = ScoreBase & { dataType: "NUMERIC"; value: number }¶\ntype TextScore = ScoreBase & {\n}¶\n',
+        "/**\n * A score.\n */\nexport type Score =\n  | BooleanScore\n  | CategoricalScore¶ // One of them\n",
+        "interface EvaluationResult {\n  scores: Score[];\n}\ntype Score = BooleanScore |\n  TextScore¶\n",
+    ],
+)
+def test_langfuses_typescript_header_goes_however_it_is_laid_out_and_own_types_stay(types, ending):
+    own = f"type ScoreCard = {{ best: Score }};\n{SCRIPT}"
+
+    assert without_header(Language.TYPESCRIPT, f"{types.replace('¶', ending)}\n{own}") == own

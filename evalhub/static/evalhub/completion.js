@@ -7,6 +7,7 @@ const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key]
 
 export class Assistant {
   hints = { arguments: {}, types: {} };
+  imports = { libraries: [], modules: {} };
 
   constructor(editor, isPython) {
     this.editor = editor;
@@ -15,9 +16,9 @@ export class Assistant {
     editor.setOptions({ enableBasicAutocompletion: true, enableLiveAutocompletion: true });
     editor.completers = [
       {
-        triggerCharacters: [".", '"', "'", "("],
+        triggerCharacters: [".", '"', "'", "(", "/"],
         getCompletions: (_, session, position, prefix, done) => {
-          const found = this.completions(position, prefix);
+          const found = this.importing(position) ?? this.completions(position, prefix);
           if (found) return done(null, found);
           if (!prefix) return done(null, []);
           tools.textCompleter.getCompletions(editor, session, position, prefix, (_, words) => done(null, [...this.names(), ...words]));
@@ -33,6 +34,28 @@ export class Assistant {
 
   names() {
     return [...Object.keys(this.hints.arguments), ...Object.keys(this.hints.types)].map((value) => ({ value, meta: "header", score: 500 }));
+  }
+
+  // Libraries, modules and their members, in an import or after a name that stands for a module.
+  importing({ row, column }) {
+    const line = this.editor.session.getLine(row);
+    const before = line.slice(0, column);
+    const { libraries, modules } = this.imports;
+    const offer = (values, meta) => values.map((value) => ({ value, meta, score: 1000 }));
+    const membersOf = (name) => own(modules, name) && Object.entries(modules[name]).map(([value, docText]) => ({ value, docText, meta: name, score: 1000 }));
+    const holder = before.match(/(?<![\w.])(\w+)\.\w*$/)?.[1];
+    const aliased = (...patterns) => holder && patterns.map((pattern) => this.editor.getValue().match(new RegExp(pattern, "m"))).find(Boolean)?.[1];
+    if (!this.isPython()) {
+      const from = String.raw`\s*from\s*["']\./lib/(\w+)`;
+      if (/["']\.\/lib\/\w*$/.test(before)) return offer(Object.keys(modules).map((name) => `${name}.ts`), "module");
+      if (/\bimport\s*(?:type\s*)?\{[^}]*$/.test(before)) return membersOf(line.match(new RegExp(from))?.[1]);
+      return membersOf(aliased(String.raw`\*\s*as\s+${holder}${from}`));
+    }
+    if (/\blib\.\w*$|^\s*from\s+lib\s+import\s+(?:\w+\s*,\s*)*\w*$/.test(before)) return offer(Object.keys(modules), "module");
+    if (/^\s*(?:from|import)\s+\w+$/.test(before)) return [...offer(["lib"], "modules"), ...offer(libraries, "library")];
+    const named = before.match(/\blib\.(\w+)(?:\.|\s+import\s+\(?(?:\w+\s*,\s*)*)\w*$/)?.[1];
+    const fromLib = String.raw`^\s*from\s+lib\s+import\b.*`;
+    return membersOf(named ?? aliased(String.raw`\blib\.(\w+)\s+as\s+${holder}\b`, String.raw`${fromLib}\b(\w+)\s+as\s+${holder}\b`, String.raw`${fromLib}\b(${holder})\b`));
   }
 
   completions({ row, column }, prefix) {

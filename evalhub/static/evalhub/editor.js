@@ -1,41 +1,43 @@
-// The evaluator editor: a read-only header above the body, and what ties the body to the test panel.
+// The code editor. An evaluator's has a read-only header above the body, and a test panel. A module's has neither.
 import { Assistant } from "./completion.js";
-import { byId, debounced, form, startTestPanel, testPanel } from "./test-panel.js";
+import { byId, debounced, form, startFrame, startTestPanel, testPanel } from "./test-panel.js";
 
-const headers = JSON.parse(byId("headers").textContent);
-const starters = JSON.parse(byId("starters").textContent);
+const headers = JSON.parse(byId("headers")?.textContent ?? "null");
+const starters = JSON.parse(byId("starters")?.textContent ?? "{}");
 const { source, language } = form.elements;
 const readOnly = "readOnly" in form.dataset;
 const isPython = () => language.value === "PYTHON";
 const common = { fontSize: 13, showPrintMargin: false, useWorker: false };
-const header = ace.edit("header-code", { ...common, readOnly: true, showGutter: false, highlightActiveLine: false, textInputAriaLabel: "Header, read-only" });
+const header = headers && ace.edit("header-code", { ...common, readOnly: true, showGutter: false, highlightActiveLine: false, textInputAriaLabel: "Header, read-only" });
 const body = ace.edit("body-code", { ...common, readOnly, value: source.value, newLineMode: "unix", textInputAriaLabel: "Code. Press Escape to leave it." });
 keepInStep(source, { read: () => body.getValue(), write: (text) => body.setValue(text, -1) });
 const assistant = new Assistant(body, isPython);
-header.renderer.setPadding(10);
-header.commands.removeCommands(["indent", "outdent"]);
-body.commands.addCommand({ name: "leave", bindKey: "Escape", readOnly: true, exec: () => language.focus() });
+const editors = header ? [header, body] : [body];
+header?.renderer.setPadding(10);
+header?.commands.removeCommands(["indent", "outdent"]);
+body.commands.addCommand({ name: "leave", bindKey: "Escape", readOnly: true, exec: () => form.querySelector(".importable summary").focus() });
 
 function applyLanguage() {
-  for (const editor of [header, body]) editor.session.setMode(`ace/mode/${language.value.toLowerCase()}`);
+  for (const editor of editors) editor.session.setMode(`ace/mode/${language.value.toLowerCase()}`);
   body.session.setTabSize(isPython() ? 4 : 2);
-  const text = headers[language.value][form.dataset.entryPoint].trimEnd();
-  if (header.getValue() !== text) header.session.setValue(text);
+  for (const offer of form.querySelectorAll("[data-language]")) offer.hidden = offer.dataset.language !== language.value;
+  const text = headers?.[language.value][form.dataset.entryPoint].trimEnd();
+  if (header && header.getValue() !== text) header.session.setValue(text);
 }
 
 function applyTheme() {
   const theme = document.documentElement.classList.contains("dark") ? "github_dark" : "github_light_default";
-  for (const editor of [header, body]) editor.setTheme(`ace/theme/${theme}`);
+  for (const editor of editors) editor.setTheme(`ace/theme/${theme}`);
 }
 
 // Resolves to null if the answer is of no use: the text changed in the meantime, or something went wrong.
-async function ask(url, { quietly = false } = {}) {
+async function ask(url, { quietly = false, aboutText = true } = {}) {
   const asked = source.value;
   const answer = await fetch(url, { method: "POST", body: new URLSearchParams(new FormData(form)) })
     .then((response) => response.json())
     .catch(() => ({ problem: "The server cannot be reached, or you are signed out." }));
   if (answer.problem && !quietly) toast(answer.problem);
-  return answer.problem || asked !== source.value ? null : answer;
+  return answer.problem || (aboutText && asked !== source.value) ? null : answer;
 }
 
 // As one step that Undo takes back.
@@ -77,7 +79,11 @@ function markFailure(within) {
 }
 
 async function loadHints() {
-  if (!readOnly) assistant.hints = (await ask(testPanel.dataset.completionsUrl, { quietly: true })) ?? assistant.hints;
+  if (!readOnly && testPanel) assistant.hints = (await ask(testPanel.dataset.completionsUrl, { quietly: true, aboutText: false })) ?? assistant.hints;
+}
+
+async function loadImports() {
+  if (!readOnly) assistant.imports = (await ask(form.dataset.importsUrl, { quietly: true, aboutText: false })) ?? assistant.imports;
 }
 
 const diagnose = debounced(async () => {
@@ -99,8 +105,11 @@ body.on("change", () => {
   diagnose();
 });
 
+// A module may have been written in another tab.
+body.on("focus", loadImports);
+
 body.on("paste", () =>
-  setTimeout(async () => {
+  header && setTimeout(async () => {
     const answer = await ask(form.dataset.pastedUrl, { quietly: true });
     if (!answer || answer.source === source.value) return;
     replaceSource(answer.source);
@@ -118,17 +127,20 @@ language.addEventListener("change", () => {
   applyLanguage();
   diagnose();
   loadHints();
+  loadImports();
 });
 
 form.addEventListener("htmx:afterSwap", ({ target }) => target.id === "result" && markFailure(target));
 
 const fold = form.querySelector(".header");
-fold.open = localStorage.getItem("evalhub-header") !== "folded";
-fold.addEventListener("toggle", () => localStorage.setItem("evalhub-header", fold.open ? "open" : "folded"));
+if (fold) fold.open = localStorage.getItem("evalhub-header") !== "folded";
+fold?.addEventListener("toggle", () => localStorage.setItem("evalhub-header", fold.open ? "open" : "folded"));
 
 new MutationObserver(applyTheme).observe(document.documentElement, { attributeFilter: ["class"] });
 applyTheme();
 applyLanguage();
 markFailure(document);
 diagnose();
-startTestPanel(loadHints);
+loadImports();
+startFrame();
+if (testPanel) startTestPanel(loadHints);

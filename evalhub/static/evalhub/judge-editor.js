@@ -1,9 +1,14 @@
 // The judge editor. Its controls edit one definition, which travels in the form as the API's JSON.
-import { byId, debounced, form, startTestPanel } from "./test-panel.js";
+import { byId, debounced, form, startFrame, startTestPanel } from "./test-panel.js";
 
 const USUAL_SOURCES = ["question", "reply", "conversation", "trajectory", "input", "output", "metadata", "tool_calls", "expected_output"];
 // A viewer's page has no preview of the prompt.
 const refresh = debounced(() => byId("prompt") && htmx.trigger("#prompt", "refresh"), 250);
+
+// The server's own rule for what a variable is.
+const VARIABLE = new RegExp(JSON.parse(byId("variable-pattern").textContent), "gu");
+const namesIn = (text) => [...text.matchAll(VARIABLE)].map((match) => match[1].trim());
+const parameterNames = () => [...form.querySelectorAll("[name=parameter_name]")].map(({ value }) => value.trim());
 
 function judgeEditor() {
   const { prompt, variableMapping = [], outputDefinition, modelConfig = {} } = JSON.parse(form.elements.source.value);
@@ -15,9 +20,18 @@ function judgeEditor() {
     model: modelConfig.provider ? JSON.stringify([modelConfig.provider, modelConfig.model]) : "",
     entries: variableMapping,
     focused: "",
+    parameters: parameterNames(),
+    readParameters() {
+      this.parameters = parameterNames();
+    },
+    get names() {
+      return [...new Set(this.prompt.flatMap(({ content }) => namesIn(content)))];
+    },
+    get filled() {
+      return this.names.filter((name) => this.parameters.includes(name));
+    },
     get variables() {
-      const found = this.prompt.flatMap(({ content }) => [...content.matchAll(/\{\{\s*([\p{L}\p{N}_.]+)\s*\}\}/gu)]);
-      return [...new Set(found.map((match) => match[1]))];
+      return this.names.filter((name) => !this.parameters.includes(name));
     },
     get active() {
       return this.variables.includes(this.focused) ? this.focused : (this.variables.find((name) => !this.entry(name).source) ?? this.variables[0]);
@@ -51,7 +65,10 @@ const start = () => {
   form.removeAttribute("x-ignore");
   delete form._x_ignore;
   Alpine.initTree(form);
+  startFrame();
   startTestPanel(refresh);
+  // A call may have taught the connection another way of asking, which changes the prompt.
+  form.addEventListener("htmx:afterSwap", ({ target }) => ["result", "impact", "cases", "agreement"].includes(target.id) && refresh());
 };
 if (document.readyState === "complete") start();
 else addEventListener("load", start);

@@ -1,4 +1,4 @@
-// What the code editor and the judge editor share: choosing a sample, the shortcuts, and filling the window.
+// What the code editor and the judge editor share: choosing a sample, the parameters, the shortcuts, and filling the window.
 export const form = document.getElementById("editor");
 export const testPanel = form.querySelector(".testing");
 export const byId = (id) => document.getElementById(id);
@@ -11,8 +11,10 @@ export const debounced = (action, milliseconds) => {
   };
 };
 
+// `onSample` is called when anything changes that an evaluator would be given.
 export function startTestPanel(onSample) {
-  const { filter } = form.elements;
+  const { filter, place, scope, borrowed_filter: borrowed } = form.elements;
+  const loadFilter = (detail) => filter.parentElement.dispatchEvent(new CustomEvent("load-filter", { detail }));
 
   async function loadSamples(observation = "") {
     const query = new URLSearchParams({ filter: filter.value, observation });
@@ -22,14 +24,39 @@ export function startTestPanel(onSample) {
     onSample();
   }
 
-  const reloadSamples = debounced(loadSamples, 200);
+  const reloadSamples = debounced(() => loadSamples(place?.selectedOptions[0].dataset.observation), 200);
   const noteSample = debounced(onSample, 200);
   form.querySelector(".sample").addEventListener("change", ({ target }) => (target === filter ? reloadSamples() : noteSample()));
   form.querySelector(".sample").addEventListener("input", ({ target }) => target.matches("textarea") && noteSample());
 
+  function showOverrides() {
+    const { overrides } = place.selectedOptions[0].dataset;
+    byId("overrides").textContent = byId("overrides").title = overrides && `with ${overrides}`;
+  }
+  if (place) showOverrides();
+  place?.addEventListener("change", () => {
+    const chosen = place.selectedOptions[0].dataset;
+    scope.value = chosen.target;
+    borrowed.value = place.value && chosen.filter;
+    loadFilter(chosen.filter);
+    showOverrides();
+  });
+
+  const parameters = form.querySelector(".parameters");
+  parameters.addEventListener("input", noteSample);
+  parameters.addEventListener("click", ({ target }) => {
+    const rows = parameters.querySelector("[data-parameter-rows]");
+    if (target.matches("[data-removes-parameter]")) target.closest(".parameter").remove();
+    else if (target.matches("[data-adds-parameter]")) {
+      rows.append(target.nextElementSibling.content.cloneNode(true));
+      rows.lastElementChild.querySelector("input").focus();
+    } else return;
+    parameters.dispatchEvent(new Event("input", { bubbles: true }));
+  });
+
   form.addEventListener("click", async ({ target }) => {
     const preset = target.closest("[data-filter-presets] button");
-    if (preset) filter.parentElement.dispatchEvent(new CustomEvent("load-filter", { detail: preset.value }));
+    if (preset) loadFilter(preset.value);
     const change = target.closest("[data-sample]");
     if (change) {
       form.querySelector("[name=origin][value=stored]").click();
@@ -43,6 +70,10 @@ export function startTestPanel(onSample) {
     if (event.key === "Enter" && event.target.matches("input")) event.preventDefault();
   });
 
+  loadSamples(byId("samples").dataset.first);
+}
+
+export function startFrame() {
   document.addEventListener(
     "keydown",
     (event) => {
@@ -56,5 +87,4 @@ export function startTestPanel(onSample) {
   );
 
   new ResizeObserver(() => form.style.setProperty("--above", `${form.getBoundingClientRect().top + scrollY}px`)).observe(document.body);
-  loadSamples(byId("samples").dataset.first);
 }
