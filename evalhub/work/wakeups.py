@@ -44,6 +44,7 @@ class Work(StrEnum):
     UPKEEP = "tidy"
     JUDGE = "run_judges"
     EXPERIMENT = "run_experiments"
+    PAIRWISE = "judge_pairs"
     NOTIFY = "notify"
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 import httpx2
 
 from evalhub.lib import outbound
-from evalhub.lib.text import clean, parse_json
+from evalhub.lib.text import clean, dump_json, parse_json
 from evalhub.traces.ingest.mapping.usage import as_number, provider_usage, side_total
 from evalhub.work.calls import CallError
 
@@ -55,8 +55,9 @@ def _send(endpoint: Endpoint, request: Request) -> httpx2.Response:
 
 
 def _read(response: httpx2.Response, endpoint: Endpoint, request: Request) -> Reply:
-    text = clean(endpoint.redact(response.text))
-    answer, raw, prompt = _object_in(text), without_image_data(text), prompt_text(request.messages)
+    """What the model wrote stays as it is. Credentials are struck from errors, and from the raw answer."""
+    answer, prompt = _object_in(clean(response.text)), prompt_text(request.messages)
+    raw = without_image_data(clean(endpoint.redact(response.text)))
     reply = Reply(raw, str(answer.get("model") or request.model)[:200], _stated_usage(answer), _stated_cost(answer))
     try:
         reading = Reading("", "", answer["error"]) if answer.get("error") else _protocol(endpoint).read(answer)
@@ -66,8 +67,9 @@ def _read(response: httpx2.Response, endpoint: Endpoint, request: Request) -> Re
         return reply
     if reading.error:
         # A router has sent its 200 before the provider behind it fails.
+        error = _object_in(endpoint.redact(dump_json({"error": reading.error}))).get("error")
         broke_off = bool(reply.error or answer.get("choices"))
-        complaint = Complaint.inside_answer(reading.error, response.headers, broke_off=broke_off)
+        complaint = Complaint.inside_answer(error, response.headers, broke_off=broke_off)
         reply.error = from_complaint(complaint, prompt)
     elif not reply.error and endpoint.is_third_party:
         tokens, is_ollama = side_total(reply.usage, "input") or 0, answer.get("system_fingerprint") == "fp_ollama"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
-from evalhub.lib.secrets import redact
+from evalhub.lib.secrets import credentials_among, redact
 from evalhub.work.calls import CallError
 
 from .content import Messages
@@ -47,7 +47,7 @@ class Endpoint:
         return self.url.removesuffix("/v1") != DEFAULT_URLS[self.adapter].removesuffix("/v1")
 
     def redact(self, text: str) -> str:
-        return redact(text, [self.key, *(value for _, value in self.headers)])
+        return redact(text, [self.key, *credentials_among(self.headers)])
 
 
 @dataclass(frozen=True)

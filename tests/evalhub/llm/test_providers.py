@@ -203,3 +203,19 @@ def test_no_image_data_is_left_in_a_kept_prompt_an_answer_or_an_error(call, list
     assert PIXELS[:20] not in call(chat("Yes.").having(prompt=INLINE), parts).raw
     with pytest.raises(CallError, match=r"Invalid image data:image/png;base64,… in message 1"):
         call(failure(400, f"Invalid image {INLINE} in message 1"), parts)
+
+
+def test_a_reply_is_untouched_by_the_words_of_a_key_or_a_header(provider):
+    provider.respond = lambda request: chat("The production outage broke anything.")
+    endpoint = Endpoint("openai", provider.url, "", "anything", (("X-Environment", "production"),))
+
+    reply = complete(endpoint, Request("model", [{"role": "user", "content": "Why?"}]))
+
+    assert reply.text == "The production outage broke anything."
+
+
+def test_an_error_inside_an_answer_does_not_repeat_the_key(call):
+    reply = call(Answer({"error": {"code": 502, "message": f"No such key: {KEY}"}}))
+
+    assert "No such key: [secret]" in str(reply.error)
+    assert KEY not in reply.raw
