@@ -98,22 +98,22 @@ _SPELLINGS = {spelling: name for name in OPTIONAL_FIELDS for spelling in (name, 
 def fields_named_in(program: Program) -> set[str]:
     """A first guess at the fields that a source reads. The sandbox reports a read of any other."""
     if program.entry_point is EntryPoint.PERFORM_EVAL:
-        return {"trace"} if "child_runs" in program.source else set()
+        return {"trace"} if "child_runs" in program.whole_text else set()
     if not reports_reads(program):
         return set(OPTIONAL_FIELDS)
-    words = re.findall(r"(\.?)(\w+)", program.source)
+    words = re.findall(r"(\.?)(\w+)", program.whole_text)
     return {name for dot, word in words if (name := _SPELLINGS.get(word)) and (dot or name in STORED_FIELDS)}
 
 
 def reports_reads(program: Program) -> bool:
     """False if the source would not notice a missing field: it gets a plain dictionary, or asks for one."""
-    return program.entry_point is EntryPoint.EVALUATE and not re.search(r"\bvars\b|__dict__", program.source)
+    return program.entry_point is EntryPoint.EVALUATE and not re.search(r"\bvars\b|__dict__", program.whole_text)
 
 
 def reads_inherited(program: Program, wanted: Collection[str]) -> bool:
     """Whether the source reads a field that an observation inherits from its root."""
     if program.entry_point is EntryPoint.PERFORM_EVAL:
-        return "tags" in program.source
+        return "tags" in program.whole_text
     return any(name in wanted for name in ("userId", "sessionId", "tags"))
 
 

@@ -1,8 +1,8 @@
 """Runs evaluator source over items in confined processes. Nothing here imports Django."""
 
 from .choice import PythonSandbox, python_sandbox
-from .forkserver import SandboxUnavailableError
-from .program import EntryPoint, ErrorCode, Failure, Language, Outcome, Program
+from .packages import importable
+from .program import EntryPoint, ErrorCode, Failure, Language, Outcome, Program, SandboxUnavailableError
 from .runner import check, encode_item, run
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "SandboxUnavailableError",
     "check",
     "encode_item",
+    "importable",
     "python_sandbox",
     "run",
 ]

@@ -19,9 +19,11 @@ from typing import Any
 import msgspec
 import psutil
 
-from .forkserver import ForkServer, SandboxUnavailableError
+from .forkserver import ForkServer
 from .guest.limits import FRAME_START, MAX_LOG_BYTES, MAX_MESSAGE_LENGTH, MAX_RESULT_BYTES, MEMORY_BYTES, TEXT_FIELDS
-from .program import EntryPoint, ErrorCode, Failure, Language, Outcome, Program, header
+from .modules import pin
+from .packages import importable
+from .program import EntryPoint, ErrorCode, Failure, Language, Outcome, Program, SandboxUnavailableError, header
 
 _START_SECONDS = 30
 _IMPORT_SECONDS = 60
@@ -84,6 +86,7 @@ class Child:
         self._unread = self._logs = b""
         self._last_words = b""
         self._started = self._memory_checked_at = time.monotonic()
+        self._parameters_json = "{}"
         self.served = 0
         self.is_alive = True
         self.is_spent = False
@@ -101,13 +104,20 @@ class Child:
         limits = {"logs": MAX_LOG_BYTES, "result": MAX_RESULT_BYTES, "message": MAX_MESSAGE_LENGTH}
         message: dict[str, Any] = {"source": program.source, "entry_point": program.entry_point, "limits": limits}
         message |= {"timeout": program.timeout, "fields": _context_fields(), "text_fields": TEXT_FIELDS}
+        message["modules"] = dict(pin(program.language, program.source, dict(program.modules)))
+        message["importable"] = importable(program.language)
+        main = f"lib/{program.checked_module}" if program.checked_module else "evaluator"
+        message["main_file"] = main + program.language.suffix
         self._unsent = memoryview(json.dumps(message).encode() + b"\n")
         frame, logs = self._receive(_IMPORT_SECONDS)
         if "shared" not in frame:
             raise self._end(self._failure(frame), logs)
 
-    def run(self, lines: Sequence[bytes], timeout: float) -> Iterator[Outcome]:
+    def run(self, lines: Sequence[bytes], timeout: float, parameters_json: str) -> Iterator[Outcome]:
         """Yield each item's outcome. All are sent ahead, so a caller that stops early must close the child."""
+        if parameters_json != self._parameters_json:
+            self._parameters_json = parameters_json
+            lines = [json.dumps(json.loads(parameters_json)).encode() + b"\n" + lines[0], *lines[1:]]
         self._unsent = memoryview(b"".join(lines))
         still_to_send = len(self._unsent)
         for done, line in enumerate(lines):

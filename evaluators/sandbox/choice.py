@@ -3,8 +3,8 @@
 import os
 from enum import StrEnum
 
-from .forkserver import SandboxUnavailableError
 from .guest import landlock
+from .program import SandboxUnavailableError
 
 _SETTING = "EVALHUB_PYTHON_SANDBOX"
 

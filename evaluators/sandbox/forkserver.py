@@ -5,20 +5,15 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from .guest.limits import LIBRARIES
+from .packages import readable_paths
+from .program import EntryPoint, Language, SandboxUnavailableError, header
 
-from .guest.limits import PORTABLE_LIBRARIES
-from .program import EntryPoint, Language, header
-
-_DISTRIBUTIONS = ["numpy", "pandas", "scipy", "scikit-learn", "tzdata", *PORTABLE_LIBRARIES.values()]
+_DISTRIBUTIONS = ("tzdata", *(library.distribution for library in LIBRARIES.values()))
 _ANSWER_SECONDS = 120
 _ENVIRONMENT = {
     "PYTHONPATH": str(Path(__file__).parent),
@@ -32,36 +27,6 @@ _ENVIRONMENT = {
     # Each thread's own arena would take 64 MB of the address space that the memory limit counts.
     "MALLOC_ARENA_MAX": "1",
 }
-
-
-class SandboxUnavailableError(Exception):
-    """No confined process can be had, so nothing runs."""
-
-
-def with_dependencies(names: Iterable[str]) -> list[metadata.Distribution]:
-    """Return the named distributions that are installed, and all that they need."""
-    found: dict[str, metadata.Distribution] = {}
-    waiting = list(names)
-    while waiting:
-        if (name := canonicalize_name(waiting.pop())) not in found:
-            with suppress(metadata.PackageNotFoundError):
-                found[name] = metadata.distribution(name)
-                requirements = map(Requirement, found[name].requires or [])
-                waiting += [r.name for r in requirements if r.marker is None or r.marker.evaluate({"extra": ""})]
-    return [found[name] for name in sorted(found)]
-
-
-def top_paths(distribution: metadata.Distribution) -> list[Path]:
-    """Return the distribution's folders and files in site-packages."""
-    # Parsing RECORD through `distribution.files` takes a second for the science packages.
-    tops = {line.split(",")[0].split("/")[0] for line in (distribution.read_text("RECORD") or "").splitlines()}
-    return [Path(str(distribution.locate_file(top))) for top in sorted(tops - {"", "..", "__pycache__"})]
-
-
-@cache
-def library_paths() -> list[str]:
-    """The folders and files of the libraries that evaluators may import, and of their dependencies."""
-    return sorted({str(path) for each in with_dependencies(_DISTRIBUTIONS) for path in top_paths(each)})
 
 
 class ForkServer:
@@ -106,8 +71,7 @@ class ForkServer:
 
     def _restart_and_ask(self, request: dict[str, Any], channel: socket.socket) -> dict[str, Any]:
         settings = {
-            "packages": library_paths(),
-            "sites": sorted({str(Path(path).parent) for path in library_paths()}),
+            "packages": readable_paths(_DISTRIBUTIONS),
             "headers": [header(Language.PYTHON, entry_point) for entry_point in EntryPoint],
         }
         self._control, theirs = socket.socketpair()

@@ -14,11 +14,12 @@ from . import pyodide_cache
 from .child import Child
 from .choice import PythonSandbox, python_sandbox
 from .deno_command import ENVIRONMENT, deno_command
-from .forkserver import ForkServer, SandboxUnavailableError
-from .guest.limits import MEMORY_BYTES
-from .program import Language, Program
+from .forkserver import ForkServer
+from .guest.limits import LIBRARIES, MEMORY_BYTES
+from .packages import added_packages, readable_paths
+from .program import Language, Program, SandboxUnavailableError
 
-# A native child starts in a few milliseconds. Deno and the science libraries take far longer.
+# A native child starts in a few milliseconds. Deno, the libraries and added packages take far longer.
 _IDLE_SECONDS, _NATIVE_IDLE_SECONDS = 120, 10
 # What idle children may add up to: 10 on Pyodide, about 60 for TypeScript, or 128 native ones that have grown little.
 _MAX_IDLE_BYTES = min(2048 * 2**20, psutil.virtual_memory().total // 3)
@@ -45,6 +46,8 @@ class _Kind(NamedTuple):
     language: Language
     is_native: bool
     libraries: tuple[str, ...]
+    # The distributions that it may read, of those that an administrator added.
+    added: tuple[str, ...]
 
 
 class _Idle(NamedTuple):
@@ -53,6 +56,11 @@ class _Idle(NamedTuple):
     child: Child
     size: int
     until: float
+
+
+def _added_for(program: Program) -> tuple[str, ...]:
+    added = added_packages()
+    return tuple(sorted({added[name] for name in program.packages if name in added}))
 
 
 class Pool:
@@ -72,7 +80,8 @@ class Pool:
         """A child with the program loaded. With `keep_spare`, the next new source need not wait for one to start."""
         self._start_keeper()
         is_native = program.language is Language.PYTHON and python_sandbox() is PythonSandbox.NATIVE
-        kind = _Kind(program.language, is_native, tuple(program.libraries if is_native else ()))
+        libraries = tuple(sorted(program.packages & LIBRARIES.keys())) if is_native else ()
+        kind = _Kind(program.language, is_native, libraries, _added_for(program) if is_native else ())
         if kind.libraries:
             self._science_used_at = time.monotonic()
         if loaded := self._take_idle(program, is_native=is_native):
@@ -105,9 +114,8 @@ class Pool:
 
     def _start(self, kind: _Kind, *, forking: bool = False) -> Child:
         if kind.is_native:
-            return Child(
-                self._science if kind.libraries else self._plain, {"python": kind.libraries, "forking": forking}
-            )
+            request = {"python": kind.libraries, "added": readable_paths(kind.added), "forking": forking}
+            return Child(self._science if kind.libraries else self._plain, request)
         if kind.language is Language.TYPESCRIPT:
             readable = [_TYPESCRIPT_SCRIPT, _TYPESCRIPT_SCRIPT.with_name("typescript")]
             command, memory = deno_command(_TYPESCRIPT_SCRIPT), MEMORY_BYTES
@@ -128,7 +136,8 @@ class Pool:
 
     def _keep(self, use: Program | _Kind, child: Child) -> None:
         size = max(child.added_bytes() - (_DENO_SHARED_BYTES if child.is_deno else 0), _LEAST_BYTES)
-        until = time.monotonic() + (_IDLE_SECONDS if child.is_deno else _NATIVE_IDLE_SECONDS)
+        is_slow_to_start = child.is_deno or (isinstance(use, Program) and _added_for(use))
+        until = time.monotonic() + (_IDLE_SECONDS if is_slow_to_start else _NATIVE_IDLE_SECONDS)
         with self._lock:
             self._idle.append(_Idle(use, child, size, until))
         self._close_needless()

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from .guest.limits import LIBRARIES
+from .imports import python_imports
 
 DEFAULT_TIMEOUT_SECONDS = 2.0
 MIN_TIMEOUT_SECONDS = 0.1
@@ -21,6 +21,10 @@ _DEFINITION = (
     r"^(?:export\s+(?:default\s+)?)?(?:(?:async\s+)?(?:def|function)\s+{0}\b|(?:(?:const|let|var)\s+)?{0}\s*[:=])"
 )
 _PERFORM_EVAL = "(?:perform_eval|performEval)"
+
+
+class SandboxUnavailableError(Exception):
+    """No confined process can be had, so nothing runs."""
 
 
 class Language(StrEnum):
@@ -67,7 +71,7 @@ class ErrorCode(StrEnum):
 
 @dataclass(frozen=True)
 class Program:
-    """Source to run. A process only ever serves one program, so two projects (`owner`) never share one."""
+    """Source to run. A process only ever serves one source, so two projects (`owner`) never share one."""
 
     language: Language
     source: str
@@ -77,21 +81,36 @@ class Program:
     parameters_json: str = "{}"
     # The name and the text of each shared module that it imports, directly or not, in the order of their names.
     modules: tuple[tuple[str, str], ...] = ()
+    # The module whose lines a failure gives, where the source is there only to load it.
+    checked_module: str = ""
 
     @cached_property
     def entry_point(self) -> EntryPoint:
         return EntryPoint.of(self.source)
 
     @cached_property
-    def size(self) -> int:
-        return len(self.source.encode())
+    def without_parameters(self) -> "Program":
+        """What a process has loaded. Parameters travel with the items, so all their values share the process."""
+        return Program(self.language, self.source, self.timeout, self.owner, "{}", self.modules, self.checked_module)
 
     @cached_property
-    def libraries(self) -> list[str]:
-        """The libraries to have loaded before the clock starts. A mere mention loads one needlessly, and no more."""
-        if self.language is not Language.PYTHON:
-            return []
-        return [name for name in LIBRARIES if re.search(rf"\b{name}\b", self.source)]
+    def whole_text(self) -> str:
+        """The source and its modules, to search for what any of them names."""
+        return "\n".join(self._texts)
+
+    @cached_property
+    def size(self) -> int:
+        return sum(len(text.encode()) for text in self._texts)
+
+    @cached_property
+    def packages(self) -> frozenset[str]:
+        """The Python packages that it imports, to have them loaded before the clock starts."""
+        texts = self._texts if self.language is Language.PYTHON else []
+        return frozenset(name.partition(".")[0] for text in texts for name, _ in python_imports(text))
+
+    @property
+    def _texts(self) -> list[str]:
+        return [self.source, *(text for _, text in self.modules)]
 
 
 @dataclass(frozen=True, slots=True)

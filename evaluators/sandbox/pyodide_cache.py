@@ -22,9 +22,9 @@ from deno import find_deno_bin
 from platformdirs import user_cache_path
 
 from .deno_command import ENVIRONMENT, deno_command
-from .forkserver import SandboxUnavailableError, top_paths, with_dependencies
-from .guest.limits import PORTABLE_LIBRARIES
-from .program import EntryPoint, Language, header
+from .guest.limits import LIBRARIES
+from .packages import added_packages, top_paths, with_dependencies
+from .program import EntryPoint, Language, SandboxUnavailableError, header
 
 logger = logging.getLogger(__name__)
 
@@ -44,11 +44,12 @@ def pyodide_folders() -> list[Path]:
     if "," in str(root):
         # Deno would read it as a list, and allow other folders.
         raise SandboxUnavailableError(f"Pyodide cannot run from {root}. Set XDG_CACHE_HOME to a path without a comma.")
-    package, image = root / f"pyodide-{_VERSION}", root / f"pyodide-{_VERSION}-image-{_image_digest()}"
+    added = tuple(added_packages().values())
+    package, image = root / f"pyodide-{_VERSION}", root / f"pyodide-{_VERSION}-image-{_image_digest(added)}"
     try:
         with _making:
             _make_once(package, _download)
-            _make_once(image, lambda scratch: _build_image(scratch, package))
+            _make_once(image, lambda scratch: _build_image(scratch, package, added))
     except (OSError, subprocess.TimeoutExpired) as error:
         raise SandboxUnavailableError(f"Pyodide could not be set up in {root}: {error}") from None
     return [package, image]
@@ -77,16 +78,16 @@ def _download(scratch: Path) -> Path:
     return next(scratch.rglob("pyodide.asm.wasm")).parent
 
 
-def _build_image(scratch: Path, package: Path) -> Path:
+def _build_image(scratch: Path, package: Path, added: tuple[str, ...]) -> Path:
     image = scratch / "image"
     image.mkdir()
-    tops = [top for library in _libraries() for top in top_paths(library)]
+    tops = [top for library in _libraries(added) for top in top_paths(library)]
     files = {path: top.parent for top in tops for path in (top, *top.rglob("*"))}
     files |= dict.fromkeys(_GUEST.glob("*.py"), _GUEST.parent)
     # Every child holds this file in memory.
     with zipfile.ZipFile(image / "modules.zip", "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as modules:
         for path, root in files.items():
-            if path.is_file() and path.suffix != ".pyc":
+            if path.is_file() and path.suffix not in (".pyc", ".so", ".dylib"):
                 modules.write(path, path.relative_to(root))
     command = [*deno_command(SCRIPT, folders=[package, image]), _headers()]
     (image / "snapshot").write_bytes(_run(command, ENVIRONMENT, scratch, "Pyodide did not start."))
@@ -104,9 +105,10 @@ def _run(command: list[str], environment: dict[str, str], folder: Path, complain
     return done.stdout
 
 
-def _libraries() -> list[metadata.Distribution]:
-    """The server's own copies. `guest/plain_rpds.py` replaces the only one that is compiled."""
-    return [each for each in with_dependencies(["tzdata", *PORTABLE_LIBRARIES.values()]) if each.name != "rpds-py"]
+def _libraries(added: tuple[str, ...]) -> list[metadata.Distribution]:
+    """The server's own copies. `guest/plain_rpds.py` replaces the only one that cannot do without compiled code."""
+    portable = [library.distribution for library in LIBRARIES.values() if library.is_portable]
+    return [each for each in with_dependencies(["tzdata", *portable, *added]) if each.name != "rpds-py"]
 
 
 def _headers() -> str:
@@ -114,8 +116,8 @@ def _headers() -> str:
 
 
 @cache
-def _image_digest() -> str:
+def _image_digest(added: tuple[str, ...]) -> str:
     """Changes with whatever goes into an image, so that an upgrade never runs an old one."""
     sources = [path.read_bytes() for path in (SCRIPT, *sorted(_GUEST.glob("*.py")))]
-    versions = [f"{library.name} {library.version}" for library in _libraries()]
+    versions = [f"{library.name} {library.version}" for library in _libraries(added)]
     return hashlib.sha256(b"".join([*sources, _headers().encode(), repr(versions).encode()])).hexdigest()[:16]

@@ -5,14 +5,15 @@ import math
 import time
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from .child import ChildEndedError
-from .forkserver import SandboxUnavailableError
+from .modules import missing_module
 from .pool import Pool
-from .program import MAX_SOURCE_BYTES, ErrorCode, Failure, Outcome, Program
+from .program import MAX_SOURCE_BYTES, ErrorCode, Failure, Outcome, Program, SandboxUnavailableError
 
 _MAX_ACCIDENTS_PER_ITEM = 3
 # Stopping early ends the child, and a new one may cost more than the remaining items. So quick ones get a moment more.
@@ -34,13 +35,14 @@ def run(
     `items`; it has at least one entry.
     `interactive` says that edited source is likely to follow.
     """
-    if program.size > MAX_SOURCE_BYTES:
-        failure = Failure(ErrorCode.SOURCE_TOO_LARGE, f"The source is larger than {MAX_SOURCE_BYTES >> 10} KiB.")
+    # The same object each time, which has worked out its size and its imports.
+    loaded, failure = _examined(program.without_parameters)
+    if failure:
         return [Outcome(failure=failure)] * len(items)
     lines = [item if isinstance(item, bytes) else encode_item(item) for item in items]
     deadline = time.monotonic() + seconds
     outcomes: list[Outcome] = []
-    with closing(_outcomes(program, lines, interactive)) as results:
+    with closing(_outcomes(loaded, program.parameters_json, lines, interactive)) as results:
         for outcome in results:
             if not outcomes:
                 grace_ends = max(deadline, time.monotonic()) + _GRACE_SECONDS
@@ -65,13 +67,23 @@ def encode_item(item: Any) -> bytes:
         return json.dumps(item).encode() + b"\n"
 
 
-def _outcomes(program: Program, lines: list[bytes], interactive: bool) -> Generator[Outcome, None, None]:
+@lru_cache(maxsize=256)
+def _examined(program: Program) -> tuple[Program, Failure | None]:
+    if program.size > MAX_SOURCE_BYTES:
+        subject = "The source and its modules are" if program.modules else "The source is"
+        return program, Failure(ErrorCode.SOURCE_TOO_LARGE, f"{subject} larger than {MAX_SOURCE_BYTES >> 10} KiB.")
+    return program, missing_module(program.language, program.source, dict(program.modules))
+
+
+def _outcomes(
+    program: Program, parameters_json: str, lines: list[bytes], interactive: bool
+) -> Generator[Outcome, None, None]:
     done = accidents = 0
     while done < len(lines):
         child = None
         try:
             child = _pool.take(program, keep_spare=interactive)
-            for outcome in child.run(lines[done:], program.timeout):
+            for outcome in child.run(lines[done:], program.timeout, parameters_json):
                 done, accidents = done + 1, 0
                 yield outcome
         except SandboxUnavailableError as error:

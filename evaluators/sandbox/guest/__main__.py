@@ -26,7 +26,7 @@ def load_libraries(names: list[str]) -> None:
     """Import libraries here, once, so that no item pays for it."""
     missing = [name for name in names if name not in sys.modules and importlib.util.find_spec(name)]
     for name in missing:
-        for module in LIBRARIES[name]:
+        for module in LIBRARIES[name].modules:
             importlib.import_module(module)
         if name == "sklearn":
             # It finds its thread pools through /proc on first use, which a child cannot read.
@@ -48,11 +48,19 @@ def fork(channel: int, become: Callable[[], object]) -> int:
         os._exit(1)
 
 
-def start_python(channel: int, libraries: list[str], packages: tuple[str, ...], *, forking: bool) -> int:
+def add_sites(packages: list[str]) -> None:
+    sys.path += sorted({os.path.dirname(path) for path in packages}.difference(sys.path))
+
+
+def start_python(channel: int, libraries: list[str], packages: list[str], added: list[str], *, forking: bool) -> int:
+    """Only the confined child imports what is `added`: such a package may read a `.env` file as it loads."""
+    add_sites(added)
     load_libraries(libraries)
-    # A child cannot list site-packages, so it needs a current listing in the import system's cache.
-    importlib.util.find_spec("tzdata")
-    ruleset, calls = confinement.python_ruleset(packages), confinement.python_calls(forking=forking)
+    # A child cannot list site-packages, so it needs current listings in the caches. A search in vain fills them all.
+    importlib.util.find_spec("absent package")
+    if added:
+        list(importlib.import_module("importlib.metadata").distributions(name="absent"))
+    ruleset, calls = confinement.python_ruleset((*packages, *added)), confinement.python_calls(forking=forking)
 
     def become() -> None:
         confinement.confine_python(ruleset, calls)
@@ -89,7 +97,8 @@ def stop(pid: int) -> int:
 
 def main() -> None:
     settings = json.loads(sys.argv.pop())
-    sys.path[:] = [path for path in sys.path if path != os.environ["PYTHONPATH"]] + settings["sites"]
+    sys.path[:] = [path for path in sys.path if path != os.environ["PYTHONPATH"]]
+    add_sites(settings["packages"])
     del os.environ["PYTHONPATH"]
     python_runner.prepare(settings["headers"])
     if landlock.abi_version():
@@ -106,8 +115,8 @@ def main() -> None:
             case {"stop": pid}:
                 children.remove(pid)
                 answer = {"exit": stop(pid)}
-            case {"python": libraries, "forking": forking}:
-                answer = {"pid": start_python(channels[0], libraries, tuple(settings["packages"]), forking=forking)}
+            case {"python": libraries, "added": added, "forking": forking}:
+                answer = {"pid": start_python(channels[0], libraries, settings["packages"], added, forking=forking)}
             case {"deno": deno}:
                 answer = {"pid": start_deno(channels[0], **deno)}
         if "pid" in answer:

@@ -33,7 +33,7 @@ _KNOWN_PACKAGES = "|".join(
     graphlib gzip hashlib heapq hmac html io ipaddress itertools json keyword lzma math numbers operator pathlib
     posixpath pprint queue random re reprlib secrets shlex statistics string struct textwrap time token tokenize
     tomllib traceback types typing unicodedata urllib.parse uuid warnings xml zlib zoneinfo
-    jsonschema numpy pandas phonenumbers scipy sklearn stdnum
+    jsonschema numpy pandas phonenumbers pydantic rapidfuzz regex scipy sklearn sqlglot stdnum yaml
     """.split()  # noqa: SIM905
 )
 _KNOWN = _any_of(
@@ -63,6 +63,8 @@ _EFFECTS = [
             r"""
             .*\._(?!_(name|version|doc)__$)\w+  .*\.(open|FileIO|chdir|methodcaller|FunctionType|LambdaType|numdb\..+)
             logging\.(root|Manager|lastResort)  numpy\.random\.mtrand\..+
+            yaml\.(.+\.)?(unsafe_\w+|C?(Unsafe)?Loader|(Unsafe)?Constructor|YAMLObject\w*)  pydantic\.(.+\.)?ImportString
+            sqlglot\.(Dialect|dialects\.(?!(dialect\.)?Dialects$).+|executor\..+)
             """
         ),
         Effect.UNKNOWN,
@@ -72,7 +74,7 @@ _EFFECTS = [
             r"""
             .*\.(set|register|unregister|reset|enable_|disable)\w*  logging\.(basicConfig|add\w+|capture\w+|shutdown)
             csv\.field_size_limit  time\.tzset  email\.charset\.add_\w+
-            jsonschema\.validators\.(create|extend|validates)
+            jsonschema\.validators\.(create|extend|validates)  yaml\.add_\w+
             """
         ),
         Effect.CHANGES_LIBRARY,
@@ -89,6 +91,7 @@ CHANGING_METHOD = _any_of(
     add  append(left)?  clear(_cache)?  close  discard  extend(left)?  insert  move_to_end  pop(item|left)?  remove
     reverse  rotate  sort  subtract  (\w+_)?update  acquire  spawn  set(default|[A-Z_]\w*)?  (un)?register\w*
     (add|remove)[A-Z]\w+  (cls_)?checks  handlers  filters
+    add_(multi_)?(constructor|representer)  add_(implicit|path)_resolver  model_rebuild
     __(init|dict|(set|del)(item|attr)|setstate|i(add|sub|mul|and|or|xor))__
     """
 )
@@ -105,7 +108,8 @@ WATCHABLE_CLASS = _any_of(
     builtins\.(function|code|cell|property|\w*method|\w+_descriptor|mappingproxy|module)
     (header|re|typing|types|dataclasses|enum|_?abc|datetime|zoneinfo|fractions|numbers|pathlib|ipaddress|uuid|string)\..+
     (textwrap|_?json|operator|statistics|urllib\.parse|weakref|logging|annotationlib|jsonschema|referencing|rpds|attr)\..+
-    guest\.plain_rpds\..+  array\.array
+    guest\.plain_rpds\..+  guest\.guards\.SharedModule  array\.array  _regex\.Pattern  builtins\.(cython_|fused_cython_)\w+
+    _cython_\w+\..+  (pydantic|pydantic_core|annotated_types|typing_extensions)\.(?!.*Iterator).+
     _?collections\.(OrderedDict|Counter|deque|defaultdict|_tuplegetter|abc\..+)  decimal\.Decimal  _?struct\.Struct
     functools\.(partial|partialmethod|cached_property|_lru_cache_wrapper)  _thread\.(lock|RLock)  _?random\.Random
     numpy\.(ndarray|dtypes?\b.*|generic|number|bool|\w*integer|inexact|floating|u?int\d+|float\d+|str_|character|flexible)

@@ -7,65 +7,95 @@ So only what runs counts, and only by the object that it meets. Values and line 
 import ast
 import sys
 import warnings
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from types import ModuleType
-from typing import NamedTuple
 
 from .effects import CHANGING_METHOD, CLOCK_METHODS, REFLECTIVE_ATTRIBUTE, REFLECTIVE_BUILTINS, Effect, effect_of
-from .guards import Holder, changing, handing_on, in_place, note
+from .guards import Holder, changing, changing_unless_shared, handing_on, in_place, note
 from .python_environment import guarded_import
 
 
-class _Member(NamedTuple):
+@dataclass
+class _Member:
     module: str
     name: str
-    value: object
+    value: object = field(compare=False)
 
 
 Imported = ModuleType | _Member
+
+
+class _OwnModule(ModuleType):
+    """Stands for the evaluator or a shared module, which must not run yet."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.imports: dict[str, list[Imported]] = {}
+
 
 _SEEDS = (Effect.SEEDS_RANDOM, Effect.SEEDS_NUMPY)
 # Annotations may be kept as text, and a pattern has no room for a call.
 _UNTOUCHED_FIELDS = frozenset({"annotation", "returns", "pattern", "ctx"})
 
 
-def add_guards(tree: ast.Module) -> ast.Module:
-    """Also loads what the source imports, before any item's clock starts. The item itself reports what fails."""
+def add_guards(trees: dict[str, ast.Module]) -> None:
+    """Guard the evaluator and its shared modules, which are given by their dotted names.
+
+    Also loads what they import, before any item's clock starts. The item itself reports what fails.
+    """
     limit = sys.getrecursionlimit()
     # A long `elif` chain is a deep tree, and each level takes several calls here.
     sys.setrecursionlimit(10 * limit)
+    own = {name: _OwnModule(name) for name in ("lib", *trees)}
+    own["lib"].imports.update({name.removeprefix("lib."): [own[name]] for name in trees})
     with warnings.catch_warnings(action="ignore"):
-        _Guarding(_import_ahead(tree)).descend(tree)
+        # A module hands on what it has imported, so it goes round until nothing is new.
+        while sum(_import_ahead(tree, own[name], own) for name, tree in trees.items()) and len(trees) > 1:
+            pass
+        for name, tree in trees.items():
+            _Guarding(own[name].imports).descend(tree)
     sys.setrecursionlimit(limit)
-    return tree
 
 
-def _import_ahead(tree: ast.Module) -> dict[str, list[Imported]]:
-    """Return all that each name is bound to by an import, in any scope."""
-    bound: dict[str, list[Imported]] = defaultdict(list)
+def _import_ahead(tree: ast.Module, importer: _OwnModule, own: dict[str, _OwnModule]) -> int:
+    """Note all that each name is bound to by an import, in any scope. Return how much of that is new."""
+    news = 0
     statements: list[ast.AST] = [tree]
     for node in statements:
-        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
-            statements += getattr(node, field, ())
-        with suppress(Exception):
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    top = guarded_import(alias.name)
-                    bound[alias.asname or top.__name__].append(sys.modules[alias.name] if alias.asname else top)
-            elif isinstance(node, ast.ImportFrom):
-                names = [(alias.asname or alias.name, alias.name) for alias in node.names]
-                module = guarded_import(node.module or "", fromlist=[name for _, name in names])
-                if names == [("*", "*")]:
-                    names = [(name, name) for name in getattr(module, "__all__", dir(module))]
-                for variable, name in names:
-                    bound[variable] += _member(module, name)
-    return dict(bound)
+        for part in ("body", "orelse", "finalbody", "handlers", "cases"):
+            statements += getattr(node, part, ())
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            with suppress(Exception):
+                for variable, imported in _bound_by(node, own):
+                    if imported not in (bound := importer.imports.setdefault(variable, [])):
+                        bound.append(imported)
+                        news += 1
+    return news
+
+
+def _bound_by(node: ast.Import | ast.ImportFrom, own: dict[str, _OwnModule]) -> Iterator[tuple[str, Imported]]:
+    module: ModuleType
+    if isinstance(node, ast.Import):
+        for alias in node.names:
+            if (top := alias.name.partition(".")[0]) not in own:
+                guarded_import(alias.name)
+            yield alias.asname or top, (own if top in own else sys.modules)[alias.name if alias.asname else top]
+        return
+    path = f"lib.{node.module or ''}".rstrip(".") if node.level == 1 else node.module or ""
+    names = [(alias.asname or alias.name, alias.name) for alias in node.names]
+    module = own.get(path) or guarded_import(path, fromlist=[name for _, name in names])
+    if names == [("*", "*")]:
+        everything = module.imports if isinstance(module, _OwnModule) else getattr(module, "__all__", dir(module))
+        names = [(name, name) for name in everything]
+    yield from [(variable, member) for variable, name in names for member in _member(module, name)]
 
 
 def _member(module: ModuleType, name: str) -> list[Imported]:
     """A library may run code to make a member. If that fails, so will the source."""
+    if isinstance(module, _OwnModule):
+        return module.imports.get(name, [])
     with suppress(Exception):
         value = getattr(module, name)
         return [value if isinstance(value, ModuleType) else _Member(module.__name__, name, value)]
@@ -89,11 +119,11 @@ class _Guarding:
         self._imports = imports
 
     def descend(self, parent: ast.AST) -> None:
-        for field, value in ast.iter_fields(parent):
+        for part, value in ast.iter_fields(parent):
             if isinstance(value, list):
                 value[:] = [self._guarded(node, parent) for node in value]
-            elif field not in _UNTOUCHED_FIELDS:
-                setattr(parent, field, self._guarded(value, parent))
+            elif part not in _UNTOUCHED_FIELDS:
+                setattr(parent, part, self._guarded(value, parent))
 
     def _guarded(self, node: object, parent: ast.AST) -> object:
         if not isinstance(node, ast.AST) or isinstance(node, ast.Constant):
@@ -119,7 +149,9 @@ class _Guarding:
         call = parent if isinstance(parent, ast.Call) and parent.func is node else None
         guarded: ast.expr = node
         if named := self._named(node):
-            effects = {effect_of(*member) for member in named if isinstance(member, _Member)}
+            effects = {
+                effect_of(member.module, member.name, member.value) for member in named if isinstance(member, _Member)
+            }
             if any(isinstance(each, ModuleType) for each in named) and not _only_looks(parent):
                 guarded = _call(handing_on, node)
         elif isinstance(node, ast.Attribute):
@@ -141,11 +173,14 @@ class _Guarding:
         """Guard the read of an attribute that is no module's member, and return its further effect."""
         is_changing = CHANGING_METHOD.fullmatch(node.attr)
         changes_argument = node.attr == "shuffle" or (is_changing and _calls_base_class(call))
+        may_be_shared = any(isinstance(each, _OwnModule) for each in self._named(node.value))
         self.descend(node)
+        if may_be_shared and node.attr == "__dict__":
+            return Effect.UNKNOWN
         if changes_argument:
             return Effect.CHANGES_ARGUMENT
         if is_changing:
-            node.value = _call(changing, node.value)
+            node.value = _call(changing_unless_shared if may_be_shared else changing, node.value)
         if REFLECTIVE_ATTRIBUTE.fullmatch(node.attr):
             return Effect.UNKNOWN
         return Effect.READS_CLOCK if node.attr in CLOCK_METHODS else None

@@ -35,6 +35,15 @@ of_top_level: dict[int, object] = {}
 changed: dict[int, object] = {}
 
 
+class SharedModule(types.ModuleType):
+    """One of a project's modules. It has guards, and what it makes counts as the top level's."""
+
+
+def is_own(module_name: object) -> bool:
+    """Whether a class or function with this `__module__` is the evaluator's or a shared module's."""
+    return isinstance(module_name, str) and (module_name == "evaluator" or module_name.startswith("lib."))
+
+
 def class_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__name__}"
 
@@ -81,6 +90,11 @@ def changing(target: T) -> T:
     return target
 
 
+def changing_unless_shared(target: T) -> T:
+    """A shared module's function may be named like a method that changes its object."""
+    return target if type(target) is SharedModule else changing(target)
+
+
 def in_place(left: object, right: T) -> T:
     """The two sides of `+=` and the like, which changes a list and replaces a number."""
     if (kind := type(left)) not in ATOMS and (hasattr(kind, "__iadd__") or hasattr(kind, "__ior__")):
@@ -119,6 +133,10 @@ _hold, _held = object.__setattr__, object.__getattribute__
 
 def _getattr(target: object, name: str, /, *default: object) -> object:
     value = getattr(target, name, *default)
+    if type(target) is SharedModule and name[:2] != "__":
+        # What it has imported from a library may do anything.
+        is_its_own = is_own(getattr(value, "__module__", None)) or not callable(value)
+        return handing_on(value) if is_its_own else note(Effect.UNKNOWN, value)
     if isinstance(target, types.ModuleType):
         return note(Effect.UNKNOWN, value) if effect_of(target.__name__, name, value) else handing_on(value)
     if CHANGING_METHOD.fullmatch(name):
@@ -135,7 +153,7 @@ def _vars(*target: object) -> dict[str, Any]:
 
 def builtins() -> Iterator[tuple[str, object]]:
     """The guards, under names that no source can spell, and the built-in functions that need one."""
-    for guard in (note, changing, in_place, handing_on, Holder):
+    for guard in (note, changing, changing_unless_shared, in_place, handing_on, Holder):
         yield f"<{guard.__name__}>", guard
     yield from {"getattr": _getattr, "vars": _vars}.items()
     yield "setattr", lambda target, name, value, /: setattr(changing(target), name, value)

@@ -1,21 +1,24 @@
 """What Python source finds around it: its imports, its `print`, and plain words for what the kernel denies."""
 
 import builtins
-import importlib.util
 import io
 import os
 import socket
 import sys
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
 from . import guards
-from .limits import FRAME_START, LIBRARIES, MAX_LOG_BYTES, PORTABLE_LIBRARIES
+from .limits import FRAME_START, LIBRARIES, MAX_LOG_BYTES
 
 _NETWORK_EVENTS = frozenset(
     {"socket.connect", "socket.bind", "socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"}
 )
 _PROCESS_EVENTS = frozenset({"os.system", "os.fork", "os.forkpty", "os.exec", "os.posix_spawn", "subprocess.Popen"})
+
+# The packages that the host lets this source import.
+importable: list[str] = []
 
 
 def write_all(data: bytes, descriptor: int = 1) -> None:
@@ -42,23 +45,29 @@ class Log(io.TextIOBase):
         return len(text)
 
 
-def guarded_import(name: str, *args: Any, **kwargs: Any) -> ModuleType:
+def guarded_import(
+    name: str,
+    globals: Mapping[str, object] | None = None,
+    locals: Mapping[str, object] | None = None,
+    fromlist: Sequence[str] = (),
+    level: int = 0,
+) -> ModuleType:
     """`__import__` for the evaluator's own statements. Libraries import their dependencies as usual."""
     top = name.partition(".")[0]
-    if sys.platform == "emscripten" and top not in PORTABLE_LIBRARIES and top not in sys.stdlib_module_names:
-        raise ModuleNotFoundError(
-            f"{name!r} is not available. This server runs Python on Pyodide, which has the standard library, "
-            "jsonschema, phonenumbers and stdnum. "
-            "numpy, pandas, scipy and scikit-learn need the native sandbox, on Linux with Landlock."
-        )
-    if top in LIBRARIES and importlib.util.find_spec(top) is None:
-        raise ModuleNotFoundError(f"{top} is not installed on this server. Install evalhub with its `science` extra.")
-    if top not in LIBRARIES and top not in sys.stdlib_module_names:
-        raise ModuleNotFoundError(
-            f"{name!r} is not available. Evaluators can import the standard library, "
-            "numpy, pandas, jsonschema, scipy, scikit-learn (sklearn), phonenumbers and stdnum."
-        )
-    return __import__(name, *args, **kwargs)
+    if not (level or top == "lib" or top in sys.stdlib_module_names or top in importable):
+        raise ModuleNotFoundError(_why_not_importable(name, top))
+    return __import__(name, globals, locals, fromlist, level)
+
+
+def _why_not_importable(name: str, top: str) -> str:
+    listed = f"the standard library, shared modules as lib.NAME, and {', '.join(importable)}"
+    if top not in LIBRARIES:
+        advice = "An administrator can add a package with EVALHUB_SANDBOX_PACKAGES."
+        return f"{name!r} is not available. Evaluators can import {listed}. {advice}"
+    if sys.platform == "emscripten":
+        reason = f"{top} needs the native sandbox, on Linux with Landlock."
+        return f"{name!r} is not available. This server runs Python on Pyodide, which has {listed}. {reason}"
+    return f"{top} is not installed on this server. Install evalhub with its `science` extra."
 
 
 def explain_denials(event: str, arguments: tuple[Any, ...]) -> None:

@@ -25,10 +25,12 @@ from .guarding import add_guards
 from .guards import remember_libraries
 from .limits import FRAME_START, MAX_MESSAGE_LENGTH, MAX_RESULT_BYTES
 from .python_context import build, declare, unsent_reads
-from .python_environment import Log, evaluator_builtins, explain_denials, write_all
+from .python_environment import Log, evaluator_builtins, explain_denials, importable, write_all
+from .shared_modules import SharedModules
 from .top_level import TopLevel, reseed
 
 FILENAME = "evaluator.py"
+_OWN_FILE = re.compile(r"evaluator\.py|lib/\w+\.py").fullmatch
 _ENTRY_POINTS = {"evaluate": ["evaluate"], "perform_eval": ["perform_eval", "performEval"]}
 # Loaded in the fork server, since most evaluators would otherwise load them again in every child.
 _COMMON_MODULES = ["difflib", "fractions", "hashlib", "statistics", "string", "unicodedata", "urllib.parse"]
@@ -71,20 +73,22 @@ def serve(isolate: Callable[[Iterator[bytes]], Iterator[bytes]] | None = None) -
     _send('{"started": true}')
 
     program = json.loads(lines.readline())
+    importable.extend(program["importable"])
     try:
-        code = _compile(program["source"])
+        code, modules = _compile(program["source"], program["modules"])
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        _send(json.dumps(_failure("INVALID_SOURCE", error)))
+        _send(json.dumps(_failure("INVALID_SOURCE", error, program["main_file"])))
         return
-    linecache.cache[FILENAME] = (0, None, program["source"].splitlines(keepends=True), FILENAME)
     event_loop.install()
-    top_level = TopLevel(code, _header, log, is_forked=bool(isolate))
+    top_level = TopLevel(code, modules, _header, log, is_forked=bool(isolate))
     _send('{"shared": true}')
 
-    for line in isolate(lines) if isolate else lines:
+    items = _with_parameters(lines)
+    for item in isolate(items) if isolate else items:
+        parameters, _, line = item.partition(b"\n")
         arguments = json.loads(line)
         started = time.perf_counter()
-        body = _run_item(top_level, program["entry_point"], arguments)
+        body = _run_item(top_level, program, arguments, parameters)
         if unsent_reads:
             body = json.dumps({"value": None, "unsent": unsent_reads[0]})
             unsent_reads.clear()
@@ -99,14 +103,41 @@ def _send(frame: str) -> None:
     write_all(FRAME_START + frame.encode(errors="surrogatepass") + b"\n")
 
 
-def _compile(source: str) -> CodeType:
-    tree = ast.parse(source.removeprefix("\ufeff"), FILENAME)
-    return compile(add_guards(tree), FILENAME, "exec")
+def _with_parameters(lines: Iterator[bytes]) -> Iterator[bytes]:
+    """Put the parameters in force on a line before each item, since the item may go to a fork that is older."""
+    parameters = b"\n"
+    for line in lines:
+        if line.startswith(b"{"):
+            parameters = line
+        else:
+            yield parameters + line
 
 
-def _run_item(top_level: TopLevel, entry_point: str, arguments: list[Any] | None) -> str:
+def _compile(source: str, modules: dict[str, str]) -> tuple[CodeType, SharedModules]:
+    """A module's syntax error is raised by its import, which gives the evaluator's line."""
+    files = {f"lib.{name}": f"lib/{name}.py" for name in modules}
+    trees = {"evaluator": _parse(source, FILENAME)}
+    compiled: dict[str, CodeType | SyntaxError] = {}
+    for (name, filename), text in zip(files.items(), modules.values(), strict=True):
+        try:
+            trees[name] = _parse(text, filename)
+            # Some errors, such as a `return` outside a function, show only now.
+            compile(trees[name], filename, "exec")
+        except SyntaxError as error:
+            compiled[name] = error
+    add_guards(trees)
+    compiled = {name: compiled.get(name) or compile(trees[name], filename, "exec") for name, filename in files.items()}
+    return compile(trees["evaluator"], FILENAME, "exec"), SharedModules(compiled, _header)
+
+
+def _parse(source: str, filename: str) -> ast.Module:
+    linecache.cache[filename] = (0, None, source.splitlines(keepends=True), filename)
+    return ast.parse(source.removeprefix("\ufeff"), filename)
+
+
+def _run_item(top_level: TopLevel, program: dict[str, Any], arguments: list[Any] | None, parameters: bytes) -> str:
     """Call the source's entry point, and return the frame as a JSON object."""
-    code_on_error = "INVALID_SOURCE"
+    entry_point, code_on_error = program["entry_point"], "INVALID_SOURCE"
     try:
         namespace = top_level.enter()
         entry = next((namespace[name] for name in _ENTRY_POINTS[entry_point] if callable(namespace.get(name))), None)
@@ -115,26 +146,27 @@ def _run_item(top_level: TopLevel, entry_point: str, arguments: list[Any] | None
         if arguments is None:
             return '{"value": null}'
         code_on_error = "USER_CODE_ERROR"
-        result = _call(entry, entry_point, arguments)
+        result = _call(entry, entry_point, arguments, json.loads(parameters.decode()) if parameters else {})
         code_on_error = "INVALID_RESULT"
         value = _encode(result)
     except MemoryError:
         top_level.free()
         return '{"code": "MEMORY_LIMIT"}'
     except BaseException as error:
-        return json.dumps(_failure(code_on_error, error))
+        return json.dumps(_failure(code_on_error, error, program["main_file"]))
     if len(value.encode(errors="surrogatepass")) > MAX_RESULT_BYTES:
         return '{"code": "RESULT_TOO_LARGE"}'
     return f'{{"value": {value}}}'
 
 
-def _call(entry: Callable[..., Any], entry_point: str, arguments: list[Any]) -> Any:
+def _call(entry: Callable[..., Any], entry_point: str, arguments: list[Any], parameters: dict[str, Any]) -> Any:
     if entry_point == "evaluate":
-        result = entry(build("EvaluationContext", arguments[0]))
+        result = entry(build("EvaluationContext", arguments[0] | {"parameters": parameters}))
     else:
-        parameters = inspect.signature(entry).parameters.values()
-        takes_example = len(parameters) > 1 or any(p.kind is p.VAR_POSITIONAL for p in parameters)
-        result = entry(*(arguments if takes_example else arguments[:1]))
+        declared = dict(inspect.signature(entry).parameters)
+        keywords = {"parameters": parameters} if declared.pop("parameters", None) else {}
+        takes_example = len(declared) > 1 or any(p.kind is p.VAR_POSITIONAL for p in declared.values())
+        result = entry(*(arguments if takes_example else arguments[:1]), **keywords)
     if inspect.iscoroutine(result):
         return _await(result)
     return result
@@ -176,13 +208,20 @@ def _plain(value: Any) -> Any:
 _encode = json.JSONEncoder(default=_plain, ensure_ascii=False, separators=(",", ":")).encode
 
 
-def _failure(code: str, error: BaseException) -> dict[str, Any]:
-    if isinstance(error, SyntaxError) and error.filename == FILENAME:
-        line, text = error.lineno, error.msg
+def _failure(code: str, error: BaseException, main_file: str) -> dict[str, Any]:
+    """The line is one of `main_file`. If the error arose in a shared module, the message says where."""
+    places: list[tuple[str, int | None]] = [
+        (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    if isinstance(error, SyntaxError) and error.filename and _OWN_FILE(error.filename):
+        places.append((error.filename, error.lineno))
+        text = error.msg
     else:
-        lines = [n for frame, n in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILENAME]
-        line, text = (lines[-1] if lines else None), str(error)
+        text = str(error)
     if isinstance(error, SystemExit):
         text = f"the evaluator called exit({text}) instead of returning a result."
     message = f"{type(error).__name__}: {text}" if text else type(error).__name__
-    return {"code": code, "message": message[:MAX_MESSAGE_LENGTH], "line": line}
+    filename, line = next((place for place in reversed(places) if _OWN_FILE(place[0])), (main_file, None))
+    where = "" if filename in (main_file, FILENAME) else f" (in {filename}, line {line})"
+    message = message[: MAX_MESSAGE_LENGTH - len(where)] + where
+    return {"code": code, "message": message, "line": dict(places).get(main_file)}

@@ -7,11 +7,13 @@
 // The first two run in strict mode, where a write to something frozen throws. The item then starts over in the next way.
 import { Buffer } from "node:buffer";
 import { format, formatWithOptions, types } from "node:util";
+import { inModule, load, topLevelIn } from "./typescript/linking.js";
 import { FrozenRealm, Realm } from "./typescript/realm.js";
-import { load, NO_IMPORTS } from "./typescript/source.js";
+import { FILENAME, NO_IMPORTS } from "./typescript/source.js";
 import { keep } from "./typescript/top_level.js";
 
 const FRAME_START = "\x1e";
+const OWN_PLACE = /^ +at (?:.*[ (])?(evaluator\.ts|lib\/[^/.\s]+\.ts):(\d+)/gm;
 const OUT_OF_MEMORY = /allocation failed|Invalid string length|could not allocate memory|out of memory/i;
 // Type errors that neither freezing nor strict mode causes, unless the source uses `this`.
 const ORDINARY_TYPE_ERROR = /^Cannot (read|destructure|convert|use|mix)|is not (a function|iterable)|^Invalid URL/;
@@ -45,13 +47,15 @@ function plain(_key, value) {
   return typeof value === "number" && !Number.isFinite(value) ? JSON.rawJSON("1e999") : value;
 }
 
-function failure(code, error, limits) {
+function failure(code, error, { limits, main_file: main }, importLine) {
   const isError = typeof error?.message === "string";
   if (isError && error.name === "RangeError" && OUT_OF_MEMORY.test(error.message)) return '{"code":"MEMORY_LIMIT"}';
   let message = isError ? `${error.name}: ${error.message}` : `Thrown: ${format("%o", error)}`;
   if (/dynamic import|^Not supported$/i.test(error?.message)) message = NO_IMPORTS;
-  const line = String(error?.stack).match(/evaluator\.ts:(\d+)/)?.[1];
-  return JSON.stringify({ code, message: message.slice(0, limits.message), line: line ? Number(line) : null });
+  const places = [...String(error?.stack).matchAll(OWN_PLACE)].map(([, file, line]) => [file, Number(line)]);
+  const where = places.length && ![main, FILENAME].includes(places[0][0]) ? inModule(...places[0]) : "";
+  const line = places.find(([file]) => file === main)?.[1] ?? importLine ?? null;
+  return JSON.stringify({ code, message: message.slice(0, limits.message - where.length) + where, line });
 }
 
 let inFlight;
@@ -66,6 +70,8 @@ class Attempt {
   // Whether an error was thrown that the source might not have met in a new realm.
   wasRefused = false;
   codeOnError = "INVALID_SOURCE";
+  // While a shared module's top level runs, the line that imports it.
+  importLine = null;
 
   constructor(program, realm) {
     Object.assign(this, { program, realm, room: program.limits.logs });
@@ -101,7 +107,7 @@ class Attempt {
     const outcome = await new Promise((resolve, reject) => {
       this.fail = reject;
       work().then(resolve, reject);
-    }).catch((error) => (this.noteError(error), failure(this.codeOnError, error, this.program.limits)));
+    }).catch((error) => (this.noteError(error), failure(this.codeOnError, error, this.program, this.importLine)));
     // What the item left running ends, or hangs, on its own clock and not on the next item's.
     if (this.program.mayLeaveWork || this.timers.length || !(this.realm instanceof FrozenRealm)) {
       await new Promise((resolve) => setImmediate(resolve));
@@ -137,10 +143,11 @@ class Runner {
   // The ways in the frozen realm that are still worth trying.
   ways = [];
 
-  constructor(program, { script, strictCode, strictScript }, frozen) {
+  constructor(program, files, frozen) {
+    const strictCode = files.map((file) => file.strictCode).join("\n");
     this.program = { ...program, usesThis: /\bthis\b/.test(strictCode), mayLeaveWork: MAY_LEAVE_WORK.test(strictCode) };
-    Object.assign(this, { script, strictCode, frozen });
-    if (strictScript) this.addWay(strictScript.runInContext(frozen.context), () => true);
+    Object.assign(this, { files, frozen });
+    if (files.every((file) => file.strictScript)) this.addWay(topLevelIn(frozen, files, "strictScript"), () => true);
   }
 
   addWay(topLevel, restore) {
@@ -162,7 +169,7 @@ class Runner {
       if (!this.ways.length) break;
     }
     const realm = new Realm();
-    return new Attempt(this.program, realm).run(line, this.script.runInContext(realm.context));
+    return new Attempt(this.program, realm).run(line, topLevelIn(realm, this.files, "script"));
   }
 
   async keepTopLevel() {
@@ -171,7 +178,7 @@ class Runner {
     // A kept top level outlives this attempt, so its errors go to whichever is in flight.
     const made = await attempt.finish(() => topLevel((error) => inFlight.noteError(error)));
     const deadline = performance.now() + (this.program.timeout * 1000) / 4;
-    const kept = made.read && !attempt.hadEffects && !attempt.wasRefused && keep(this.frozen, this.strictCode, made, deadline);
+    const kept = made.entry && !attempt.hadEffects && !attempt.wasRefused && keep(this.frozen, made, deadline);
     if (kept) this.addWay(() => kept, () => kept.restore());
     send('{"restart":true}');
   }
@@ -187,11 +194,14 @@ send('{"started":true}');
 
 const lines = readLines();
 const program = JSON.parse(lines.next().value);
-const scripts = await load(program).catch((error) => {
-  const message = error.message === NO_IMPORTS ? NO_IMPORTS : `SyntaxError: ${error.message}`;
+const files = await load(program).catch((error) => {
+  const message = `${error.prefix ?? "SyntaxError: "}${error.message}`;
   send(JSON.stringify({ code: "INVALID_SOURCE", message, line: error.line }));
   Deno.exit(0);
 });
-const runner = new Runner(program, scripts, frozen);
+const runner = new Runner(program, files, frozen);
 send('{"shared":true}');
-for (const line of lines) send(await runner.run(line));
+for (const line of lines) {
+  if (line.startsWith("{")) runner.program.parameters = line;
+  else send(await runner.run(line));
+}

@@ -15,6 +15,7 @@ from . import event_loop
 from .effects import Effect
 from .guards import noted, of_top_level, remember_libraries
 from .python_environment import Log
+from .shared_modules import SharedModules
 from .watching import Watch
 
 # Source that changed its objects is likely to do so again, so these many items get a new namespace unwatched.
@@ -54,10 +55,12 @@ class _Settings:
 class TopLevel:
     """For each item, call `enter` and then `leave`."""
 
-    def __init__(self, code: CodeType, names: dict[str, Any], log: Log, *, is_forked: bool) -> None:
+    def __init__(
+        self, code: CodeType, modules: SharedModules, names: dict[str, Any], log: Log, *, is_forked: bool
+    ) -> None:
         """With `is_forked`, each item has a fork of this process, in which nothing needs to be put back."""
         self._is_forked = is_forked
-        self._code, self._names, self._log = code, names, log
+        self._code, self._modules, self._names, self._log = code, modules, names, log
         self._namespace: dict[str, Any] = {}
         self._watch: Watch | None = None
         self._unwatched = 0
@@ -76,7 +79,9 @@ class TopLevel:
         module = sys.modules["evaluator"] = ModuleType("evaluator")
         self._namespace = vars(module)
         self._namespace.update(self._names, __warningregistry__={})
+        self._modules.forget()
         exec(self._code, self._namespace)
+        self._modules.complete()
 
     def enter(self) -> dict[str, Any]:
         self._log.begin_item()
@@ -109,9 +114,9 @@ class TopLevel:
         if not self._watch:
             self._settings.pop().put_back()
             of_top_level.clear()
-        if len(sys.modules) > self._module_count:
+        if (count := len(sys.modules) - len(self._modules.loaded())) > self._module_count:
             # A library has imported more. The source may have changed that unseen only in this item.
-            self._module_count = len(sys.modules)
+            self._module_count = count
             remember_libraries()
         if seeded := noted & _GENERATORS.keys():
             reseed(*seeded)
@@ -121,14 +126,19 @@ class TopLevel:
 
     def free(self) -> None:
         """Make room after memory has run out."""
-        self._namespace.clear()
+        for namespace in self._namespaces():
+            namespace.clear()
         noted.add(Effect.UNKNOWN)
+
+    def _namespaces(self) -> list[dict[str, Any]]:
+        return [self._namespace, *map(vars, self._modules.loaded())]
 
     def _start_watching(self) -> None:
         seeded = [module for module in _GENERATORS if module in noted]
         varies = Effect.READS_CLOCK in noted or (Effect.DRAWS in noted and not seeded)
         if not varies and Effect.UNKNOWN not in noted:
-            self._watch = Watch.over(self._namespace, self._code, lent_objects=Effect.CHANGES_LIBRARY in noted)
+            codes = [self._code, *self._modules.codes]
+            self._watch = Watch.over(self._namespaces(), codes, lent_objects=Effect.CHANGES_LIBRARY in noted)
         if self._watch:
             self._effects, self._printed = noted.copy(), self._log.printed
             self._seeded = {module: getattr(sys.modules[module], _GENERATORS[module][0])() for module in seeded}

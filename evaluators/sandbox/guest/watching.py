@@ -11,8 +11,9 @@ from operator import is_
 from typing import Any, Self
 
 from .effects import CHANGING_METHOD, WATCHABLE_CLASS
-from .guards import changed, class_name, of_top_level, unseen
+from .guards import changed, class_name, is_own, of_top_level, unseen
 
+_OF_IMPORTING = ("__spec__", "__loader__")
 _METHODS = (
     types.MethodType,
     types.BuiltinFunctionType,
@@ -23,12 +24,12 @@ _METHODS = (
 
 
 class Watch:
-    def __init__(self, namespace: dict[str, Any], by_class: dict[type, list[Any]]) -> None:
-        self._namespace = namespace
+    def __init__(self, namespaces: list[dict[str, Any]], by_class: dict[type, list[Any]]) -> None:
+        self._namespaces = namespaces
         # `global` and `nonlocal` change these.
-        self._scopes = [namespace, *by_class.get(types.CellType, [])]
+        self._scopes = [*namespaces, *by_class.get(types.CellType, [])]
         self._variables = gc.get_referents(*self._scopes)
-        self._names = list(namespace)
+        self._names = list(map(list, namespaces))
         caches = by_class.get(_lru_cache_wrapper, [])
         self._empty_caches = [cache for cache in caches if not cache.cache_info().currsize]
         self._readings = [cache.cache_info for cache in caches if cache not in self._empty_caches]
@@ -36,23 +37,27 @@ class Watch:
         self._first_read = [read() for read in self._readings]
 
     @classmethod
-    def over(cls, namespace: dict[str, Any], code: types.CodeType, *, lent_objects: bool) -> Self | None:
+    def over(cls, namespaces: list[dict[str, Any]], codes: list[types.CodeType], *, lent_objects: bool) -> Self | None:
         """Tell the guards of the top level's objects. Return None if one could change unseen, as an iterator does.
 
         With `lent_objects`, there may be some that only a library holds, such as a log handler.
         """
-        of_top_level.update(unseen([namespace]))
+        of_top_level.update(unseen(namespaces))
         # What only the top level used, such as the reader of a table, does not count.
-        used = _names_in_functions(code)
-        is_all_used = "globals" in used or not {"globals", "locals", "vars"}.isdisjoint(code.co_names)
-        roots = [value for name, value in namespace.items() if is_all_used or name in used or callable(value)]
+        used = {name for code in codes for name in _names_in_functions(code)}
+        named = {name for code in codes for name in code.co_names}
+        # `getattr` reaches a shared module's variables by any name.
+        is_all_used = "globals" in used or not {"globals", "locals", "vars"}.isdisjoint(named)
+        is_all_used |= len(namespaces) > 1 and "getattr" in used
+        variables = [each for namespace in namespaces for each in namespace.items() if each[0] not in _OF_IMPORTING]
+        roots = [value for name, value in variables if is_all_used or name in used or callable(value)]
         if lent_objects:
-            roots += [each for each in gc.get_objects() if _is_defined_in(namespace, each)]
+            roots += [each for each in gc.get_objects() if _is_own(each)]
             roots += _held_by(list(changed.values()))
         by_class = _claim(roots)
         methods = [method for kind in _METHODS for method in by_class.get(kind, [])]
         if all(map(_is_watchable, by_class)) and not any(map(_may_change_its_object, methods)):
-            return cls(namespace, by_class)
+            return cls(namespaces, by_class)
         return None
 
     def is_as_it_was(self) -> bool:
@@ -63,7 +68,7 @@ class Watch:
         return (
             len(variables) == len(self._variables)
             and all(map(is_, variables, self._variables))
-            and list(self._namespace) == self._names
+            and list(map(list, self._namespaces)) == self._names
             and [read() for read in self._readings] == self._first_read
         )
 
@@ -92,15 +97,15 @@ def _held_by(holders: list[object]) -> list[object]:
     return held
 
 
-def _is_defined_in(namespace: dict[str, Any], thing: object) -> bool:
+def _is_own(thing: object) -> bool:
     if isinstance(thing, types.FunctionType):
-        return thing.__globals__ is namespace
-    return type(thing).__module__ == "evaluator"
+        return is_own(thing.__globals__.get("__name__"))
+    return is_own(type(thing).__module__)
 
 
 def _is_watchable(kind: type) -> bool:
     """The source's own classes have guards in their methods."""
-    return all(base.__module__ == "evaluator" or WATCHABLE_CLASS.fullmatch(class_name(base)) for base in kind.__mro__)
+    return all(is_own(base.__module__) or WATCHABLE_CLASS.fullmatch(class_name(base)) for base in kind.__mro__)
 
 
 def _may_change_its_object(method: Callable[..., object]) -> bool:

@@ -70,6 +70,7 @@ class EvaluationContext:
     trajectory: list[ToolRun] = field(default_factory=list)  # Each use of a tool once, in order
     reply: str | None = None  # The observation's; for a trace or session, its last
     question: str | None = None  # The observation's; for a trace or session, its last
+    parameters: dict[str, Any] = field(default_factory=dict)  # The defaults, or what a rule or batch sets
 
 
 @dataclass(kw_only=True)

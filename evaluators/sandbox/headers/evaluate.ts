@@ -60,6 +60,7 @@ type EvaluationContext = {
   trajectory: ToolRun[]; // Each use of a tool once, in order
   reply: string | null; // The observation's; for a trace or session, its last
   question: string | null; // The observation's; for a trace or session, its last
+  parameters: Record<string, any>; // The defaults, or what a rule or batch sets
 };
 
 type Score = {

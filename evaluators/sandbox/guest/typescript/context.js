@@ -59,10 +59,11 @@ export function argumentsReader(onUnsentRead) {
     return object;
   };
 
-  return (line, { entry_point: entryPoint, fields, text_fields: textFields }) => {
+  return (line, { entry_point: entryPoint, fields, text_fields: textFields, parameters = "{}" }) => {
     const sent = parse(line);
     if (sent && entryPoint === "evaluate") {
       const [ctx] = sent;
+      ctx.parameters = parse(parameters);
       const observed = (span) => complete(span, fields.ObservationContext, textFields);
       ctx.observation = observed(ctx.observation);
       ctx.experiment &&= complete(ctx.experiment, fields.ExperimentContext, textFields);
@@ -70,7 +71,7 @@ export function argumentsReader(onUnsentRead) {
       spans = [...(ctx.trace ?? [])];
       const isAbsent = (name) => (name === "experiment" && !ctx.experiment) || (name === "trace" && ctx.trace === null);
       sent[0] = complete(ctx, fields.EvaluationContext.filter((name) => !isAbsent(name)), textFields);
-    }
+    } else if (sent) sent[2] = parse(parameters);
     // `RegExp.$1` and its like would otherwise show an earlier item's last match.
     /(?:)/.test("");
     return sent;

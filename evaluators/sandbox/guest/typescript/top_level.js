@@ -17,14 +17,21 @@ function demand(condition) {
 }
 
 // Freezes all that the top level's names lead to. Returns null if some of it cannot be frozen, or time runs out.
-export function keep(realm, code, { entry, read }, deadline) {
+export function keep(realm, { entry, made, namespaces }, deadline) {
   const inTime = () => demand(performance.now() < deadline);
   try {
-    const names = [...new Set(code.match(NAMES))].filter((name) => (inTime(), isReadable(read, name)));
-    const readAll = read(`() => [${names}]`);
+    const readers = [...made].map(([{ strictCode }, { read }]) => {
+      const names = [...new Set(strictCode.match(NAMES))].filter((name) => (inTime(), isReadable(read, name)));
+      return read(`() => [${names}]`);
+    });
+    const readAll = readers.length === 1 ? readers[0] : () => [].concat(...readers.map((read) => read()));
     const values = readAll();
-    const { patterns, functions } = freeze(realm, values, new Set(read(`${KINDS}.map((kind) => kind.prototype)`)), inTime);
-    demandNoClosures(code, functions, inTime);
+    const kinds = new Set([...made.values()].at(-1).read(`${KINDS}.map((kind) => kind.prototype)`));
+    // A module's namespace only shows variables that are among the values.
+    const { patterns, functions } = freeze(realm, values, kinds, new Set(namespaces.values()), inTime);
+    const codes = [...made.keys()].map((file) => file.strictCode);
+    for (const text of functions) demand((inTime(), codes.some((code) => code.includes(text))));
+    for (const code of codes) demandNoClosures(code, functions, inTime);
     return new Kept(entry, readAll, values, patterns);
   } catch {
     // The source may also have given a built-in's name to something else.
@@ -56,10 +63,10 @@ function isReadable(read, name) {
   }
 }
 
-function freeze(realm, values, kinds, inTime) {
+function freeze(realm, values, kinds, namespaces, inTime) {
   const [patterns, functions, seen] = [[], new Set(), new Set()];
   const visit = (value, isMethod = false) => {
-    if (!isObject(value) || realm.builtIns.has(value)) return;
+    if (!isObject(value) || realm.builtIns.has(value) || namespaces.has(value)) return;
     if (typeof value === "function" && !isMethod) functions.add(Function.prototype.toString.call(value));
     seen.add(value);
   };
@@ -90,7 +97,7 @@ function freeze(realm, values, kinds, inTime) {
 function demandNoClosures(code, functions, inTime) {
   const places = [...functions].flatMap((text) => {
     inTime();
-    demand(code.includes(text) && !(text.startsWith("class") && /#[\p{ID_Start}$_]/u.test(text)));
+    demand(!(text.startsWith("class") && /#[\p{ID_Start}$_]/u.test(text)));
     const found = [];
     for (let at = code.indexOf(text); at >= 0; at = code.indexOf(text, at + 1)) found.push([at, at + text.length]);
     return found;
