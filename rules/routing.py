@@ -18,6 +18,7 @@ from scoring.executions.targets import GROUP_FIELDS, Target, group_name, group_t
 from scoring.experiments.intake import link_experiment_items
 from scoring.models import TargetKind
 from scoring.review.filling import fill_review_queues
+from scoring.scores.checked import align_checked
 from scoring.scores.superseding import supersede_outdated
 
 from .models import Match, Rule, RuleAssignment
@@ -105,6 +106,7 @@ def _route_arrivals(project_id: int, rules: list[Rule], limit: int) -> None:
         insert_missing_rows(Match, matches)
         requests.queue()
         trace_ids = {row.trace_id for row in rows.values()}
+        align_checked(project_id, trace_ids)
         requeue_for_late_spans(project_id, trace_ids)
         requeue_for_late_roots(rows.keys())
         fill_review_queues(project_id, trace_ids)

@@ -1,5 +1,7 @@
 """The panels beside a rule's form: what it would match, and what it has done."""
 
+from datetime import timedelta
+
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -12,6 +14,7 @@ from evaluators.models import Evaluator
 from scoring.batches.selection import count_targets, matching_observations
 from scoring.executions.estimates import estimate_costs
 
+from ..checks.counting import KEPT, check_figures
 from ..figures import forecast, funnel, live_counts
 from ..models import Rule
 from ..services import draft_batch
@@ -26,8 +29,14 @@ def preview(request: ProjectRequest) -> HttpResponse:
         if problems := form.problems_besides("name", "evaluators"):
             return render(request, "components/problems.html", {"problems": problems})
         data = form.cleaned_data
-    expected, assignments = forecast(rule), data.get("evaluators", [])
+    assignments = data.get("evaluators", [])
     evaluators = [assignment.evaluator for assignment in assignments]
+    problems = ("evaluators" in request.POST and form.errors.get("evaluators")) or []
+    if rule.is_check:
+        return render(
+            request, "rules/check_preview.html", {"rule": rule, "evaluators": evaluators, "problems": problems}
+        )
+    expected = forecast(rule)
     query = {"filter": dump_json(rule.filter), "period": "7d"}
     context = {
         "rule": rule,
@@ -39,7 +48,7 @@ def preview(request: ProjectRequest) -> HttpResponse:
         "latest": with_previews(newest(expected.observations, 5)),
         "list_url": reverse("admin:traces_observation_changelist", query=query),
         "cost_estimates": estimate_costs(assignments, expected.observations, rule.target, expected.per_day),
-        "problems": ("evaluators" in request.POST and form.errors.get("evaluators")) or (),
+        "problems": problems,
     }
     if data.get("period"):
         past = draft_batch(rule, data["period_entries"])
@@ -51,5 +60,10 @@ def preview(request: ProjectRequest) -> HttpResponse:
 
 def counts(request: ProjectRequest, pk: str) -> HttpResponse:
     rule = find(request, Rule.objects, pk)
+    if rule.is_check:
+        day, month = check_figures(rule, timedelta(days=1)), check_figures(rule, KEPT)
+        return render(
+            request, "rules/check_counts.html", {"rule": rule, "periods": [day, month], "causes": month.causes}
+        )
     context = {"rule": rule, "counts": live_counts(rule), "funnel": funnel(rule)}
     return render(request, "rules/counts.html", context | {"behind": rule.evaluators.exclude(missed_since=None)})

@@ -74,7 +74,10 @@ class RuleAdmin(ProjectAdmin):
     def get_buttons(self, request: ProjectRequest, rule: Rule) -> list[Button]:
         return [
             Button("New evaluator", reverse("admin:evaluators_evaluator_add", query={"rule": rule.pk})),
-            Button("Run on past data", reverse("admin:scoring_batch_add", query={"rule": rule.pk})),
+            Button(
+                "Try on past data" if rule.is_check else "Run on past data",
+                reverse("admin:scoring_batch_add", query={"rule": rule.pk}),
+            ),
             Button("Clone", reverse("admin:clone_rule", args=[rule.pk]), post=True),
             *super().get_buttons(request, rule),
         ]
@@ -110,7 +113,8 @@ class RuleAdmin(ProjectAdmin):
     response_change = response_add
 
     def deletion_consequence(self, request: ProjectRequest, rows: Sequence[Rule]) -> str:
-        return "Evaluators and their scores are kept."
+        in_use = " Checks that name it will be refused." if any(rule.is_check for rule in rows) else ""
+        return f"Evaluators and their scores are kept.{in_use}"
 
     def delete_model(self, request: ProjectRequest, rule: Rule) -> None:
         services.delete_rule(rule)
@@ -146,6 +150,8 @@ class RuleAdmin(ProjectAdmin):
     @admin.action(description="Disable", permissions=["change"])
     def disable(self, request: ProjectRequest, rules: QuerySet[Rule]) -> None:
         self._switch(request, rules, False, "Disabled")
+        if any(rule.is_check for rule in rules):
+            self.message_user(request, "Checks that name a disabled rule are refused. None of them passes.", "warning")
 
     def _switch(self, request: ProjectRequest, rules: QuerySet[Rule], enabled: bool, verb: str) -> None:
         changed = services.set_enabled(rules, enabled)

@@ -139,22 +139,34 @@ class _Target:
         if condition.gate_id is None:
             return ""
         gate = self.newest.get((condition.gate_id, condition.gate_overrides_key))
-        subject = f"Its gate “{condition.gate__name}”"
+        name = condition.gate__name or ""
         if gate is None:
-            return f"{subject} did not run. It may be inactive or blocked."
+            return f"Its gate “{name}” did not run. It may be inactive or blocked."
         if gate.pk not in self.allowed:
-            return None if gate.pk in self.undecided else f"{subject} was skipped."
+            return None if gate.pk in self.undecided else closed_because(name, Status.SKIPPED, [], "", condition.when)
         is_reopening = gate.gate_state == GateState.CLOSED
         if gate.due_at or (is_reopening and gate.pk not in self.scores):
             return None
-        if gate.status != Status.COMPLETED and not is_reopening:
-            return f"{subject} {'ended with an error' if gate.status == Status.ERROR else 'was skipped'}."
-        flags = [flag for name, flag in self.scores.get(gate.pk, []) if condition.score_name in ("", name)]
-        if not flags:
-            return f"{subject} gave no boolean score{f' “{condition.score_name}”' if condition.score_name else ''}."
-        if all(flags) == (condition.when == When.PASSED):
-            return ""
-        return f"{subject} passed, and it runs only after a failure." if all(flags) else f"{subject} did not pass."
+        status = Status.COMPLETED if is_reopening else gate.status
+        return closed_because(name, status, self.scores.get(gate.pk, []), condition.score_name, condition.when)
+
+
+def gate_verdict(flags: Sequence[tuple[str, bool]], score_name: str) -> bool | None:
+    """Whether a gate with these boolean scores passed. None if it gave none that counts."""
+    counted = [flag for name, flag in flags if score_name in ("", name)]
+    return all(counted) if counted else None
+
+
+def closed_because(gate_name: str, status: str, flags: Sequence[tuple[str, bool]], score_name: str, when: str) -> str:
+    """Return why a gate that ended this way is closed. That is empty if it is open."""
+    subject = f"Its gate “{gate_name}”"
+    if status != Status.COMPLETED:
+        return f"{subject} {'ended with an error' if status == Status.ERROR else 'was skipped'}."
+    if (has_passed := gate_verdict(flags, score_name)) is None:
+        return f"{subject} gave no boolean score{f' “{score_name}”' if score_name else ''}."
+    if has_passed == (when == When.PASSED):
+        return ""
+    return f"{subject} passed, and it runs only after a failure." if has_passed else f"{subject} did not pass."
 
 
 def _apply(opened: list[_Execution], closed: dict[_Execution, str], scored: Collection[int]) -> None:

@@ -19,8 +19,11 @@ from scoring.models import Execution, JudgeCall
 _RECENT_CALLS = 100
 
 
-def record_calls(results: Sequence[tuple[Evaluator, int, Result]]) -> None:
-    """Store each result's attempts. It comes with its evaluator and the id of its execution, which may be gone."""
+def record_calls(results: Sequence[tuple[Evaluator, int | None, Result]]) -> None:
+    """Store each result's attempts. It comes with its evaluator and the id of its execution, which may be gone.
+
+    An inline check has no execution, so its calls are stored without their texts.
+    """
     existing = set(Execution.objects.filter(pk__in=[pk for _, pk, _ in results]).values_list("pk", flat=True))
     rows = [
         {"project_id": evaluator.project_id, "evaluator_id": evaluator.pk}

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import threading
+import time
 from contextlib import nullcontext, suppress
 from importlib import import_module
 from typing import Any
@@ -14,11 +15,14 @@ import click
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 from waitress.server import create_server
+from waitress.task import ThreadedTaskDispatcher, WSGITask
 from waitress.utilities import RequestEntityTooLarge
 
 from .startup import set_up
 
 _THREADS = 12
+# Checks have threads of their own, so that slow ones hold up no other request, and no other request holds them up.
+_CHECK_THREADS = 48
 _TRUSTED_PROXY: dict[str, Any] = {"trusted_proxy": "*", "trusted_proxy_headers": "x-forwarded-proto x-forwarded-for"}
 _READ_BYTES = 2**20
 # The largest file, and the form around it.
@@ -37,9 +41,18 @@ class _Parser(HTTPRequestParser):
 
     def received(self, data: bytes) -> int:
         consumed = super().received(data)
+        self.received_at = time.monotonic()
         if isinstance(self.error, RequestEntityTooLarge):
             self.error = _TooLarge("")
         return consumed
+
+
+class _Task(WSGITask):
+    def get_environment(self) -> Any:
+        """A check's time limit includes its wait for a thread."""
+        environment = super().get_environment()
+        environment["evalhub.received_at"] = self.request.received_at  # type: ignore[attr-defined]
+        return environment
 
 
 class _Channel(HTTPChannel):
@@ -49,6 +62,7 @@ class _Channel(HTTPChannel):
     """
 
     parser_class = _Parser
+    task_class = _Task
     _uncollected = 0
 
     def write_soon(self, data: bytes) -> int:
@@ -69,6 +83,21 @@ class _LatestFirst(threading.Condition):
     def notify(self, n: int = 1) -> None:
         self._waiters.rotate()  # type: ignore[attr-defined]
         super().notify(n)
+
+
+def _start_threads(server: Any) -> None:
+    usual, for_checks = server.task_dispatcher, ThreadedTaskDispatcher()
+    threads: Any
+    for threads, count in ((usual, _THREADS), (for_checks, _CHECK_THREADS)):
+        threads.queue_cv = _LatestFirst(threads.lock)
+        threads.set_thread_count(count)
+
+    def add_task(channel: _Channel) -> None:
+        # A request that could not be read has no path.
+        is_check = getattr(channel.requests[0], "path", "") == "/api/v1/checks"
+        (for_checks if is_check else usual).add_task(channel)
+
+    server.add_task = add_task
 
 
 def serve(host: str, port: int, *, with_worker: bool, with_demo: bool) -> None:
@@ -109,12 +138,11 @@ def serve(host: str, port: int, *, with_worker: bool, with_demo: bool) -> None:
                 **(_TRUSTED_PROXY if settings.BEHIND_TLS else {}),
             )
             server.channel_class = _Channel  # type: ignore[union-attr]
-            threads: Any = server.task_dispatcher
-            threads.queue_cv = _LatestFirst(threads.lock)
-            threads.set_thread_count(_THREADS)
-            connection.close()
+            _start_threads(server)
             # The views stay too, so the collector need not look at them again.
             import_module(settings.ROOT_URLCONF)
+            import_module("rules.checks.storing").store_waiting()
+            connection.close()
             gc.freeze()
             click.echo(f"evalhub is running at {url}. Stop it with Ctrl-C.")
             server.run()
