@@ -35,14 +35,12 @@ def test_a_module_its_dependent_and_the_rules_that_run_it(page, server):
     paste(page, HELPER.replace("<=", "<"))
     click(page, "Save")
     expect(page.locator(".dependents")).to_contain_text("Rule “Turns”: 1 of 3 traces changes verdict")
-    # SHOT module
     click(page, "Save and make 1 new version")
     expect(page.get_by_text("1 evaluator has a new version.")).to_be_visible()
     assert page.url == module_page
 
     page.goto(f"scoring/execution/{failed['id']}/change/")
     expect(page.locator(".pane", has_text="Parameters that it ran with")).to_contain_text("4")
-    # SHOT execution
     click(page, "Open in the editor")
     expect(page.locator("#overrides")).to_have_text("with limit=4")
     expect(page.locator("[name=observation]:checked")).to_be_attached()
@@ -53,7 +51,6 @@ def test_a_module_its_dependent_and_the_rules_that_run_it(page, server):
     paste(page, SHORT.replace("value = ", "value = not "))
     click(page, "Preview impact")
     expect(page.locator("#impact")).to_contain_text("3 traces. 2 change verdict")
-    # SHOT editor
     page.locator("#body-code").click()
     page.keyboard.press("Control+End")
     for typed, offered in (("from lib.text import i", "is_short"), ('\nctx.parameters["', "limit")):
@@ -82,7 +79,6 @@ def test_a_judge_with_a_parameter_is_pinned_named_and_saved_with_one_call(page, 
     page.get_by_label("Default of the new parameter").fill("城市")
     expect(page.locator("#prompt")).to_contain_text("Lisbon. about 城市?")
     expect(page.get_by_label("Source of topic")).to_have_count(0)
-    # SHOT judge
 
     provider.script, provider.respond = [verdict(True)], lambda request: verdict(False)
     click(page, "Run")

@@ -6,7 +6,8 @@ from evaluators.contract.samples import Sample
 from evaluators.editor.hints import hints
 from evaluators.editor.linting import UnformattableError, diagnose, reformat
 from evaluators.editor.pasting import without_header
-from evaluators.sandbox import EntryPoint, Language, Program
+from evaluators.kinds import Code
+from evaluators.sandbox import EntryPoint, Language
 from evaluators.sandbox.program import header
 from tests.support.api import IS_OK, language_of
 
@@ -16,7 +17,7 @@ SCRIPT = "function evaluate(ctx: EvaluationContext) {\n  return { scores: [] };\
 
 
 def program(source):
-    return Program(Language(language_of(source)), source)
+    return Code(Language(language_of(source)), source)
 
 
 @pytest.mark.parametrize(
