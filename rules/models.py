@@ -22,7 +22,7 @@ from .definition import API_NAMES, REQUEST, RuleSettings
 DEFAULT_QUIET_SECONDS: dict[str, int] = {TargetKind.TRACE: 10, TargetKind.SESSION: 60}
 MAX_QUIET_SECONDS = 24 * 3600
 DEFAULT_TIME_LIMIT_SECONDS = 5.0
-TARGET_CHOICES = [*TargetKind.choices, (REQUEST, "Each request for a check")]
+TARGET_CHOICES = [*TargetKind.choices, (REQUEST, "Each inline check")]
 
 
 class RuleQuerySet(models.QuerySet["Rule"]):

@@ -22,4 +22,11 @@ def _explanations(request: ProjectRequest, chosen: Observation) -> str:
     explanations = explain(chosen)
     reasons = {finding.reason for explanation in explanations for _, finding in explanation.evaluators}
     is_scored = Reason.SCORED in reasons or bool(vars(chosen)["scores"])
-    return render_to_string("rules/explanations.html", {"explanations": explanations, "is_scored": is_scored})
+    targets = [chosen.span_id, ""] if chosen.is_root else [chosen.span_id]
+    checked = request.project.scores.filter(
+        trace_id=chosen.trace_id, span_id__in=targets, execution=None, evaluator__isnull=False
+    )
+    context = {"explanations": explanations, "is_scored": is_scored}
+    return render_to_string(
+        "rules/explanations.html", context | {"checked": checked.select_related("evaluator").order_by("pk")}
+    )

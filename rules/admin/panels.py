@@ -31,10 +31,10 @@ def preview(request: ProjectRequest) -> HttpResponse:
         data = form.cleaned_data
     assignments = data.get("evaluators", [])
     evaluators = [assignment.evaluator for assignment in assignments]
-    problems = ("evaluators" in request.POST and form.errors.get("evaluators")) or []
+    mistakes = ("evaluators" in request.POST and form.errors.get("evaluators")) or ()
     if rule.is_check:
         return render(
-            request, "rules/check_preview.html", {"rule": rule, "evaluators": evaluators, "problems": problems}
+            request, "rules/check_preview.html", {"rule": rule, "evaluators": evaluators, "problems": mistakes}
         )
     expected = forecast(rule)
     query = {"filter": dump_json(rule.filter), "period": "7d"}
@@ -48,7 +48,7 @@ def preview(request: ProjectRequest) -> HttpResponse:
         "latest": with_previews(newest(expected.observations, 5)),
         "list_url": reverse("admin:traces_observation_changelist", query=query),
         "cost_estimates": estimate_costs(assignments, expected.observations, rule.target, expected.per_day),
-        "problems": problems,
+        "problems": mistakes,
     }
     if data.get("period"):
         past = draft_batch(rule, data["period_entries"])

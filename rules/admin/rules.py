@@ -63,10 +63,9 @@ class RuleAdmin(ProjectAdmin):
     def get_fieldsets(self, request: ProjectRequest, obj: Rule | None = None) -> Any:
         """Django's checks take `evaluators` for the model's relation, and would refuse it in `fieldsets`."""
         target = ("target", "quiet_seconds", "time_limit_seconds")
-        return (
-            (None, {"fields": ("name", "enabled", target, "filter", "sampling", "evaluators")}),
-            (None, {"fields": ("period", "start", "end")}),
-        )
+        return [
+            (None, {"fields": ("name", "enabled", target, "filter", "sampling", "evaluators", "period", *RANGE_FIELDS)})
+        ]
 
     def get_changeform_initial_data(self, request: ProjectRequest) -> dict[str, Any]:
         return initial_from_link(request)

@@ -92,7 +92,7 @@ def _start_threads(server: Any) -> None:
         threads.queue_cv = _LatestFirst(threads.lock)
         threads.set_thread_count(count)
 
-    def add_task(channel: _Channel) -> None:
+    def add_task(channel: Any) -> None:
         # A request that could not be read has no path.
         is_check = getattr(channel.requests[0], "path", "") == "/api/v1/checks"
         (for_checks if is_check else usual).add_task(channel)
