@@ -21,7 +21,7 @@ from .drafts import Draft
 from .judges.interactive import probe
 from .kinds import Scorer
 from .models import Evaluator
-from .modules.library import library_lock, outdated_modules, pinned
+from .modules.library import library_lock, load_failure, outdated_modules, pinned
 from .overriding import check_overrides, remove_lost_overrides
 from .sandbox import ErrorCode, Failure
 
@@ -83,7 +83,7 @@ def check_draft(
     if not (before and is_same_program and draft.daily_budget == before.daily_budget):
         check_budget(draft.program, draft.daily_budget)
     if not is_same_program:
-        refuse_failure(draft.program.check())
+        refuse_failure(load_failure(draft.program))
     if allow_failing_cases:
         return
     outcomes = draft.run_cases(skipping={*passed, *(map(before.trial, before.cases) if before else ())})

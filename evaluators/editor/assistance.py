@@ -12,7 +12,7 @@ from evalhub.projects.models import Project
 
 from .. import sandbox
 from ..kinds import Code
-from ..modules.library import module_texts
+from ..modules.library import load_failure, module_texts
 from ..modules.names import validate_module_name
 from ..sandbox import Failure, Language
 from ..sandbox.modules import check_module
@@ -22,13 +22,21 @@ from .members import members
 from .pasting import without_header
 
 
+def _libraries(language: Language) -> list[str]:
+    """The editor opens on a server that cannot run code too, and its diagnostics say why that is."""
+    try:
+        return sandbox.importable(language)
+    except sandbox.SandboxUnavailableError:
+        return []
+
+
 def code_editor_context(project: Project) -> dict[str, object]:
     """What the code editor shows of the libraries and the modules that can be imported, by language."""
     modules = project.modules.order_by("name").defer("source")
     return {
         "importable": {
             language.value: {
-                "libraries": sandbox.importable(language),
+                "libraries": _libraries(language),
                 "modules": [module for module in modules if module.language == language],
             }
             for language in Language
@@ -54,7 +62,7 @@ def with_code(view: Callable[[ProjectRequest, Code], object]) -> Callable[[Proje
 @with_code
 def assistance(request: ProjectRequest, code: Code) -> object:
     """Answer with the diagnostics, and with the entry point, which decides the header."""
-    load = partial(_load_module, request.POST.get("name", "")) if "is_module" in request.POST else Code.check
+    load = partial(_load_module, request.POST.get("name", "")) if "is_module" in request.POST else load_failure
     return {"entryPoint": code.entry_point, "diagnostics": [asdict(found) for found in diagnose(code, load)]}
 
 
@@ -81,7 +89,7 @@ def imports(request: ProjectRequest, code: Code) -> object:
     """Answer with what completes an import: the libraries, and each module with its members."""
     texts = module_texts(code.owner, code.language)
     modules = {name: members(code.language, text) for name, text in texts.items()}
-    return {"libraries": sandbox.importable(code.language), "modules": modules}
+    return {"libraries": _libraries(code.language), "modules": modules}
 
 
 VIEWS = (assistance, imports, format_source, pasted)

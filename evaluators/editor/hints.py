@@ -51,9 +51,10 @@ def as_seen(sample: Sample, program: Scorer, wanted: Collection[str] = OPTIONAL_
         given = arguments(sample, program.entry_point, wanted)
     except SpansTooLargeError:
         given = arguments(sample, program.entry_point, set(wanted) - SPAN_FIELDS)
+    parameters = {"parameters": program.parameters} if program.parameters else {}
     if program.entry_point is EntryPoint.PERFORM_EVAL:
-        return dict(zip(("run", "example"), given, strict=True))
-    context = given[0] | ({"parameters": program.parameters} if program.parameters else {})
+        return dict(zip(("run", "example"), given, strict=True)) | parameters
+    context = given[0] | parameters
     if program.language is Language.PYTHON:
         return {"ctx": _in_python({"experiment": None} | context, "EvaluationContext")}
     return {"ctx": {name: value for name, value in context.items() if name != "trace" or value is not None}}
@@ -100,6 +101,6 @@ def hints(sample: Sample, program: Code) -> dict[str, object]:
 
     seen = as_seen(sample, program)
     return {
-        "arguments": {name: node(value, _ARGUMENT_TYPES[name], "", 0) for name, value in seen.items()},
+        "arguments": {name: node(value, _ARGUMENT_TYPES.get(name, ""), "", 0) for name, value in seen.items()},
         "types": {name: {field: doc for field, (_, doc) in fields.items()} for name, fields in types.items()},
     }

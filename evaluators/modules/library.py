@@ -9,7 +9,8 @@ from evalhub.db.locks import write_transaction
 
 from ..kinds import Code, Scorer
 from ..models import Module
-from ..sandbox.modules import imported_modules, pin
+from ..sandbox import Failure
+from ..sandbox.modules import imported_modules, missing_module, pin
 
 Program = TypeVar("Program", bound=Scorer)
 
@@ -31,6 +32,15 @@ def pinned(program: Program, stand_ins: Iterable[Module] = ()) -> Program:
         return program
     available = module_texts(program.owner, program.language, stand_ins)
     return replace(program, modules=pin(program.language, program.source, available))
+
+
+def load_failure(program: Scorer) -> Failure | None:
+    """Load the program. If a module is missing, the failure lists all that the project has."""
+    failure = program.check()
+    if not failure or not isinstance(program, Code):
+        return failure
+    available = module_texts(program.owner, program.language) | dict(program.modules)
+    return missing_module(program.language, program.source, available) or failure
 
 
 def outdated_modules(program: Scorer) -> list[str]:

@@ -76,7 +76,10 @@ class ModuleSerializer(_SourceSerializer, ModelSerializer):
         evaluators, modules = self.context["usage"].of(module)
         described = [
             {
-                "id": one.pk, "name": one.name, "version": one.current.number, "revision": one.revision,
+                "id": one.pk,
+                "name": one.name,
+                "version": one.current.number,
+                "revision": one.revision,
                 "up_to_date": one.current.modules[module.name] == module.source,
             }
             for one in evaluators

@@ -162,7 +162,7 @@ def _store(module: Module, author: User | None = None) -> None:
     if stored and (stored.name, stored.source) == (module.name, module.source):
         module.pk, module.author, module.updated_at = stored.pk, stored.author, stored.updated_at
         return
-    module.pk, module.author, module.updated_at = stored and stored.pk, author, timezone.now()
+    module.pk, module.author, module.updated_at = stored.pk if stored else None, author, timezone.now()
     module.save()
     audit.record(module.project_id, f"{'Changed' if stored else 'Created'} the module {module}")
 

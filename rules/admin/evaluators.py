@@ -111,11 +111,9 @@ def note_edit(place: Rule, **_: object) -> None:
 def rules_as_places(evaluator: Evaluator) -> Iterable[Place]:
     assigned = RuleAssignment.objects.filter(evaluator=evaluator).select_related("rule")
     for stored in assigned.order_by("-rule__enabled", "rule_id"):
-        rule, target = stored.rule, stored.rule.stored_target
-        conditions = evaluator.sample_filter if rule.is_check else rule.filter
-        yield Place(
-            f"rule-{rule.pk}", f"Rule “{rule}”", conditions, target, Overrides(stored.mapping, stored.parameters)
-        )
+        rule, overrides = stored.rule, Overrides(stored.mapping, stored.parameters)
+        conditions, sampling = (evaluator.sample_filter, 1.0) if rule.is_check else (rule.filter, rule.sampling)
+        yield Place(f"rule-{rule.pk}", f"Rule “{rule}”", conditions, rule.stored_target, overrides, sampling)
 
 
 @panel("evaluator-summary")

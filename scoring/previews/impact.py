@@ -9,7 +9,7 @@ from evaluators.contract.samples import Sample
 from evaluators.drafts import Draft
 from evaluators.models import Evaluator
 from scoring.executions.evaluation import evaluate
-from scoring.executions.targets import Target, load_targets, newest_targets
+from scoring.executions.targets import Target, load_targets
 from scoring.scores.summaries import Summary, summarize_results
 
 from .places import Place
@@ -51,7 +51,7 @@ class Impact:
 def preview_impact(draft: Draft, saved: Evaluator | None, place: Place) -> Impact:
     """Both the draft and the saved version run on the place's targets, with its overrides."""
     owner = draft.program.owner
-    newest = newest_targets(owner, place.observations(owner), place.target, draft.program.preview_limit)
+    newest = place.newest_targets(owner, draft.program.preview_limit)
     named = [(draft.program, draft.name)] + ([(saved.current.program, saved.name)] if saved else [])
     programs = [(place.run_here(program), name) for program, name in named]
     deadline = time.monotonic() + _SECONDS

@@ -1,22 +1,25 @@
 """Where an evaluator really runs, so that a preview can have that place's target, traffic and overrides."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef
 
 from evalhub.lib.ids import parse_id
 from evalhub.lib.text import dump_json
 from evalhub.traces.filters import Entry, Filter, entry
 from evalhub.traces.models import Observation
+from evalhub.traces.sampling import sampling_point
 from evaluators.models import Evaluator
 from scoring.executions.overrides import NO_OVERRIDES, Overrides, Program
-from scoring.executions.targets import GROUP_FIELDS
+from scoring.executions.targets import GROUP_FIELDS, Target, newest_targets
 from scoring.experiments.models import DatasetAssignment, Experiment
 from scoring.models import Execution, TargetKind
 from scoring.scores.filters import LIST_COLUMNS
 
 EXPERIMENT_ITEMS = entry("isExperimentItemRootSpan", "boolean", "=", True)
+# Of traces or sessions, at most this many times as many are read as are wanted, to find those that are sampled.
+_MAX_OVERSAMPLING = 10
 _EXECUTION = "execution-"
 
 
@@ -30,6 +33,7 @@ class Place:
     target: str = TargetKind.OBSERVATION.value
     # As the place states them, also where they equal the saved defaults.
     overrides: Overrides = NO_OVERRIDES
+    sampling: float = 1
     # The sample to start with.
     observation_id: int | None = None
 
@@ -37,8 +41,14 @@ class Place:
     def filter_json(self) -> str:
         return dump_json(self.filter)
 
-    def observations(self, project_id: int) -> QuerySet[Observation]:
-        return Observation.objects.filter(Filter.parse(self.filter, LIST_COLUMNS).q(), project_id=project_id)
+    def newest_targets(self, project_id: int, limit: int) -> list[Target]:
+        """Return the newest of the targets that it scores: those that match and that its sampling takes."""
+        matching = Observation.objects.filter(Filter.parse(self.filter, LIST_COLUMNS).q(), project_id=project_id)
+        if self.target not in GROUP_FIELDS:
+            return newest_targets(project_id, matching.filter(sampling_point__lt=self.sampling), self.target, limit)
+        read = round(limit / max(self.sampling, 1 / _MAX_OVERSAMPLING))
+        groups = newest_targets(project_id, matching, self.target, read)
+        return [one for one in groups if sampling_point(one.group.partition(":")[2]) < self.sampling][:limit]
 
     def run_here(self, program: Program) -> Program:
         return self.overrides.apply(program)
@@ -93,5 +103,5 @@ def find_place(evaluator: Evaluator, key: str) -> Place | None:
         return None
     target = stored_target(execution.group.partition(":")[0])
     alike = next((place for place in places if place.target == target), places[-1])
-    own = {"target": target, "overrides": execution.overrides, "observation_id": execution.observation_id}
-    return replace(alike, key=key, label=f"Execution {execution.pk}", **own)
+    label, overrides = f"Execution {execution.pk}", execution.overrides
+    return Place(key, label, alike.filter, target, overrides, alike.sampling, execution.observation_id)

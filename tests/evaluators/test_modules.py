@@ -110,6 +110,8 @@ def test_a_name_belongs_to_a_project_and_a_language(api, api_of, short):
     assert "letter case" in api.refusal("PUT", f"{MODULES}/Text", body(""), 409)
     assert "Say which one" in api.refusal("GET", f"{MODULES}/text")
     assert api.call("GET", f"{MODULES}/text", language="TYPESCRIPT")["dependents"]["evaluators"] == []
+    typo = {"sourceCode": SHORT.replace("lib.text", "lib.txet")}
+    assert "Available: text." in api.refusal("PATCH", f"{EVALUATORS}/{short}", typo)
     assert stranger.rows(MODULES) == []
     assert stranger.try_out(SHORT)["error"]["code"] == "INVALID_SOURCE"
 
