@@ -12,6 +12,7 @@ from evalhub.work.calls import CallError
 
 from ..sandbox import EntryPoint, ErrorCode, Failure, Language, Outcome, Program
 from .contexts import SPAN_FIELDS, reads_inherited
+from .feedback import read_feedback
 from .feeding import feed, fields_read_by
 from .samples import Sample
 from .values import ScoreValue, describe
@@ -105,7 +106,7 @@ def _read(outcome: Outcome, program: Program, name: str) -> Result:
         if program.entry_point is EntryPoint.EVALUATE:
             scores, result.skip_reason = _evaluation_result(outcome.value, program.language)
         else:
-            scores, result.skip_reason = _feedback(outcome.value, name)
+            scores, result.skip_reason = read_feedback(outcome.value, name)
         result.scores = [ScoreValue.read(score) for score in scores]
     except ValueError as error:
         result.refuse(str(error), json.dumps(outcome.value, ensure_ascii=False))
@@ -125,13 +126,3 @@ def _evaluation_result(value: Any, language: Language) -> tuple[list[Any], str]:
     if not scores and not skipped:
         raise ValueError(f"The result has no scores. To skip an item on purpose, return {_SKIPS[language]}.")
     return scores, clean(skipped or "")
-
-
-def _feedback(value: Any, name: str) -> tuple[list[Any], str]:
-    if not isinstance(value, dict):
-        raise ValueError(f'perform_eval returned {describe(value)}. It must return scores, as in {{"correct": 1}}.')
-    if not value:
-        return [], "The evaluator returned no feedback."
-    if "score" in value and value.keys() <= {"score", "key", "comment"}:
-        return [{"name": value.get("key") or name, "value": value["score"], "comment": value.get("comment")}], ""
-    return [{"name": key, "value": score} for key, score in value.items()], ""

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Generic, NoReturn, TypeVar
 
-from evalhub.lib.text import as_text, decode
+from evalhub.lib.text import as_text, decode, dump_json
 from evalhub.traces import conversation as reader
 from evalhub.traces.conversation import Exchange, Message, ToolCall, ToolRun, find_tool_calls
 from evalhub.traces.conversation import SpansTooLargeError as SpansTooLargeError
@@ -206,7 +206,7 @@ class Sample:
         """The shortest context that `from_context` turns back into this sample, less spans that are not loaded."""
         context: dict[str, Any] = {"observation": self._to_observation()}
         if self.in_experiment:
-            experiment = {"itemExpectedOutput": self.expected_output, "itemMetadata": self.item_metadata}
+            experiment = {"itemExpectedOutput": self.expected_output, "itemMetadata": _undecoded(self.item_metadata)}
             context["experiment"] = {key: value for key, value in experiment.items() if value is not None}
         if isinstance(self.trace, list):
             context["trace"] = [span._to_observation() for span in self.trace]
@@ -216,9 +216,10 @@ class Sample:
 
     def _to_observation(self) -> dict[str, Any]:
         texts = {"input": self.input, "output": self.output}
+        calls = [] if self.tool_calls == find_tool_calls(self.output) else self.tool_calls
         others = {
-            "metadata": self.metadata,
-            "toolCalls": [] if self.tool_calls == find_tool_calls(self.output) else self.tool_calls,
+            "metadata": _undecoded(self.metadata),
+            "toolCalls": [call | {"arguments": _undecoded(call.get("arguments"))} for call in calls],
             **{key: getattr(self, attribute) for key, (attribute, _, _) in _PLAIN.items()},
             "startTime": iso(self.start_time),
             "endTime": iso(self.end_time),
@@ -240,6 +241,11 @@ def _check_keys(label: str, given: Any, known: list[str]) -> None:
 
 def _data(value: Any) -> Any:
     return decode(value) if isinstance(value, str) else value
+
+
+def _undecoded(value: Any) -> Any:
+    """What `_data` turns into this value."""
+    return dump_json(value) if isinstance(value, str) and decode(value) != value else value
 
 
 def _tool_calls(given: Any) -> list[ToolCall]:

@@ -42,7 +42,7 @@ def templates() -> dict[str, Template]:
     for folder, category in CATEGORIES.items():
         for settings in sorted((Path(__file__).parent / folder).glob("*.toml")):
             sources = [path for language in Language if (path := settings.with_suffix(language.suffix)).exists()]
-            read = map(read_definition, sources or [settings])
+            read = [read_definition(path).with_defaults_in_cases() for path in sources or [settings]]
             definitions = {str(definition.program.language): definition for definition in read}
             found[settings.stem] = Template(settings.stem, category, definitions)
     return found

@@ -30,7 +30,7 @@ class TemplateEvaluatorSerializer(ProgramSerializer):
     testCases = serializers.ListField(child=serializers.DictField())
 
     class Meta:
-        optional = (*OF_ONE_KIND, "testCases")
+        optional = (*OF_ONE_KIND, "parameters", "testCases")
 
     def to_representation(self, draft: Draft) -> dict[str, Any]:
         # Creating an evaluator runs its test cases, and those of a judge would be paid calls.

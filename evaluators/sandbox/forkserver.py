@@ -24,6 +24,8 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "JOBLIB_MULTIPROCESSING": "0",
+    # A plugin would be another package's code, run by the fork server.
+    "PYDANTIC_DISABLE_PLUGINS": "__all__",
     # Each thread's own arena would take 64 MB of the address space that the memory limit counts.
     "MALLOC_ARENA_MAX": "1",
 }

@@ -1,6 +1,5 @@
 import pytest
 
-from evaluators.contract.cases import run_cases
 from evaluators.contract.results import evaluate
 from evaluators.contract.samples import Sample
 from evaluators.editor.linting import diagnose
@@ -35,8 +34,6 @@ def test_a_template_passes_its_cases_and_survives_any_shape_of_data(name):
         for other in (text, "a", '{"a": 1}')
     ]
 
-    assert [
-        complaint for _, complaint in run_cases(template.program.evaluate, template.name, template.cases) if complaint
-    ] == []
+    assert [complaint for _, complaint in template.run_cases() if complaint] == []
     assert [result.failure for result in evaluate(template.program, template.name, samples) if result.failure] == []
     assert diagnose(template.program) == []

@@ -9,6 +9,7 @@ from evaluators.contract.cases import verdict
 from evaluators.contract.results import evaluate
 from evaluators.contract.samples import Sample
 from evaluators.gallery import templates
+from evaluators.parameters import read_overrides
 
 SKIPPED = "skipped"
 CODE = [slug for slug, template in templates().items() if not template.is_blank and "JUDGE" not in template.definitions]
@@ -23,21 +24,18 @@ def runtimes(*slugs):
     return [*languages(*slugs), *[(slug, "PYODIDE") for slug in slugs]]
 
 
-def results(slug, runtime, samples, edits=None):
-    """`edits` are replacements in the source, as a user would make them. The time limit allows for a busy machine."""
+def results(slug, runtime, samples, parameters=None):
+    """The time limit allows for a busy machine."""
     program = templates()[slug].definitions["PYTHON" if runtime == "PYODIDE" else runtime].program
-    source = program.source
-    for old, new in (edits or {}).items():
-        assert old in source
-        source = source.replace(old, new)
+    program = program.with_parameters(read_overrides(parameters or {}, program.parameters))
     with mock.patch.dict(os.environ, {"EVALHUB_PYTHON_SANDBOX": "pyodide"} if runtime == "PYODIDE" else {}):
-        return evaluate(replace(program, source=source, timeout=30), slug, samples)
+        return evaluate(replace(program, timeout=30), slug, samples)
 
 
-def first_scores(slug, runtime, samples, edits=None):
+def first_scores(slug, runtime, samples, parameters=None):
     return [
         result.failure or (SKIPPED if result.skip_reason else result.scores[0].value)
-        for result in results(slug, runtime, samples, edits)
+        for result in results(slug, runtime, samples, parameters)
     ]
 
 
@@ -79,9 +77,9 @@ def envelopes(text):
     ]
 
 
-def wrong(slug, runtime, rows, edits=None):
+def wrong(slug, runtime, rows, parameters=None):
     """Of rows `(reply, expected output or None, right first score)`, those that go wrong in any envelope."""
     cases = [(row, output) for row in rows for output in envelopes(row[0])]
-    got = first_scores(slug, runtime, [sample(output, row[1]) for row, output in cases], edits)
+    got = first_scores(slug, runtime, [sample(output, row[1]) for row, output in cases], parameters)
     got = [round(value, 3) if isinstance(value, float) else value for value in got]
     return list(dict.fromkeys((*row, value) for (row, _), value in zip(cases, got, strict=True) if value != row[2]))

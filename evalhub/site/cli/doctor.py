@@ -13,6 +13,7 @@ from evaluators import sandbox
 from evaluators.contract.results import evaluate
 from evaluators.contract.samples import Sample
 from evaluators.sandbox import Language, Program
+from evaluators.sandbox.packages import added_packages
 from scoring.executions import health
 
 from .schema import refuse_newer_database
@@ -34,6 +35,8 @@ def doctor() -> bool:
         "Workers": _workers,
     }
     checks |= {language.label: partial(_sandbox, language) for language in Language}
+    if added_packages():
+        checks["Added packages"] = _packages
     is_well = True
     for name, check in checks.items():
         try:
@@ -62,6 +65,13 @@ def _workers() -> str:
     if now.is_late:
         raise RuntimeError(f"The oldest live job has waited {now.oldest_job}.")
     return f"{now.workers} alive, and no live job is late."
+
+
+def _packages() -> str:
+    for name in added_packages():
+        if failure := sandbox.check(Program(Language.PYTHON, f"import {name}\ndef evaluate(ctx): pass", timeout=30)):
+            raise RuntimeError(f"{name} does not load in the sandbox. {failure.message}")
+    return f"Evaluators can import {', '.join(added_packages())}."
 
 
 def _sandbox(language: Language) -> str:

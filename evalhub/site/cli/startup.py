@@ -11,6 +11,9 @@ import django
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
+from evaluators.sandbox import SandboxUnavailableError
+from evaluators.sandbox.packages import added_packages
+
 
 @contextmanager
 def _hiding(packages: list[str]) -> Iterator[None]:
@@ -34,10 +37,11 @@ def set_up() -> None:
             unused += ["psycopg", "psycopg2"]
         with _hiding(unused):
             django.setup()
+        added_packages()
         # A chunk makes many objects and few cycles, and what is loaded by now stays.
         gc.freeze()
         gc.set_threshold(20_000)
-    except ImproperlyConfigured as error:
+    except (ImproperlyConfigured, SandboxUnavailableError) as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:
         raise click.ClickException(f"Cannot use the data folder: {error}. EVALHUB_DATA_DIR sets another.") from None

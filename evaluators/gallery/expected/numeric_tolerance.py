@@ -1,10 +1,7 @@
 import math
 import re
 import unicodedata
-
-RELATIVE, ABSOLUTE = 0.01, 0.0
-# Decides 1,234 and 1.234. Other numbers show by themselves which mark is which: 3,5 or 1.234,56.
-DECIMAL_MARK = "."
+from functools import partial
 
 SCALES = {"thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12, "lakh": 1e5, "crore": 1e7}
 SCALES |= {"百": 100, "千": 1e3, "천": 1e3, "万": 1e4, "萬": 1e4, "만": 1e4, "億": 1e8, "亿": 1e8, "억": 1e8}
@@ -31,28 +28,31 @@ NUMBER = rf"""(?ix)
 
 
 def evaluate(ctx: EvaluationContext) -> EvaluationResult:
+    relative, absolute = ctx.parameters["relative_tolerance"], ctx.parameters["absolute_tolerance"]
+    if min(relative, absolute) < 0:
+        raise ValueError("The parameters relative_tolerance and absolute_tolerance must not be negative.")
+    is_close = partial(math.isclose, rel_tol=relative, abs_tol=absolute)
+    # Decides 1,234 and 1.234. Other numbers show by themselves which mark is which: 3,5 or 1.234,56.
+    if (mark := ctx.parameters["decimal_mark"].strip()) not in (".", ","):
+        raise ValueError("The parameter decimal_mark must be a point or a comma.")
     if ctx.experiment is None or ctx.experiment.expected_reply is None:
         return EvaluationResult(scores=[], skipped="There is no expected output.")
     if not ctx.reply and ctx.observation.tool_calls:
         return EvaluationResult(scores=[], skipped="This step only calls tools.")
-    expected, expects_percent = last_number(ctx.experiment.expected_reply)
+    expected, expects_percent = last_number(ctx.experiment.expected_reply, mark)
     if expected is None:
         return EvaluationResult(scores=[], skipped="The expected output has no number.")
-    output, is_percent = last_number(ctx.reply or "")
+    output, is_percent = last_number(ctx.reply or "", mark)
     if output is None:
         return EvaluationResult(scores=[Score(name="within_tolerance", value=False, comment="No number")])
     # 50% is right for 50 and for 0.5.
     close = is_close(output, expected) or is_close(output * 100 ** (expects_percent - is_percent), expected)
     if not close and is_close(output * 1000, expected) and is_close(last_number(ctx.reply, ",")[0], expected):
-        return EvaluationResult(scores=[], skipped="The point may separate thousands. If so, change DECIMAL_MARK.")
+        return EvaluationResult(scores=[], skipped="The point may separate thousands. If so, change decimal_mark.")
     return EvaluationResult(scores=[Score(name="within_tolerance", value=close, comment=f"{output} for {expected}")])
 
 
-def is_close(output: float, expected: float) -> bool:
-    return math.isclose(output, expected, rel_tol=RELATIVE, abs_tol=ABSOLUTE)
-
-
-def last_number(text: str, mark: str = DECIMAL_MARK) -> tuple[float | None, bool]:
+def last_number(text: str, mark: str) -> tuple[float | None, bool]:
     """The number, and whether it is a percentage. Dates, times and versions are no numbers."""
     text = re.sub("[⁻²³¹⁰⁴-⁹]+", r"^\g<0>", re.sub("[¼-¾⅐-⅞]", r" \g<0>", text))
     text = re.sub("[^，]+", lambda run: unicodedata.normalize("NFKC", run[0]), text).replace("{,}", ",")

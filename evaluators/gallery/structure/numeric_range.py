@@ -2,11 +2,11 @@ import json
 import re
 import unicodedata
 
-FIELD = "confidence"
-LOW, HIGH = 0, 1
-
 
 def evaluate(ctx: EvaluationContext) -> EvaluationResult:
+    low, high = ctx.parameters["min"], ctx.parameters["max"]
+    if low > high:
+        raise ValueError(f"The parameter min ({low}) is above max ({high}).")
     if not ctx.reply and ctx.observation.tool_calls:
         return EvaluationResult(scores=[], skipped="This step only calls tools.")
     text = re.sub(r"(?is)\A```(?:json)?(.*)```\Z", r"\1", (ctx.reply or "").strip())
@@ -14,10 +14,10 @@ def evaluate(ctx: EvaluationContext) -> EvaluationResult:
         output = json.loads(text)
     except (ValueError, RecursionError):
         output = text
-    value = number(str(output.get(FIELD) if isinstance(output, dict) else output))
+    value = number(str(output.get(ctx.parameters["field"]) if isinstance(output, dict) else output))
     if value is None:
         return EvaluationResult(scores=[Score(name="in_range", value=False, comment="Not a number")])
-    return EvaluationResult(scores=[Score(name="in_range", value=LOW <= value <= HIGH, comment=str(value))])
+    return EvaluationResult(scores=[Score(name="in_range", value=low <= value <= high, comment=str(value))])
 
 
 def number(text: str) -> float | None:

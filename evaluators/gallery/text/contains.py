@@ -2,14 +2,12 @@ import json
 import re
 import unicodedata
 
-REQUIRED = ["refund", "5 business days"]
-
 
 def evaluate(ctx: EvaluationContext) -> EvaluationResult:
     if not ctx.reply and ctx.observation.tool_calls:
         return EvaluationResult(scores=[], skipped="This step only calls tools.")
     text = folded(unescaped(ctx.reply or ""))
-    missing = [phrase for phrase in REQUIRED if not mentions(text, folded(phrase))]
+    missing = [phrase for phrase in ctx.parameters["required_phrases"] if not mentions(text, folded(phrase))]
     comment = f"Missing: {', '.join(missing)}" if missing else None
     return EvaluationResult(scores=[Score(name="contains", value=not missing, comment=comment)])
 

@@ -1,9 +1,7 @@
-const REQUIRED = ["refund", "5 business days"];
-
 function evaluate(ctx: EvaluationContext): EvaluationResult {
   if (!ctx.reply && ctx.observation.toolCalls.length) return { scores: [], skipped: "This step only calls tools." };
   const text = folded(unescaped(ctx.reply ?? ""));
-  const missing = REQUIRED.filter((phrase) => !mentions(text, folded(phrase)));
+  const missing = ctx.parameters.required_phrases.filter((phrase: string) => !mentions(text, folded(phrase)));
   const comment = missing.length ? `Missing: ${missing.join(", ")}` : null;
   return { scores: [{ name: "contains", value: !missing.length, comment }] };
 }

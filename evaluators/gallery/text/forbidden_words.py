@@ -2,8 +2,6 @@ import json
 import re
 import unicodedata
 
-FORBIDDEN = ["guarantee", "risk-free", "as an AI"]
-
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins particles to its words.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff"
 
@@ -14,12 +12,14 @@ def evaluate(ctx: EvaluationContext) -> EvaluationResult:
     if ctx.reply is None:
         return EvaluationResult(scores=[], skipped="There is no output.")
     text = f" {folded(unescaped(ctx.reply))} "
-    found = [word for word in FORBIDDEN if uses(text, folded(word))]
+    found = [word for word in ctx.parameters["forbidden_words"] if uses(text, folded(word).strip())]
     comment = f"Found: {', '.join(found)}" if found else None
     return EvaluationResult(scores=[Score(name="no_forbidden_words", value=not found, comment=comment)])
 
 
 def uses(text: str, word: str) -> bool:
+    if not word or word not in text:
+        return False
     neighbours = re.findall(f"(.)(?={re.escape(word)}(.))", text)
     return any(not is_one_word(before + word[0]) and not is_one_word(word[-1] + after) for before, after in neighbours)
 

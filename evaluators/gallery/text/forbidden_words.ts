@@ -1,5 +1,3 @@
-const FORBIDDEN = ["guarantee", "risk-free", "as an AI"];
-
 // Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins particles to its words.
 const UNSPACED = /[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u30ff\u3400-\u9fff\uac00-\ud7a3\u{20000}-\u{3ffff}]/u;
 
@@ -7,12 +5,13 @@ function evaluate(ctx: EvaluationContext): EvaluationResult {
   if (!ctx.reply && ctx.observation.toolCalls.length) return { scores: [], skipped: "This step only calls tools." };
   if (ctx.reply == null) return { scores: [], skipped: "There is no output." };
   const text = ` ${folded(unescaped(ctx.reply))} `;
-  const found = FORBIDDEN.filter((word) => uses(text, folded(word)));
+  const found = ctx.parameters.forbidden_words.filter((word: string) => uses(text, folded(word).trim()));
   const comment = found.length ? `Found: ${found.join(", ")}` : null;
   return { scores: [{ name: "no_forbidden_words", value: !found.length, comment }] };
 }
 
 function uses(text: string, word: string): boolean {
+  if (!word || !text.includes(word)) return false;
   const [literal, letters] = [word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"), [...word]];
   const neighbours = [...text.matchAll(new RegExp(`(.)(?=${literal}(.))`, "gu"))];
   return neighbours.some(([, before, after]) => !isOneWord(before + letters[0]) && !isOneWord(letters.at(-1) + after));

@@ -1,8 +1,6 @@
 import json
 import re
 
-MIN_WORDS, MAX_WORDS = 3, 150
-
 # Scripts without spaces, each with the usual length of a word in characters.
 UNSPACED = {
     "[\u3005-\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uff66-\uff9f]+": 1.7,  # Chinese and Japanese
@@ -11,6 +9,9 @@ UNSPACED = {
 
 
 def evaluate(ctx: EvaluationContext) -> EvaluationResult:
+    least, most = ctx.parameters["min_words"], ctx.parameters["max_words"]
+    if least > most:
+        raise ValueError(f"The parameter min_words ({least}) is above max_words ({most}).")
     if not ctx.reply and ctx.observation.tool_calls:
         return EvaluationResult(scores=[], skipped="This step only calls tools.")
     text, estimated = unescaped(ctx.reply or ""), 0
@@ -21,7 +22,7 @@ def evaluate(ctx: EvaluationContext) -> EvaluationResult:
     comment = "Estimated, as the script has no spaces" if estimated else None
     return EvaluationResult(
         scores=[
-            Score(name="length_ok", value=MIN_WORDS <= words <= MAX_WORDS),
+            Score(name="length_ok", value=least <= words <= most),
             Score(name="words", value=words, comment=comment),
         ]
     )

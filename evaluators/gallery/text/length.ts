@@ -1,6 +1,3 @@
-const MIN_WORDS = 3;
-const MAX_WORDS = 150;
-
 // Scripts without spaces, each with the usual length of a word in characters.
 const UNSPACED: [RegExp, number][] = [
   [/[\u3005-\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uff66-\uff9f]+/g, 1.7], // Chinese and Japanese
@@ -8,6 +5,8 @@ const UNSPACED: [RegExp, number][] = [
 ];
 
 function evaluate(ctx: EvaluationContext): EvaluationResult {
+  const { min_words: least, max_words: most } = ctx.parameters;
+  if (least > most) throw new RangeError(`The parameter min_words (${least}) is above max_words (${most}).`);
   if (!ctx.reply && ctx.observation.toolCalls.length) return { scores: [], skipped: "This step only calls tools." };
   let text = unescaped(ctx.reply ?? "");
   let estimated = 0;
@@ -19,7 +18,7 @@ function evaluate(ctx: EvaluationContext): EvaluationResult {
   const comment = estimated ? "Estimated, as the script has no spaces" : null;
   return {
     scores: [
-      { name: "length_ok", value: words >= MIN_WORDS && words <= MAX_WORDS },
+      { name: "length_ok", value: words >= least && words <= most },
       { name: "words", value: words, comment },
     ],
   };

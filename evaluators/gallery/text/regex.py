@@ -1,14 +1,16 @@
 import json
 import re
 
-PATTERN = r"\bORD-\d{6}\b"
-
 
 def evaluate(ctx: EvaluationContext) -> EvaluationResult:
+    try:
+        # With re.ASCII, \b also holds next to Japanese or Chinese. Without it, \w and \d match in every script.
+        pattern = re.compile(ctx.parameters["pattern"], re.ASCII)
+    except (re.error, ValueError, OverflowError) as error:
+        raise ValueError(f"The parameter pattern is no valid regular expression: {error}.") from None
     if not ctx.reply and ctx.observation.tool_calls:
         return EvaluationResult(scores=[], skipped="This step only calls tools.")
-    # With re.ASCII, \b also holds next to Japanese or Chinese. Without it, \w and \d match in every script.
-    found = re.search(PATTERN, unescaped(ctx.reply or ""), re.ASCII)
+    found = pattern.search(unescaped(ctx.reply or ""))
     comment = f"Found {found[0][:200]}" if found else None
     return EvaluationResult(scores=[Score(name="matches_pattern", value=bool(found), comment=comment)])
 

@@ -1,5 +1,3 @@
-REQUIRED = ["id", "source"]
-
 # Where frameworks keep a chunk's fields.
 HOLDERS = ["metadata", "meta", "kwargs", "node", "document"]
 
@@ -10,7 +8,7 @@ def evaluate(ctx: EvaluationContext) -> EvaluationResult:
         chunks = chunks.get("chunks") or chunks.get("documents") or chunks.get("nodes")
     if not isinstance(chunks, list) or not chunks:
         return EvaluationResult(scores=[Score(name="chunks_traceable", value=False, comment="No list of chunks")])
-    good = sum(all(has(chunk, name) for name in REQUIRED) for chunk in chunks)
+    good = sum(all(has(chunk, name) for name in ctx.parameters["required_fields"]) for chunk in chunks)
     comment = f"{good} of {len(chunks)} chunks"
     return EvaluationResult(scores=[Score(name="chunks_traceable", value=good == len(chunks), comment=comment)])
 

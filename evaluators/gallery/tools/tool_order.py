@@ -1,12 +1,10 @@
-# Tools through which a framework hands over its answer. They count only where the expected list names them.
-IGNORED = ["final_answer", "final_result"]
-
-
 def evaluate(ctx: EvaluationContext) -> EvaluationResult:
     expected = tool_names(ctx.experiment and ctx.experiment.item_expected_output)
     if expected is None:
         return EvaluationResult(scores=[], skipped="There is no expected list of tool names.")
-    called = [run.name for run in ctx.trajectory if run.name in expected or run.name not in IGNORED]
+    # Tools through which a framework hands over its answer. They count only where the expected list names them.
+    ignored = ctx.parameters["ignored_tools"]
+    called = [run.name for run in ctx.trajectory if run.name in expected or run.name not in ignored]
     comment = " → ".join(called[:100]) or "No tool was called"
     remaining = iter(called)
     return EvaluationResult(

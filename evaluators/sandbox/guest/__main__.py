@@ -20,6 +20,7 @@ from . import confinement, landlock, python_runner
 from .forking import each_in_a_fork
 from .guards import remember_libraries
 from .limits import LIBRARIES
+from .python_environment import hide_unreadable_packages
 
 
 def load_libraries(names: list[str]) -> None:
@@ -64,6 +65,7 @@ def start_python(channel: int, libraries: list[str], packages: list[str], added:
 
     def become() -> None:
         confinement.confine_python(ruleset, calls)
+        hide_unreadable_packages()
         python_runner.serve(each_in_a_fork if forking else None)
 
     return fork(channel, become)

@@ -63,8 +63,8 @@ _EFFECTS = [
             r"""
             .*\._(?!_(name|version|doc)__$)\w+  .*\.(open|FileIO|chdir|methodcaller|FunctionType|LambdaType|numdb\..+)
             logging\.(root|Manager|lastResort)  numpy\.random\.mtrand\..+
-            yaml\.(.+\.)?(unsafe_\w+|C?(Unsafe)?Loader|(Unsafe)?Constructor|YAMLObject\w*)  pydantic\.(.+\.)?ImportString
-            sqlglot\.(Dialect|dialects\.(?!(dialect\.)?Dialects$).+|executor\..+)
+            yaml\.(.+\.)?(unsafe_\w+|C?(Unsafe)?Loader|(Unsafe)?Constructor|YAMLObject\w*)
+            sqlglot\.(Dialect|dialects\.(?!(dialect\.)?Dialects$).+|executor\..+)  pydantic\.(.+\.)?ImportString
             """
         ),
         Effect.UNKNOWN,
@@ -108,7 +108,7 @@ WATCHABLE_CLASS = _any_of(
     builtins\.(function|code|cell|property|\w*method|\w+_descriptor|mappingproxy|module)
     (header|re|typing|types|dataclasses|enum|_?abc|datetime|zoneinfo|fractions|numbers|pathlib|ipaddress|uuid|string)\..+
     (textwrap|_?json|operator|statistics|urllib\.parse|weakref|logging|annotationlib|jsonschema|referencing|rpds|attr)\..+
-    guest\.plain_rpds\..+  guest\.guards\.SharedModule  array\.array  _regex\.Pattern  builtins\.(cython_|fused_cython_)\w+
+    guest\.plain_rpds\..+  guest\.guards\.SharedModule  array\.array  _regex\.Pattern
     _cython_\w+\..+  (pydantic|pydantic_core|annotated_types|typing_extensions)\.(?!.*Iterator).+
     _?collections\.(OrderedDict|Counter|deque|defaultdict|_tuplegetter|abc\..+)  decimal\.Decimal  _?struct\.Struct
     functools\.(partial|partialmethod|cached_property|_lru_cache_wrapper)  _thread\.(lock|RLock)  _?random\.Random

@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -68,6 +69,25 @@ def _why_not_importable(name: str, top: str) -> str:
         reason = f"{top} needs the native sandbox, on Linux with Landlock."
         return f"{name!r} is not available. This server runs Python on Pyodide, which has {listed}. {reason}"
     return f"{top} is not installed on this server. Install evalhub with its `science` extra."
+
+
+class _ReadablePathFinder(PathFinder):
+    @classmethod
+    def find_spec(
+        cls, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = super().find_spec(fullname, path, target)
+        if path is None and spec and spec.origin:
+            try:
+                os.close(os.open(spec.origin, os.O_RDONLY))
+            except PermissionError:
+                return None
+        return spec
+
+
+def hide_unreadable_packages() -> None:
+    """A library that tries an optional import expects ImportError, and the kernel would give PermissionError."""
+    sys.meta_path[sys.meta_path.index(PathFinder)] = _ReadablePathFinder
 
 
 def explain_denials(event: str, arguments: tuple[Any, ...]) -> None:

@@ -26,6 +26,7 @@ from .guards import remember_libraries
 from .limits import FRAME_START, MAX_MESSAGE_LENGTH, MAX_RESULT_BYTES
 from .python_context import build, declare, unsent_reads
 from .python_environment import Log, evaluator_builtins, explain_denials, importable, write_all
+from .schema_checks import remember_valid_schemas
 from .shared_modules import SharedModules
 from .top_level import TopLevel, reseed
 
@@ -80,6 +81,7 @@ def serve(isolate: Callable[[Iterator[bytes]], Iterator[bytes]] | None = None) -
         _send(json.dumps(_failure("INVALID_SOURCE", error, program["main_file"])))
         return
     event_loop.install()
+    remember_valid_schemas()
     top_level = TopLevel(code, modules, _header, log, is_forked=bool(isolate))
     _send('{"shared": true}')
 

@@ -17,7 +17,7 @@ def test_each_body_creates_its_evaluator_as_it_is(api):
 
     created = [api.call("POST", EVALUATORS, body) for body in bodies]
 
-    for key in ("type", "name", "sourceCode"):
+    for key in ("type", "name", "sourceCode", "parameters"):
         assert [evaluator.get(key) for evaluator in created] == [body.get(key) for body in bodies]
 
 

@@ -119,11 +119,11 @@ def test_length_counts_the_words_of_the_reply_alone(slug, runtime):
 
 @pytest.mark.parametrize(("slug", "language"), languages("forbidden_words"))
 def test_a_forbidden_word_ends_where_words_end_in_its_script(slug, language):
-    edits = {'"guarantee"': '"保証", "보장", "รับประกัน", "दिल", "straße", "C++"'}
+    parameters = {"forbidden_words": ["保証", "보장", "รับประกัน", "दिल", "straße", "C++", "", " "]}
     found = ["返金を保証します", "환불을 보장합니다", "เรารับประกันสินค้า", "मेरा दिल है", "STRASSE", "in C++."]
     rows = [*[(text, None, False) for text in found], ("दिल्ली", None, True), ("Hauptstraße", None, True)]
 
-    assert wrong(slug, language, rows, edits) == []
+    assert wrong(slug, language, rows, parameters) == []
 
 
 @pytest.mark.parametrize(("slug", "language"), languages("valid_json", "json_schema", "required_fields"))

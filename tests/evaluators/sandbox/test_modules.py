@@ -114,7 +114,7 @@ def test_typescript_modules_are_imported_in_every_form():
         "b": 'import { one } from "./a.ts"; export * from "./lib/a.ts"; export * as all from "./a.ts"\n'
         'const zwei = one + 1; export { zwei as two }; export default "é"; export class Box { size = 5 }',
         "types": "export type Other = Score",
-        "live": "export let count = 0; export function bump() { count++ }",
+        "live": " let count = 0; export { count }; export function bump() { count++ }",
     }
 
     assert values(program(TS, source, **modules), 5) == [[0, 1, 3, 4, "é", 2, 1, 1, 5, 1, 45]] * 5

@@ -1,5 +1,5 @@
 // Loads an evaluator with the shared modules that it imports, and runs them as one top level.
-import { FILENAME, NO_IMPORTS, readFile, SourceError } from "./source.js";
+import { declares, FILENAME, NO_IMPORTS, readFile, SourceError } from "./source.js";
 
 // The host's `modules.py` knows a module by the same paths.
 const FROM_EVALUATOR = /^(?:\.\/|(?:\.\.\/)+)lib\/([^/.]+)(?:\.ts)?$/;
@@ -47,9 +47,6 @@ export async function load({ source, modules = {}, entry_point: entryPoint, main
   await add(FILENAME, source, undefined, []);
   return [...files.values()];
 }
-
-const declares = (text, keywords, name) =>
-  Boolean(name) && new RegExp(`\\b(?:${keywords})[\\s*]+${name.replaceAll("$", "\\$")}(?![\\w$])`).test(text);
 
 // A binding is a file and one of its variables. Without a variable, it is the file's namespace.
 function link(file, { names, isExport, isAll, line }, target, isType) {

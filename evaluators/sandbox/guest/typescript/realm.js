@@ -49,6 +49,8 @@ function furnish({ shared, log: print, schedule, cancel, clone, effect, outer, m
     XMLHttpRequest: refuse(messages.NO_NETWORK),
     require: refuse(messages.NO_IMPORTS),
   });
+  // Enough to get from an error deep in a shared module back to the evaluator's line.
+  Error.stackTraceLimit = 100;
   BigInt.prototype.toJSON = function () {
     return JSON.rawJSON(this.toString());
   };

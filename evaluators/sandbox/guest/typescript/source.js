@@ -36,6 +36,9 @@ export class SourceError extends Error {
 
 const lineAt = (text, index) => text.slice(0, index).split("\n").length;
 
+export const declares = (text, keywords, name) =>
+  Boolean(name) && new RegExp(`\\b(?:${keywords})[\\s*]+${name.replaceAll("$", "\\$")}(?![\\w$])`).test(text);
+
 // The stripper and `vm` give no position for a syntax error; Deno's module loader does. The code never runs.
 async function locateSyntaxError(type, code) {
   const thrown = await import(`data:application/${type},${encodeURIComponent(`throw 0;${code}`)}`).catch((e) => e);
@@ -148,6 +151,7 @@ class File {
     const statements = moduleStatements(stripped);
     Object.assign(this, { filename, code: without(stripped, statements) });
     const offer = (local, name = local) => this.exports.set(name, { file: this, local });
+    const isConstant = (name) => declares(stripped, "const|function|class", name) && !declares(stripped, "let|var", name);
     for (const { groups, index } of statements) {
       const { imported, exported, declared, isDefault, unnamed, path = groups.origin } = groups;
       const names = exported === "*" ? [] : namePairs(imported ?? exported);
@@ -155,7 +159,7 @@ class File {
       if (path) this.requests.push({ path: path.slice(1, -1), names, line, isExport: Boolean(exported), isAll: exported === "*" });
       else if (exported) for (const pair of names) offer(...pair);
       else if (declared || unnamed) offer(declared ?? "$default", isDefault || unnamed ? "default" : declared);
-      const mayBeVariable = exported && !path && /^(?:let|var)\b/m.test(stripped);
+      const mayBeVariable = exported && !path && !names.every(([local]) => isConstant(local));
       this.hasLiveExports ||= mayBeVariable || groups.keyword === "let" || groups.keyword === "var";
     }
     if (filename !== FILENAME && statements.some(({ groups }) => groups.keyword)) {
