@@ -12,7 +12,7 @@ _ROWS = 1_000_000
 # How many values a column is taken to have. Any other is taken to be close to unique.
 _VALUES = {
     **dict.fromkeys(["project_id", "superseded", "revision", "overrides_key"], 1),
-    **dict.fromkeys(["is_root", "lane", "status"], 2),
+    **dict.fromkeys(["is_root", "lane", "status", "is_fine"], 2),
     **dict.fromkeys(
         [
             "evaluator_id",
@@ -25,6 +25,7 @@ _VALUES = {
             "dataset_id",
             "experiment_id",
             "name",
+            "dimension",
         ],
         10,
     ),

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from django.template.defaultfilters import truncatechars
 
+from evalhub.lib.numbers import short_number
+
 _TOP, _BOTTOM = 14, 26
 # The style sheet shows one set of labels, by the chart's width. Each set fits into this many pixels.
 _WIDTHS = {"narrow": 250, "medium": 390, "wide": 750}
@@ -94,7 +96,8 @@ class Chart:
     def text(self, value: float) -> str:
         if self.unit == "%":
             return f"{value * 100:.4g} %"
-        number = f"{value:,.0f}" if 1000 <= abs(value) < 1e6 else f"{value:.4g}"
+        # The axis has room for six digits.
+        number = short_number(value) if abs(value) < 1e6 else _abbreviated(value)
         return f"${number}" if self.unit == "$" else number
 
     def _ticks(self, values: list[float]) -> list[float]:
@@ -109,6 +112,11 @@ class Chart:
         return [
             round(index * gap, 14) for index in range(math.floor(low / gap + 1e-9), math.ceil(high / gap - 1e-9) + 1)
         ]
+
+
+def _abbreviated(value: float) -> str:
+    sizes = ((1e6, "M"), (1e9, "B"), (1e12, "T"))
+    return next((f"{value / size:.4g}{mark}" for size, mark in sizes if abs(value) < size * 1000), f"{value:.4g}")
 
 
 def _band(stretch: list[tuple[float, float, float]]) -> str:

@@ -1,6 +1,6 @@
 """`/api/v1/score-analytics` and `/api/v1/calibration`."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 from zoneinfo import available_timezones
 
 from django.urls import path
@@ -12,20 +12,35 @@ from rest_framework.response import Response
 from evalhub.api.fields import Id, Number, OptionalText, Time
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
+from evalhub.projects.models import Project
 from evalhub.ui.forms import PERIODS
+from scoring.models import Score
+from scoring.scores.dimensions import DIMENSIONS
 
 from .calibration import Calibration
 from .periods import Period
+from .rollups.cells import Tally
 from .statistics import LabelFigures
-from .trends import SPLITS, Tally, Trend
+from .trends import Trend
 
 _MAX_SERIES = 100
 
 
 class AnalyticsQuery(Serializer):
     name = serializers.CharField(trim_whitespace=False)
+    source_ = serializers.ChoiceField(
+        Score.Source.values,
+        default=None,
+        help_text="Without it, the first of EVAL, API and ANNOTATION that has scores.",
+    )
+    variant = serializers.CharField(
+        default=None,
+        allow_blank=True,
+        trim_whitespace=False,
+        help_text="Overridden parameters, as in max_words=50. Without it, the defaults, or else the commonest variant.",
+    )
     period = serializers.ChoiceField(list(PERIODS), default="7d")
-    split = serializers.ChoiceField(["", *SPLITS], default="")
+    split = serializers.ChoiceField(["", *DIMENSIONS], default="")
     category = serializers.CharField(default="", help_text="The label of a categorical score whose share is wanted.")
     timeZone = serializers.CharField(default="UTC")
     withTrials = serializers.BooleanField(default=False)
@@ -34,6 +49,14 @@ class AnalyticsQuery(Serializer):
         if name not in available_timezones():
             raise serializers.ValidationError("Name a time zone such as Europe/Lisbon.")
         return name
+
+
+def trend_of(project: Project, query: dict[str, Any]) -> Trend:
+    """The trend that a validated `AnalyticsQuery` asks for. Its `selection` has the scores."""
+    with timezone.override(query["time_zone"]):
+        period = Period.named(query["period"])
+    options = (query.get("split", ""), query["category"], query["with_trials"], query["source"], query["variant"])
+    return Trend(project, query["name"], period, *options)
 
 
 class ScoreTally(Serializer):
@@ -58,8 +81,17 @@ class EvaluatorEdit(Serializer):
     at = Time(source="created_at")
 
 
+class ScoreOrigin(Serializer):
+    source_ = OptionalText()
+    variant = OptionalText()
+    n = serializers.IntegerField()
+
+
 class ScoreAnalytics(ScoreTally):
     name = serializers.CharField()
+    source_ = OptionalText()
+    variant = OptionalText()
+    origins = ScoreOrigin(many=True, help_text="Each source and variant of the name in the period. None is pooled.")
     dataType = OptionalText()
     category = OptionalText()
     errors_ = serializers.IntegerField()
@@ -115,24 +147,23 @@ class AnalyticsViewSet(ProjectViewSet):
     @describe(query=AnalyticsQuery, answer=ScoreAnalytics)
     def trend(self, request: Request) -> Response:
         """A score over a period, with the figures of its trend page."""
-        query = self.query
-        with timezone.override(query["time_zone"]):
-            period = Period.named(query["period"])
-        trend = Trend(self.project, query["name"], period, query["split"], query["category"], query["with_trials"])
+        trend = trend_of(self.project, self.query)
 
         def figures(tally: Tally) -> dict[str, object]:
             return {"n": tally.n, "mean": tally.mean, "interval": tally.interval(trend.is_rate)}
 
         series = [
-            figures(trend.totals[key]) | {"key": key, "buckets": list(map(figures, tallies))}
+            figures(trend.total_of(key)) | {"key": trend.titles[key], "buckets": list(map(figures, tallies))}
             for key, tallies in list(trend.series.items())[:_MAX_SERIES]
         ]
         return self.answer(
             {"name": trend.name, "data_type": trend.data_type, "category": trend.label, "series": series}
             | figures(trend.whole)
             | trend.without_score()._asdict()
-            | {"previous": figures(trend.previous()), "bucket_edges": period.edges}
-            | {"distribution": trend.bars(), "edits": trend.edits()}
+            | {"previous": figures(trend.previous()), "bucket_edges": trend.period.edges}
+            | {"distribution": trend.bars(), "edits": trend.edits}
+            | {"source": trend.source, "variant": trend.variant}
+            | {"origins": [origin._asdict() | {"n": n} for origin, n in list(trend.origins.items())[:_MAX_SERIES]]}
         )
 
     @describe(query=CalibrationQuery, answer=CalibrationSerializer)

@@ -1,53 +1,39 @@
-"""A score over time. Pages and the API read the same figures from here.
+"""A score over time. Pages and the API read the same figures from here, and each comes with its `ScoreSelection`."""
 
-Each bucket is one query over a range of the index `score_name`, which holds every column that the sums need.
-"""
-
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from itertools import pairwise
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from django.db.models import (
-    Aggregate,
-    Case,
-    Count,
-    F,
-    Max,
-    Min,
-    OuterRef,
-    Q,
-    QuerySet,
-    Subquery,
-    Sum,
-    TextField,
-    Value,
-    When,
-)
-from django.db.models.expressions import Combinable
-from django.db.models.functions import Cast, Concat
+from django.db.models import Count, Max
 
+from evalhub.db import Given, Prepared
 from evalhub.projects.models import Project
-from evalhub.traces.models import Observation
 from evaluators.contract.results import Status
 from evaluators.contract.values import DataType
 from evaluators.models import Version
+from scoring.scores.dimensions import wording
 from scoring.scores.models import SUM_SCALE
-from scoring.scores.summaries import MAX_BARS, Bar, Distribution, bin_bars, bin_edges
+from scoring.scores.selection import ScoreSelection
+from scoring.scores.summaries import Bar, Distribution, number_bars
 
 from ..models import Execution, Score
 from .periods import Period
-from .statistics import mean_interval, rate_interval
+from .rollups.cells import Cell, Tally
+from .rollups.reading import Sums
 
+MAX_SERIES = 6
+_MAX_NAMES = 200
+_MAX_LABELS = 50
+# Where no source is asked for, a name means the first of these that has scores.
+_SOURCES = [Score.Source.EVAL.value, Score.Source.API.value, Score.Source.ANNOTATION.value]
 
-class Split(NamedTuple):
-    label: str
-    # The observation's field that holds the value, and the filter's column that finds it. Either may be missing.
-    field: str
-    column: str
+_next_name = Prepared(
+    lambda: (
+        Score.objects.filter(project_id=Given("project"), name__gt=Given("after")).order_by("name").values("name")[:1]
+    )
+)
 
 
 class Unscored(NamedTuple):
@@ -55,60 +41,20 @@ class Unscored(NamedTuple):
     skipped: int
 
 
-SPLITS = {
-    "model": Split("Model", "model", "providedModelName"),
-    "name": Split("Observation name", "name", "name"),
-    "environment": Split("Environment", "", "environment"),
-    "version": Split("Version", "version", "version"),
-    "tag": Split("Tag", "tags", "tags"),
-    "evaluatorVersion": Split("Evaluator version", "", ""),
-}
-MAX_SERIES = 6
-_MAX_NAMES = 200
-# PostgreSQL refuses a square that a float cannot hold.
-_SQUARABLE = 1e140
-_IS_SQUARABLE = Q(number__range=(1 / _SQUARABLE, _SQUARABLE)) | Q(number__range=(-_SQUARABLE, -1 / _SQUARABLE))
+class Origin(NamedTuple):
+    """Scores of one name are pooled only if they have the same origin."""
 
-
-@dataclass
-class Tally:
-    n: int = 0
-    # The scaled sum of the numbers, and the sum of their squares, which is None if some were too large.
-    total: float = 0
-    squares: float | None = 0
-
-    def __add__(self, other: "Tally") -> "Tally":
-        squares = None if self.squares is None or other.squares is None else self.squares + other.squares
-        return Tally(self.n + other.n, self.total + other.total, squares)
-
-    @property
-    def mean(self) -> float | None:
-        return self.total / self.n / SUM_SCALE if self.n else None
-
-    def interval(self, is_rate: bool) -> tuple[float, float] | None:
-        if (mean := self.mean) is None or (not is_rate and (self.n < 2 or self.squares is None)):
-            return None
-        if is_rate:
-            return rate_interval(mean, self.n)
-        return mean_interval(mean, ((self.squares or 0) - self.n * mean**2) / (self.n - 1), self.n)
-
-
-class _Group(NamedTuple):
-    """The scores of one bucket that have the same label and the same value of the split."""
-
-    label: str
-    value: str
-    tally: Tally
+    source: str
+    variant: str
 
 
 def score_names(project: Project) -> Iterator[str]:
     """Hops from name to name in the index, where DISTINCT would read every score."""
-    names = project.scores.order_by("name").values_list("name", flat=True)
-    name: str | None = ""
+    name = ""
     for _ in range(_MAX_NAMES):
-        if (name := names.filter(name__gt=name).first()) is None:
+        if not (found := _next_name(project=project.pk, after=name)):
             return
-        yield name
+        yield (name := found[0]["name"])
 
 
 def latest_name(project: Project) -> str:
@@ -118,9 +64,40 @@ def latest_name(project: Project) -> str:
     return of_production.order_by("-timestamp").values_list("name", flat=True).first() or newest.first() or ""
 
 
+class Totals:
+    """The unsplit sums of some names, which their trends share. Bucket 0 is the period before."""
+
+    def __init__(self, project: Project, names: list[str], period: Period, with_trials: bool) -> None:
+        self.sums = Sums(project.pk, [period.previous_start, *period.edges], with_trials)
+        self.cells: dict[str, list[Cell]] = defaultdict(list)
+        for cell in self.sums.cells(name__in=names):
+            self.cells[cell.kind.name].append(cell)
+
+    def origins(self, name: str) -> dict[Origin, int]:
+        """How many scores the period has of each origin. Evaluators come first, and their defaults before variants."""
+        sizes: Counter[Origin] = Counter()
+        for cell in self.cells[name]:
+            if cell.place:
+                sizes[Origin(cell.kind.source, cell.kind.variant)] += cell.tally.n
+        ranked = sorted(sizes, key=lambda one: (_SOURCES.index(one.source), bool(one.variant), -sizes[one], one))
+        return {origin: sizes[origin] for origin in ranked}
+
+
+def all_trends(project: Project, period: Period, with_trials: bool) -> Iterator["Trend"]:
+    """A trend for each name and origin that has scores in the period."""
+    names = list(score_names(project))
+    totals = Totals(project, names, period, with_trials)
+    for name in names:
+        for source, variant in totals.origins(name):
+            yield Trend(project, name, period, "", "", with_trials, source, variant, totals)
+
+
 @dataclass
 class Trend:
-    """A categorical score has a series for each label, whose mean is its share, unless one label is chosen."""
+    """A categorical score has a series for each label, whose mean is its share, unless one label is chosen.
+
+    It is about one of the name's `origins`: the first that fits the source and the variant, where those are given.
+    """
 
     project: Project
     name: str
@@ -128,28 +105,56 @@ class Trend:
     split: str = ""
     label: str = ""
     with_non_production: bool = False
-    series: dict[str, list[Tally]] = field(init=False)
+    source: str | None = None
+    variant: str | None = None
+    shared: Totals | None = None
 
     def __post_init__(self) -> None:
-        current = self.project.scores.current().filter(name=self.name)
-        self._scores = current if self.with_non_production else current.of_production(self.project.pk)
-        # A name's type is that of its latest score.
-        latest = self._scores.filter(timestamp__lt=self.period.end).order_by("-timestamp")
-        self.data_type = next(iter(latest.values_list("data_type", flat=True)[:1]), "")
-        self._scores = self._scores.filter(data_type=self.data_type)
+        totals = self.shared or Totals(self.project, [self.name], self.period, self.with_non_production)
+        self._sums, self.origins = totals.sums, totals.origins(self.name)
+        fitting = (o for o in self.origins if self.source in (None, o.source) and self.variant in (None, o.variant))
+        self.source, self.variant = next(fitting, (self.source, self.variant))
+        self.selection = ScoreSelection(
+            project_id=self.project.pk,
+            name=self.name,
+            source=self.source,
+            variant=self.variant,
+            start=self.period.start,
+            end=self.period.end,
+            with_trials=self.with_non_production,
+        )
+        cells = [
+            cell
+            for cell in totals.cells[self.name]
+            if self.source in (None, cell.kind.source) and self.variant in (None, cell.kind.variant)
+        ]
+        self.data_type = self._latest_type(cells)
+        self.selection = self.selection.where(data_type=self.data_type or None)
+        self._cells = [cell for cell in cells if cell.kind.data_type == self.data_type and cell.place]
+        self._before = [cell for cell in cells if cell.kind.data_type == self.data_type and not cell.place]
+        if len({(cell.kind.source, cell.kind.variant) for cell in self._before}) > 1:
+            self._before = []
         self._labels: Counter[str] = Counter()
-        self._bounds: list[float] = []
-        rows = [self._read(start, end) for start, end in self.period.buckets]
-        if self.data_type == DataType.CATEGORICAL and self.split and not self.label and self._labels:
-            self.label = self._labels.most_common(1)[0][0]
-        self.overall = [self._tallies(found, split=False) for found in rows]
-        by_bucket = [self._tallies(found, split=True) for found in rows] if self.split else self.overall
-        sizes: dict[str, Tally] = defaultdict(Tally)
-        for tallies in by_bucket:
-            for key, tally in tallies.items():
-                sizes[key] += tally
-        self.totals = dict(sorted(sizes.items(), key=lambda pair: (-pair[1].n, -pair[1].total, pair[0])))
-        self.series = {key: [tallies.get(key, Tally()) for tallies in by_bucket] for key in self.totals}
+        for cell in self._cells:
+            self._labels[cell.kind.label] += cell.tally.n
+        self._common = sorted(self._labels, key=lambda label: (-self._labels[label], label))[:_MAX_LABELS]
+        if self.data_type != DataType.CATEGORICAL:
+            self.label = ""
+        elif self.split and not self.label and self._common:
+            self.label = self._common[0]
+
+    def _latest_type(self, cells: list[Cell]) -> str:
+        """A name's type is that of its latest score."""
+        last = max((cell.place for cell in cells), default=0)
+        types = {cell.kind.data_type for cell in cells if cell.place == last}
+        if len(types) == 1:
+            return types.pop()
+        scores = self.selection.where(start=None).scores() if types else self.project.scores.filter(name=self.name)
+        return next(iter(scores.order_by("-timestamp", "data_type").values_list("data_type", flat=True)[:1]), "")
+
+    @property
+    def _conditions(self) -> dict[str, object]:
+        return {"name": self.name, "source": self.source, "variant": self.variant, "data_type": self.data_type}
 
     @property
     def is_rate(self) -> bool:
@@ -162,113 +167,94 @@ class Trend:
     @property
     def main_label(self) -> str:
         """The label that `whole` is about, if the score is categorical."""
-        return next(iter(self.totals), "") if self.is_by_label else self.label
+        return next(iter(self._common), "") if self.is_by_label else self.label
 
-    @property
+    @cached_property
     def counts(self) -> list[int]:
-        return [max((tally.n for tally in tallies.values()), default=0) for tallies in self.overall]
+        counts = [0] * len(self.period.labels)
+        for cell in self._cells:
+            counts[cell.place - 1] += cell.tally.n
+        return counts
 
-    @property
+    @cached_property
     def whole(self) -> Tally:
         """The tally of the whole period. Where each label has a series, it is that of the commonest label."""
-        if self.is_by_label:
-            return next(iter(self.totals.values()), Tally())
-        return sum((tally for tallies in self.overall for tally in tallies.values()), Tally())
+        return sum((self._tally(cell, self.main_label) for cell in self._cells), Tally())
 
     def previous(self) -> Tally:
-        period = Period([self.period.previous_start, self.period.start], [""], self.period.previous_start)
-        before = replace(self, period=period, split="", label=self.main_label)
-        return before.whole if before.data_type == self.data_type else Tally()
+        return sum((self._tally(cell, self.main_label) for cell in self._before), Tally())
 
-    def _between(self, start: datetime, end: datetime) -> QuerySet[Score]:
-        return self._scores.filter(timestamp__gte=start, timestamp__lt=end)
+    def _tally(self, cell: Cell, label: str) -> Tally:
+        if self.data_type != DataType.CATEGORICAL:
+            return cell.tally
+        return Tally(cell.tally.n, cell.tally.n * SUM_SCALE * (cell.kind.label == label))
 
-    def _read(self, start: datetime, end: datetime) -> list[_Group]:
-        scores = self._between(start, end)
-        sums: dict[str, Aggregate] = {"n": Count("*")}
-        if self.data_type in (DataType.BOOLEAN, DataType.NUMERIC):
-            sums["total"] = Sum(F("number") * SUM_SCALE)
-        if self.data_type == DataType.NUMERIC:
-            square = Case(When(_IS_SQUARABLE, F("number") * F("number")))
-            sums |= {"squares": Sum(square), "low": Min("number"), "high": Max("number")}
-        keys = ["label"] * (self.data_type == DataType.CATEGORICAL) + ["key"] * bool(self.split)
-        if self.split:
-            scores = scores.annotate(key=_split_value(self.split))
-        groups = []
-        for row in scores.values(*keys).annotate(**sums) if keys else [scores.aggregate(**sums)]:
-            if row["n"]:
-                bounds = [row[bound] for bound in ("low", "high") if bound in row]
-                squares = None if any(abs(bound) > _SQUARABLE for bound in bounds) else row.get("squares") or 0
-                tally = Tally(row["n"], row.get("total") or 0, squares)
-                groups.append(_Group(row.get("label", ""), row.get("key") or "", tally))
-                self._labels[row.get("label", "")] += row["n"]
-                self._bounds += bounds
-        return groups
-
-    def _tallies(self, groups: list[_Group], *, split: bool) -> dict[str, Tally]:
+    @cached_property
+    def series(self) -> dict[str, list[Tally]]:
+        """A tally for each bucket, by label or by the split's value. The largest series come first."""
         if self.is_by_label:
-            n, counts = sum(group.tally.n for group in groups), {group.label: group.tally.n for group in groups}
-            return {label: Tally(n, counts.get(label, 0) * SUM_SCALE) for label, _ in self._labels.most_common(50) if n}
-        tallies: dict[str, Tally] = defaultdict(Tally)
-        for label, value, tally in groups:
-            keys = json.loads(value or "[]") or [""] if self.split == "tag" else [value]
-            for key in keys if split else [""]:
-                tallies[key] += Tally(tally.n, tally.n * SUM_SCALE) if label and label == self.label else tally
-        return tallies
+            series = {label: [Tally(n) for n in self.counts] for label in self._common}
+            for cell in self._cells:
+                if cell.kind.label in series:
+                    series[cell.kind.label][cell.place - 1].total += cell.tally.n * SUM_SCALE
+            return series
+        series = defaultdict(lambda: [Tally()] * len(self.period.labels))
+        cells = self._sums.cells(self.split, 1, **self._conditions) if self.split and self._cells else self._cells
+        for cell in cells:
+            series[cell.value][cell.place - 1] += self._tally(cell, self.label)
+        return {key: series[key] for key in sorted(series, key=lambda key: (-sum(one.n for one in series[key]), key))}
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """What each series is called. That of the scores without a value has an empty title."""
+        return wording(self.project.pk, self.split, self.series)
+
+    def total_of(self, key: str) -> Tally:
+        return sum(self.series[key], Tally())
+
+    def selection_of(self, key: str) -> ScoreSelection:
+        """The scores of one series. Those of a label's series are the ones that have the label."""
+        if self.is_by_label:
+            return self.selection.where(labels=(key,))
+        return self.selection.having(self.split, key) if self.split else self.selection
 
     def bars(self) -> list[Bar]:
         """The distribution over the whole period."""
-        whole, scores = self.whole, self._between(self.period.start, self.period.end)
         counts: Counter[Any] = self._labels
-        if not whole.n:
+        if not self.whole.n:
             return []
+        if self.data_type == DataType.NUMERIC:
+            return number_bars(self._sums.numbers(1, **self._conditions))
         if self.data_type == DataType.BOOLEAN:
-            passed = round(whole.total / SUM_SCALE)
-            counts = Counter({True: passed, False: whole.n - passed})
-        elif self.data_type == DataType.NUMERIC:
-            if len(scores.values("number").distinct()[: MAX_BARS + 1]) > MAX_BARS:
-                return self._binned(scores, whole.n)
-            counts = Counter(dict(scores.values_list("number").annotate(n=Count("*"))))
+            passed = round(self.whole.total / SUM_SCALE)
+            counts = Counter({True: passed, False: self.whole.n - passed})
         return Distribution(self.name, self.data_type, counts).bars
 
-    def _binned(self, scores: QuerySet[Score], n: int) -> list[Bar]:
-        """The database counts them, since there may be a million different numbers."""
-        edges = bin_edges(min(self._bounds), max(self._bounds))
-        counts = {f"below_{i}": Count("number", filter=Q(number__lt=edges[i])) for i in range(1, MAX_BARS)}
-        reached = [0, *scores.aggregate(**counts).values(), n]
-        return bin_bars(edges, [max(after - before, 0) for before, after in pairwise(reached)])
-
     def evaluator_ids(self) -> set[int]:
-        """The ids of the evaluators that made this score lately, or at the start of the period."""
-        scores = self._between(self.period.start, self.period.end).values_list("evaluator_id", flat=True)
-        return {pk for order in ("timestamp", "-timestamp") for pk in scores.order_by(order)[:200] if pk}
+        """The ids of the evaluators that made this score in the period."""
+        return {cell.kind.evaluator_id for cell in self._cells if cell.kind.evaluator_id}
 
+    @cached_property
     def edits(self) -> list[Version]:
+        """Its evaluators' new versions. A change of the default parameters makes one too."""
+        if not self.evaluator_ids():
+            return []
         versions = Version.objects.filter(evaluator__in=self.evaluator_ids(), number__gt=1)
         made = versions.filter(created_at__gte=self.period.start, created_at__lt=self.period.end)
         return list(made.select_related("evaluator").order_by("created_at")[:50])
 
     def without_score(self) -> Unscored:
-        """Counts its evaluators' executions on the period's observations that ended without a score."""
+        """Counts its evaluators' executions of this variant on the period's observations that ended without a score."""
+        if not self.evaluator_ids():
+            return Unscored(0, 0)
         executions = Execution.objects.unscored(self.evaluator_ids()).standing().filter(due_at=None)
-        period = {"observation__start_time__gte": self.period.start, "observation__start_time__lt": self.period.end}
         executions = executions.filter(
-            **period, **({} if self.with_non_production else {"observation__experiment_id": ""})
+            observation__start_time__gte=self.period.start,
+            observation__start_time__lt=self.period.end,
+            **({} if self.with_non_production else {"observation__experiment_id": ""}),
         )
-        counts = dict(executions.values_list("status").annotate(n=Count("*")))
-        return Unscored(counts.get(Status.ERROR, 0), counts.get(Status.SKIPPED, 0))
-
-
-def _split_value(split: str) -> Combinable:
-    if split == "environment":
-        return F("environment")
-    if split == "evaluatorVersion":
-        number = Cast("execution__version__number", TextField())
-        name = Concat("evaluator__name", Value(" v"), number, output_field=TextField())
-        return Case(When(execution__isnull=False, then=name))
-    of_trace = Observation.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
-    own, root = (
-        Subquery(spans.values(text=Cast(SPLITS[split].field, TextField()))[:1])
-        for spans in (of_trace.filter(span_id=OuterRef("span_id")), of_trace.filter(is_root=True))
-    )
-    return Case(When(span_id="", then=root), default=own)
+        counts: Counter[str] = Counter()
+        for row in executions.values("status", "overrides_key").annotate(n=Count("*"), one=Max("pk")):
+            variant = Execution.objects.get(pk=row["one"]).overrides.variant if row["overrides_key"] else ""
+            counts[row["status"]] += row["n"] * (variant == self.variant)
+        return Unscored(counts[Status.ERROR], counts[Status.SKIPPED])

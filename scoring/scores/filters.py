@@ -1,16 +1,31 @@
 """Adds the column for score values to those of lists and batches."""
 
+import math
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Context, Decimal
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q
+from django.db.models.functions import Lower
 
 from evalhub.projects.models import Project
 from evalhub.traces.filters import Column, columns
-from evalhub.traces.filters.columns import COMPARISONS, RECENT_ROWS, Text
+from evalhub.traces.filters.columns import COMPARISONS, RECENT_ROWS, Text, any_of
 from evalhub.traces.models import Observation
+from evalhub.ui.display import plain
+from evaluators.contract.values import DataType
 from scoring.models import Score
+
+from .models import full_name
+from .selection import COLUMN, ScoreSelection
+
+_FLAGS = {"true": 1, "false": 0, "1": 1, "0": 0}
+_VALUE_FIELDS = ("project", "data_type", "number", "text")
+_MAX_BRACKETS = 5
+_ROUNDED_BELOW = 10_000
 
 
 def stands_for_trace() -> Q:
@@ -22,6 +37,39 @@ def stands_for_trace() -> Q:
     return Q(is_root=True) | Q(~Exists(same_trace.roots()), ~Exists(same_trace.filter(is_earlier)))
 
 
+def _named(key: str) -> Q:
+    """The scores that a filter's key names. A variant follows its name in brackets, as lists show it.
+
+    The bare name means the evaluator's defaults. Only a target that has no such score goes by its variants.
+    """
+    target = {field: OuterRef(field) for field in ("project", "trace_id", "span_id", "name")}
+    is_main = Q(variant="") | ~Exists(Score.objects.current().filter(**target, variant=""))
+    splits = [(key[: found.start()], key[found.end() : -1]) for found in re.finditer(r" \(", key) if key.endswith(")")]
+    return any_of([Q(is_main, name=key), *(Q(name=name, variant=variant) for name, variant in splits[:_MAX_BRACKETS])])
+
+
+def _displays(text: str) -> Q:
+    """The condition that lists show the score's value as this text. Booleans also go by 1 and 0, in any letter case."""
+    found = Q(text=text) & ~Q(data_type=DataType.NUMERIC.value)
+    if (flag := _FLAGS.get(text.strip().lower())) is not None:
+        found |= Q(data_type=DataType.BOOLEAN.value, number=flag)
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            found |= Q(_rounds_to(number), data_type=DataType.NUMERIC.value)
+    return found
+
+
+def _rounds_to(number: float) -> Q:
+    """Lists show four digits of a number, so 0.3333 finds a third."""
+    if not 0 < abs(number) < _ROUNDED_BELOW or float(plain(number)) != number:
+        return Q(number=number)
+    shown, four_digits = Decimal(plain(number)), Context(prec=4)
+    low, high = (float((shown + step(shown)) / 2) for step in (four_digits.next_minus, four_digits.next_plus))
+    # What lies exactly between two shown numbers goes to the one that it is shown as.
+    ties = [tie for tie in (low, high) if plain(tie) == plain(number)]
+    return Q(number__gt=low, number__lt=high) | Q(number__in=ties)
+
+
 @dataclass(frozen=True)
 class Scores(Column):
     """A current score of the observation, or of the trace that it stands for. Booleans are 1 and 0."""
@@ -31,23 +79,43 @@ class Scores(Column):
     production_of: int | None = None
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        scores = Score.objects.current().filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"), name=key)
+        scores = Score.objects.current().filter(_named(key), project=OuterRef("project"), trace_id=OuterRef("trace_id"))
         scores = scores.of_production(self.production_of) if self.production_of else scores
         if type == "numberObject":
             scores = scores.filter(**{f"number__{COMPARISONS[operator].lookup_name}": value})
         elif type == "categoryOptions":
-            scores = scores.filter(text__in=value) if operator == "any of" else scores.exclude(text__in=value)
+            among = any_of([_displays(text) for text in value])
+            scores = scores.filter(among) if operator == "any of" else scores.exclude(among)
+        elif operator == "=":
+            scores = scores.filter(_displays(value))
         elif operator not in ("is set", "is not set"):
-            scores = scores.filter(Text("", "", "text").q("string", operator, value, ""))
+            is_flag = Q(data_type=DataType.BOOLEAN.value)
+            as_flag = Text("", "", "flag").q("string", operator, value.lower(), "")
+            as_text = Text("", "", "text").q("string", operator, value, "")
+            scores = scores.alias(flag=Lower("text")).filter(is_flag & as_flag | ~is_flag & as_text)
         of_trace = Q(Exists(scores.filter(span_id="")), stands_for_trace())
         found = Q(Exists(scores.filter(span_id=OuterRef("span_id")))) | of_trace
         return ~found if operator == "is not set" else found
 
     def seen(self, project: Project, key: str) -> Iterable[str]:
         scores = project.scores.order_by("-timestamp")
-        scores = scores.filter(name=key) if key else scores
-        return scores.values_list("text" if key else "name", flat=True)[:RECENT_ROWS]
+        if key:
+            return (plain(score.value) for score in scores.filter(_named(key)).only(*_VALUE_FIELDS)[:RECENT_ROWS])
+        return (full_name(*pair) for pair in scores.values_list("name", "variant")[:RECENT_ROWS])
+
+
+class Selected(Column):
+    """The observations of a figure's scores. Links set it, and the filter builder only shows it."""
+
+    types = ("selection",)
+
+    def read(self, value: Any) -> ScoreSelection:
+        return ScoreSelection.from_json(value)
+
+    def q(self, type: str, operator: str, value: ScoreSelection, key: str) -> Q:
+        return Q(pk__in=value.observation_ids())
 
 
 LIST_COLUMNS = columns.LIST_COLUMNS
 LIST_COLUMNS["scores"] = Scores("scores", "Score")
+LIST_COLUMNS[COLUMN] = Selected(COLUMN, "Scored by")

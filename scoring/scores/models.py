@@ -10,6 +10,7 @@ from django.utils import timezone
 from evalhub.db import JSONTextField
 from evalhub.lib.ids import parse_id
 from evalhub.projects.models import Project
+from evalhub.traces.models import Observation
 from evaluators.contract.values import MAX_NAME_LENGTH, DataType, ScoreValue, typed
 from evaluators.models import Evaluator
 from scoring.executions.models import Execution
@@ -94,6 +95,19 @@ class ScoreConfig(models.Model):
         score.name = self.name
 
 
+def full_name(name: str, variant: str) -> str:
+    """How lists, filters and exports call the scores of one variant."""
+    return f"{name} ({variant})" if variant else name
+
+
+def is_of_production(project_id: int) -> models.Q:
+    """The condition that a score, or a roll-up, is not of an experiment or of an evaluator that is only tried out."""
+    never_active = Evaluator.objects.filter(project_id=project_id, was_active=False).exclude(
+        state=Evaluator.State.ACTIVE
+    )
+    return models.Q(in_experiment=False) & ~models.Q(evaluator_id__in=list(never_active.values_list("pk", flat=True)))
+
+
 class ScoreQuerySet(models.QuerySet["Score"]):
     def current(self) -> Self:
         """Without those that a newer version of the evaluator, or newer content, has replaced."""
@@ -113,11 +127,14 @@ class ScoreQuerySet(models.QuerySet["Score"]):
         return self.filter(session_id__gt="")
 
     def of_production(self, project_id: int) -> Self:
-        """Without those of experiments, and of evaluators that are only being tried out."""
-        never_active = Evaluator.objects.filter(project_id=project_id, was_active=False).exclude(
-            state=Evaluator.State.ACTIVE
-        )
-        return self.filter(in_experiment=False).exclude(evaluator__in=list(never_active.values_list("pk", flat=True)))
+        return self.filter(is_of_production(project_id))
+
+
+class _Join(models.ForeignObject):
+    """A relation over columns that exist already. Migrations and forms do not see it."""
+
+    def contribute_to_class(self, cls: type[models.Model], name: str, private_only: bool = False) -> None:
+        super().contribute_to_class(cls, name, private_only=True)
 
 
 class Score(models.Model):
@@ -149,6 +166,17 @@ class Score(models.Model):
     span_id = models.TextField(default="")
     session_id = models.TextField(default="")
     experiment_id = models.TextField(default="")
+
+    # For joins in queries. It finds nothing for a score on a trace or a session, or whose span has not arrived.
+    observation = _Join(
+        Observation,
+        models.DO_NOTHING,
+        from_fields=["project", "span_id", "trace_id"],
+        to_fields=["project", "span_id", "trace_id"],
+        null=True,
+        editable=False,
+        related_name="+",
+    )
 
     execution = models.ForeignKey(Execution, models.CASCADE, null=True, related_name="scores")
     evaluator = models.ForeignKey(Evaluator, models.CASCADE, null=True, related_name="scores", db_index=False)
@@ -189,6 +217,7 @@ class Score(models.Model):
                 name="score_name",
             ),
             models.Index(fields=["project", "session_id"], condition=models.Q(session_id__gt=""), name="score_session"),
+            models.Index(fields=["project", "name"], condition=models.Q(source="ANNOTATION"), name="score_by_people"),
         ]
 
     def __str__(self) -> str:

@@ -32,8 +32,8 @@ class _ScoreSerializer(LongListSerializer):
         return _shared_readers(type(self), None if self.groups is None else frozenset(self.groups), self.project.slug)
 
     def get_metadata(self, score: Score) -> dict[str, Any]:
-        origin = {"job_execution_id": str(score.execution_id), "evaluator_id": str(score.evaluator_id)}
-        return (score.metadata or {}) | (origin if score.execution_id else {})
+        origin = {"job_execution_id": score.execution_id, "evaluator_id": score.evaluator_id, "variant": score.variant}
+        return (score.metadata or {}) | {key: str(value) for key, value in origin.items() if value}
 
 
 @lru_cache(maxsize=256)

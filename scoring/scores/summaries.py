@@ -1,15 +1,17 @@
 """Means and distributions of scores, always beside the counts of what has none."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from itertools import pairwise
 from typing import Any, NamedTuple, TypedDict
 
 from django.db.models import Count, OuterRef, Q, Subquery
 
+from evalhub.lib.numbers import distinct_numbers, short_number
 from evalhub.traces.filters.columns import any_of
 from evaluators.contract.results import Result, Status
 from evaluators.contract.values import DataType
@@ -28,22 +30,45 @@ class Bar(NamedTuple):
     label: str
     amount: int
     share: float
-    # Of a number's bar, its lowest and highest value.
-    bounds: tuple[float, float] | None = None
+    # The fields of a `ScoreSelection` that pick the bar's scores.
+    conditions: Mapping[str, object]
 
     @property
     def is_rest(self) -> bool:
-        return self.label == _REST
+        return "other_than" in self.conditions
 
 
 def bin_edges(low: float, high: float) -> list[float]:
-    width = high / MAX_BARS - low / MAX_BARS
-    return [*(low + width * index for index in range(MAX_BARS)), high]
+    """They are computed in decimals, since in floats three tenths of 1 is more than the score 0.3."""
+    first, last = Fraction(repr(low)), Fraction(repr(high))
+    return [float(first + (last - first) * index / MAX_BARS) for index in range(MAX_BARS + 1)]
 
 
-def bin_bars(edges: list[float], sizes: list[int]) -> list[Bar]:
-    bins = zip(pairwise(edges), sizes, strict=True)
-    return [Bar(f"{low:.3g} to {high:.3g}", size, size / sum(sizes), (low, high)) for (low, high), size in bins]
+def number_bars(runs: Sequence[Sequence[float]]) -> list[Bar]:
+    """The bars of sorted runs of numbers: one for each number if there are few, or else bins of equal width."""
+    values: set[float] = set()
+    for run in runs:
+        place = 0
+        while place < len(run) and len(values) <= MAX_BARS:
+            values.add(run[place] + 0.0)
+            place = bisect_right(run, run[place])
+    conditions: list[dict[str, float]]
+    if len(values) <= MAX_BARS:
+        starts = sorted(values)
+        labels, conditions = distinct_numbers(starts), [{"at_least": value, "at_most": value} for value in starts]
+    else:
+        edges = bin_edges(min(run[0] for run in runs), max(run[-1] for run in runs))
+        starts, labels = edges[:-1], [" to ".join(pair) for pair in pairwise(distinct_numbers(edges, digits=3))]
+        conditions = [{"at_least": low, "below": high} for low, high in pairwise(starts)]
+        conditions.append({"at_least": edges[-2], "at_most": edges[-1]})
+    n = sum(map(len, runs))
+    reached = [*(sum(bisect_left(run, start) for run in runs) for start in starts), n]
+    sizes = [after - before for before, after in pairwise(reached)]
+    return [Bar(label, size, size / n, picks) for label, size, picks in zip(labels, sizes, conditions, strict=True)]
+
+
+def headline_number(number: float, is_rate: bool) -> str:
+    return f"{round(number * 100, 1):g} %" if is_rate else short_number(number)
 
 
 def weighted_mean(counts: Counter[float]) -> float:
@@ -86,7 +111,7 @@ class Distribution:
     @property
     def headline(self) -> str:
         if (mean := self.mean) is not None:
-            return f"{round(mean * 100, 1):g} %" if self.data_type == DataType.BOOLEAN else f"mean {mean:.4g}"
+            return headline_number(mean, True) if self.data_type == DataType.BOOLEAN else f"mean {short_number(mean)}"
         if self.data_type == DataType.TEXT:
             return "text"
         [(label, count)] = self.counts.most_common(1)
@@ -98,17 +123,14 @@ class Distribution:
         if self.data_type == DataType.TEXT:
             return []
         if self.data_type == DataType.BOOLEAN:
-            return [Bar(str(flag), counts[flag], counts[flag] / n) for flag in (True, False)]
+            picks = {flag: {"at_least": float(flag), "at_most": float(flag)} for flag in (True, False)}
+            return [Bar(str(flag), counts[flag], counts[flag] / n, picks[flag]) for flag in picks]
         if self.data_type == DataType.CATEGORICAL:
-            bars = [Bar(label, count, count / n) for label, count in counts.most_common(MAX_BARS)]
+            common = sorted(counts, key=lambda label: (-counts[label], label))[:MAX_BARS]
+            bars = [Bar(label, counts[label], counts[label] / n, {"labels": (label,)}) for label in common]
             rest = n - sum(bar.amount for bar in bars)
-            return [*bars, Bar(_REST, rest, rest / n)] if rest else bars
-        if len(counts) <= MAX_BARS:
-            return [Bar(f"{value:.4g}", count, count / n, (value, value)) for value, count in sorted(counts.items())]
-        edges, sizes = bin_edges(min(counts), max(counts)), [0] * MAX_BARS
-        for value, count in counts.items():
-            sizes[bisect_right(edges, value, hi=MAX_BARS) - 1] += count
-        return bin_bars(edges, sizes)
+            return [*bars, Bar(_REST, rest, rest / n, {"other_than": tuple(common)})] if rest else bars
+        return number_bars([sorted(counts.elements())])
 
     def as_json(self) -> DistributionJson:
         bars: list[BarJson] = [{"label": bar.label, "count": bar.amount} for bar in self.bars]

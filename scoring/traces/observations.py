@@ -19,6 +19,7 @@ from evalhub.traces.signals import showing
 from evalhub.ui.admin import Context
 from evalhub.ui.extending import extends, panel
 from scoring.models import Score
+from scoring.scores.models import full_name
 from scoring.scores.services import attach_scores
 
 # As in Langfuse, choosing one of these environments opens the executions of that kind of evaluator.
@@ -37,18 +38,20 @@ class _ScoredExport(Export):
     @cached_property
     def names(self) -> list[str]:
         scores = self.project.scores.current().filter(Exists(self.observations.filter(trace_id=OuterRef("trace_id"))))
-        return sorted(scores.values_list("name", flat=True).distinct())
+        return sorted({full_name(*pair) for pair in scores.values_list("name", "variant").distinct()})
 
     def header(self) -> list[str]:
         return [*super().header(), *(f"score: {name}" for name in self.names)]
 
     def cells(self, row: Observation) -> list[object]:
-        by_name = ([score.value for score in _scores(row) if score.name == name] for name in self.names)
+        named = [(full_name(score.name, score.variant), score.value) for score in _scores(row)]
+        by_name = ([value for name, value in named if name == column] for column in self.names)
         return [*super().cells(row), *(values[0] if len(values) == 1 else values or None for values in by_name)]
 
     def record(self, row: Observation) -> dict[str, object]:
         scores = [
             {"name": score.name, "value": score.value, "dataType": score.data_type, "comment": score.comment or None}
+            | ({"variant": score.variant} if score.variant else {})
             for score in _scores(row)
         ]
         return super().record(row) | {"scores": scores}

@@ -1,5 +1,6 @@
 """What scoring adds to the pages of sessions: their scores, and each turn as an evaluator gets it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,7 +24,8 @@ class Turn:
     root: Observation
     messages: list[Message]
     tools: list[ToolRun]
-    scores: list[Score]
+    # The trace's own scores come first, without an observation, and then those of each span that has any.
+    scores: list[tuple[Observation | None, list[Score]]]
 
 
 @receiver(showing, sender=Session)
@@ -45,11 +47,18 @@ def _score_table(request: ProjectRequest, session: Session) -> str:
 def _turns(request: ProjectRequest, trace_ids: list[str]) -> str:
     roots: dict[str, Observation] = {}
     of_traces = request.project.observations.filter(trace_id__in=trace_ids).defer("metadata_index")
-    for observation in of_traces.order_by("-is_root", "start_time"):
+    scores = defaultdict(list)
+    for score in request.project.scores.current().filter(trace_id__in=trace_ids).order_by("name", "variant", "pk"):
+        scores[score.trace_id, score.span_id].append(score)
+    by_span: dict[str, list[tuple[Observation | None, list[Score]]]] = defaultdict(list)
+    for observation in of_traces.order_by("-is_root", "start_time", "span_id"):
         roots.setdefault(observation.trace_id, observation)
-    scores = list(request.project.scores.current().filter(trace_id__in=trace_ids).order_by("name"))
+        if own := scores.pop((observation.trace_id, observation.span_id), None):
+            by_span[observation.trace_id].append((observation, own))
+    for (trace_id, _), others in scores.items():
+        by_span[trace_id].insert(0, (None, others))
     turns = [
-        Turn(roots[trace_id], *_content_of(spans), [score for score in scores if score.trace_id == trace_id])
+        Turn(roots[trace_id], *_content_of(spans), by_span[trace_id])
         for trace_id, spans in load_traces(request.project.pk, trace_ids).items()
         if trace_id in roots
     ]

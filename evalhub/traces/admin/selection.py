@@ -45,6 +45,10 @@ class SelectionForm(Form):
         self.is_valid()
         return self.cleaned_data.get("filter", []) + ([ROOTS_ONLY] if self.cleaned_data.get("roots") else [])
 
+    @property
+    def wording(self) -> str:
+        return str(Filter.parse(self.entries, LIST_COLUMNS))
+
     def observations(self, project: Project) -> QuerySet[Observation]:
         """A wrong URL selects nothing, and the form's errors explain why."""
         if not self.is_valid():

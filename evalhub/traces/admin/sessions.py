@@ -14,6 +14,7 @@ from evalhub.ui.pages import show
 
 from ..filters.expressions import search
 from ..signals import showing
+from .selection import SelectionForm
 
 _PER_PAGE = 50
 _TOTALS = {
@@ -45,11 +46,14 @@ def sessions(request: ProjectRequest) -> HttpResponse:
     observations = request.project.observations.in_sessions()
     if text := clean(request.GET.get("q", "")).strip()[:200]:
         observations = observations.filter(search(F("session_id"), text) | search(F("user_id"), text))
+    selection = SelectionForm({"filter": request.GET.get("filter", "")})
+    if selection.data["filter"]:
+        observations = observations.filter(session_id__in=selection.observations(request.project).values("session_id"))
     totals = observations.values("session_id").annotate(**_TOTALS).order_by("-last", "session_id")
     page = Paginator(totals, _PER_PAGE).get_page(request.GET.get("page"))
     rows = [Session(**row) for row in page]
     showing.send(Session, project=request.project, rows=rows)
-    return show(request, "traces/sessions.html", "Sessions", page=page, rows=rows)
+    return show(request, "traces/sessions.html", "Sessions", page=page, rows=rows, selection=selection)
 
 
 def _session(request: ProjectRequest, session_id: str) -> HttpResponse:

@@ -38,6 +38,10 @@ class Column:
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
         raise NotImplementedError
 
+    def read(self, value: Any) -> Any:
+        """Turn a condition's value into the one that `q` gets. Raises ValueError."""
+        return value
+
     def actual(self, key: str) -> Combinable:
         """The value that a condition looks at."""
         return F(self.field)

@@ -32,6 +32,7 @@ OPERATORS = {
     "datetime": [">=", "<", ">", "<="],
     "boolean": ["=", "<>"],
     "null": ["is null", "is not null"],
+    "selection": ["is"],
 }
 KEYED_TYPES = ("stringObject", "numberObject", "categoryOptions")
 WITHOUT_VALUE = ("is not empty", "is set", "is not set", "is null", "is not null")
@@ -63,6 +64,8 @@ class Condition:
         subject = f"{self.column.label} {self.key}".strip()
         if self.operator in WITHOUT_VALUE:
             return f"{subject} {self.operator.replace('null', 'empty')}"
+        if self.type == "selection":
+            return f"{subject} {self.value}"
         if isinstance(self.value, datetime):
             return f"{subject} {self.operator} {timezone.localtime(self.value):%Y-%m-%d %H:%M}"
         if isinstance(self.value, float):
@@ -141,13 +144,15 @@ def _condition(given: object, columns: Columns) -> Condition:
         raise ValueError(f"the operator for type {kind} must be one of {', '.join(map(repr, OPERATORS[kind]))}")
     if kind in KEYED_TYPES and not (isinstance(key, str) and key):
         raise ValueError(f"{name} needs a key")
-    value = None if operator in WITHOUT_VALUE else _value(kind, given.get("value"))
+    value = None if operator in WITHOUT_VALUE else column.read(_value(kind, given.get("value")))
     if column.choices and kind == "stringOptions" and (unknown := set(value or ()) - set(column.choices)):
         raise ValueError(f"{name} is never “{min(unknown)}”. It is one of {', '.join(column.choices)}")
     return Condition(column, kind, operator, value, str(key) if kind in KEYED_TYPES else "")
 
 
 def _value(kind: str, value: Any) -> Any:
+    if kind == "selection":
+        return value
     if kind.endswith("Options"):
         if isinstance(value, list) and 0 < len(value) <= MAX_OPTIONS and all(isinstance(v, str) for v in value):
             return value

@@ -1,32 +1,38 @@
-"""A trend as a chart, each of whose points leads to its observations."""
+"""A trend as a chart, each of whose points leads to the scores that it counted."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import cast
 
 from django import forms
 from django.urls import reverse
 
-from evalhub.lib.text import dump_json
+from evalhub.lib.numbers import short_number
 from evalhub.projects.models import Project
-from evalhub.traces.filters import Entry, between, entry
 from evalhub.ui.charts import Chart, Point
 from evalhub.ui.forms import PERIOD_CHOICES, Form
 from evaluators.contract.values import DataType
-from scoring.scores.summaries import Bar
+from scoring.models import Score
+from scoring.scores.dimensions import DIMENSIONS
+from scoring.scores.models import SUM_SCALE
+from scoring.scores.summaries import headline_number
 
 from ..models import Pin, pin_key
 from ..periods import Period
-from ..trends import MAX_SERIES, SPLITS, Tally, Trend
+from ..rollups.cells import Tally
+from ..trends import MAX_SERIES, Origin, Trend
 
 
 class TrendForm(Form):
     name = forms.CharField(required=False, strip=False)
+    source = forms.ChoiceField(choices=Score.Source, required=False)
+    # With a source, no variant means the evaluator's defaults.
+    variant = forms.CharField(required=False, strip=False)
     period = forms.ChoiceField(
         choices=PERIOD_CHOICES, required=False, initial="7d", widget=forms.Select({"aria-label": "Period"})
     )
     split = forms.ChoiceField(
-        choices=[("", "No split"), *((key, f"By {split.label.lower()}") for key, split in SPLITS.items())],
+        choices=[("", "No split"), *((key, f"By {split.label.lower()}") for key, split in DIMENSIONS.items())],
         required=False,
         widget=forms.Select({"aria-label": "Split"}),
     )
@@ -44,59 +50,58 @@ class TrendForm(Form):
 
     def trend(self, project: Project, name: str) -> Trend:
         given = self.parameters
-        period = Period.named(given["period"])
-        return Trend(project, name, period, given.get("split", ""), given.get("label", ""), "trials" in given)
+        period, split, label = Period.named(given["period"]), given.get("split", ""), given.get("label", "")
+        variant = given.get("variant", "" if "source" in given else None)
+        return Trend(project, name, period, split, label, "trials" in given, given.get("source"), variant)
 
 
-def observations_url(start: datetime, end: datetime, *conditions: Entry) -> str:
-    entries = [*between(start, end), *conditions]
-    return reverse("admin:traces_observation_changelist", query={"filter": dump_json(entries)})
-
-
-def conditions_of(trend: Trend, key: str = "", bar: Bar | None = None) -> list[Entry]:
-    """The filter that lists the observations of one series, or of one bar of the distribution."""
-    if bar and bar.bounds:
-        on_score = [entry("scores", "numberObject", *pair) for pair in zip((">=", "<="), bar.bounds, strict=True)]
-    elif (bar and not bar.is_rest) or (trend.is_by_label and key):
-        on_score = [entry("scores", "categoryOptions", "any of", [bar.label if bar else key])]
-    else:
-        on_score = [entry("scores", "stringObject", "is set", "")]
-    conditions = [one | {"key": trend.name} for one in on_score]
-    if not trend.with_non_production:
-        conditions.append(entry("experimentId", "null", "is null", ""))
-    if trend.split and key and (column := SPLITS[trend.split].column):
-        conditions.append(entry(column, "arrayOptions" if column == "tags" else "stringOptions", "any of", [key]))
-    return conditions
+def pin_of(parameters: Pin, name: str, origin: Origin) -> Pin:
+    """The parameters, for the name's scores of this origin."""
+    return cast(Pin, {key: value for key, value in {**parameters, "name": name, **origin._asdict()}.items() if value})
 
 
 def figure(trend: Trend, tally: Tally) -> str:
     if (mean := tally.mean) is None or trend.data_type == DataType.TEXT:
         return "–"
-    return f"{round(mean * 100, 1):g} %" if trend.is_rate else f"{mean:.4g}"
+    return headline_number(mean, trend.is_rate)
+
+
+def _counted(trend: Trend, tally: Tally) -> str:
+    """The figure, and as n the number of scores that its link lists."""
+    if trend.is_by_label:
+        return f"{figure(trend, tally)} of {tally.n:,}, n = {round(tally.total / SUM_SCALE):,}"
+    return f"{figure(trend, tally)}, n = {tally.n:,}"
 
 
 def chart_of(trend: Trend, height: int) -> Chart:
-    period, series = trend.period, {}
+    period = trend.period
+    series: dict[str, list[Point | None]] = {}
     for key, tallies in list(trend.series.items())[:MAX_SERIES]:
-        conditions = conditions_of(trend, key)
-        series[key or ("(none)" if trend.split else trend.name)] = [
+        selection = trend.selection_of(key)
+        title = trend.titles[key] or ("(none)" if trend.split else trend.name)
+        while title in series:
+            # Two evaluators may have had the same name.
+            title += " (another)"
+        series[title] = [
             Point(
                 tally.mean,
-                f"{label}{key and ', ' + key}: {figure(trend, tally)}, n = {tally.n:,}",
-                observations_url(*bucket, *conditions),
+                f"{label}{f', {title}' if key or trend.split else ''}: {_counted(trend, tally)}",
+                selection.where(start=start, end=end).url,
                 *(tally.interval(trend.is_rate) or ()),
             )
             if tally.mean is not None
             else None
-            for tally, label, bucket in zip(tallies, period.labels, period.buckets, strict=True)
+            for tally, label, (start, end) in zip(tallies, period.labels, period.buckets, strict=True)
         ]
-    marks = [(period.place_of(version.created_at), f"v{version.number}") for version in trend.edits()]
+    marks = [(period.place_of(version.created_at), f"v{version.number}") for version in trend.edits]
     return Chart(trend.name, period.labels, series, "%" if trend.is_rate else "", marks, height=height)
 
 
-def count_chart(title: str, period: Period, counts: list[int], *conditions: Entry, height: int = Chart.height) -> Chart:
+def count_chart(
+    title: str, period: Period, counts: list[int], url: Callable[[datetime, datetime], str], height: int = Chart.height
+) -> Chart:
     points = [
-        Point(count, f"{label}: {count:,}", observations_url(*bucket, *conditions))
+        Point(count, f"{label}: n = {count:,}", url(*bucket))
         for count, label, bucket in zip(counts, period.labels, period.buckets, strict=True)
     ]
     return Chart(title, period.labels, {title: points}, "n", height=height)
@@ -105,18 +110,22 @@ def count_chart(title: str, period: Period, counts: list[int], *conditions: Entr
 class Card:
     """A trend's chart, under its figure and how far that has moved since the period before."""
 
-    change: float | None = None
+    change = ""
     # This is "better" or "worse" only where the two periods' intervals are apart.
     verdict = ""
 
     def __init__(self, trend: Trend, parameters: Pin, lower_is_better: set[str], height: int = Chart.height) -> None:
         whole, before = trend.whole, trend.previous()
         self.trend, self.parameters, self.key = trend, parameters, pin_key(parameters)
-        self.url = reverse("admin:analytics", query={**parameters, "name": trend.name})
+        self.pin = pin_of(parameters, trend.name, Origin(trend.source or "", trend.variant or ""))
+        self.url = reverse("admin:analytics", query=self.pin)
         self.figure, self.n, self.unscored = figure(trend, whole), whole.n, trend.without_score()
         self.chart = chart_of(trend, height)
         if whole.mean is not None and before.mean is not None and trend.data_type != DataType.TEXT:
-            self.change = whole.mean - before.mean
+            change = whole.mean - before.mean
+            self.change = (
+                f"{change * 100:+.1f} points" if trend.is_rate else "+" * (change >= 0) + short_number(change, 3)
+            )
             now, then = whole.interval(trend.is_rate), before.interval(trend.is_rate)
             if now and then and (now[0] > then[1] or now[1] < then[0]) and trend.data_type != DataType.CATEGORICAL:
                 self.verdict = "better" if (now[0] > then[1]) != (trend.name in lower_is_better) else "worse"

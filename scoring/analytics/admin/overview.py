@@ -1,12 +1,17 @@
 """The project's home page."""
 
+from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from django.db.models import Count, Sum
 from django.http import HttpResponse
+from django.urls import reverse
 
+from evalhub.lib.text import dump_json
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Project
+from evalhub.traces.filters import between
 from evalhub.ui.pages import show
 from evaluators.contract.results import Status
 from evaluators.contract.values import DataType
@@ -14,7 +19,7 @@ from evaluators.models import Evaluator
 
 from ...models import Execution, ScoreConfig
 from ..periods import Period
-from ..trends import score_names
+from ..trends import all_trends
 from .cards import Card, TrendForm, count_chart
 
 _MAX_CARDS = 18
@@ -36,13 +41,8 @@ def overview(request: ProjectRequest) -> HttpResponse:
         "evaluators": project.evaluators.existing().exists(),
         "rules": project.rules.filter(enabled=True, evaluators__state=Evaluator.State.ACTIVE).exists(),
     }
-    cards: list[Card] = []
-    for name in score_names(project):
-        trend = form.trend(project, name)
-        if trend.whole.n and trend.data_type != DataType.TEXT:
-            cards.append(Card(trend, form.parameters, lower, height=140))
-        if len(cards) == _MAX_CARDS:
-            break
+    trends = (one for one in all_trends(project, period, "trials" in form.parameters) if one.data_type != DataType.TEXT)
+    cards = [Card(trend, form.parameters, lower, height=140) for trend in islice(trends, _MAX_CARDS)]
     spans = [(period.previous_start, period.start), *period.buckets]
     before, *traffic = (
         project.observations.filter(start_time__gte=start, start_time__lt=end).count() for start, end in spans
@@ -60,7 +60,8 @@ def overview(request: ProjectRequest) -> HttpResponse:
         has_more=len(cards) == _MAX_CARDS,
         traffic=sum(traffic),
         traffic_before=before,
-        chart=count_chart("Observations", period, traffic, height=140),
+        chart=count_chart("Observations", period, traffic, _observations_url, height=140),
+        traffic_url=_observations_url(period.start, period.end),
         since=period.start.isoformat(),
         errors=_most_errors(project, period),
         spend=project.judge_calls.filter(created_at__gte=period.start).aggregate(
@@ -71,6 +72,10 @@ def overview(request: ProjectRequest) -> HttpResponse:
         blocked=project.evaluators.existing().filter(state=Evaluator.State.BLOCKED),
         firing=project.alerts.filter(firing_since__isnull=False, enabled=True),
     )
+
+
+def _observations_url(start: datetime, end: datetime) -> str:
+    return reverse("admin:traces_observation_changelist", query={"filter": dump_json(between(start, end))})
 
 
 def _most_errors(project: Project, period: Period) -> list[ErrorCount]:

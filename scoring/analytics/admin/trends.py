@@ -1,13 +1,17 @@
 """One score's page: its trend, its split and its distribution."""
 
 from django.http import HttpResponse
+from django.urls import reverse
 
+from evalhub.lib.numbers import distinct_numbers
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.pages import show
 
 from ...models import ScoreConfig
-from ..trends import latest_name, score_names
-from .cards import Card, TrendForm, conditions_of, count_chart, figure, observations_url
+from ..trends import Trend, latest_name, score_names
+from .cards import Card, TrendForm, count_chart, figure, pin_of
+
+_MAX_ROWS = 50
 
 
 def analytics(request: ProjectRequest) -> HttpResponse:
@@ -16,19 +20,16 @@ def analytics(request: ProjectRequest) -> HttpResponse:
     if not name:
         return show(request, "analytics/trend.html", "Scores")
     trend = form.trend(project, name)
-    period = trend.period
-    rows = [
+    selection = trend.selection
+    card = Card(trend, form.parameters, ScoreConfig.objects.lower_is_better(project.pk), height=250)
+    origins = [
         {
-            "key": key,
-            "figure": figure(trend, tally),
-            "n": tally.n,
-            "interval": [
-                f"{bound * 100:.1f} %" if trend.is_rate else f"{bound:.4g}"
-                for bound in tally.interval(trend.is_rate) or ()
-            ],
-            "url": observations_url(period.start, period.end, *conditions_of(trend, key)),
+            "title": selection.where(**origin._asdict()).origin,
+            "n": n,
+            "url": reverse("admin:analytics", query=pin_of(form.parameters, name, origin)),
+            "is_shown": origin == (trend.source, trend.variant),
         }
-        for key, tally in list(trend.totals.items())[:50]
+        for origin, n in list(trend.origins.items())[:_MAX_ROWS]
     ]
     return show(
         request,
@@ -36,13 +37,23 @@ def analytics(request: ProjectRequest) -> HttpResponse:
         "Scores",
         form=form,
         names=sorted({name, *names}),
-        parameters=form.parameters | {"name": name},
-        card=Card(trend, form.parameters, ScoreConfig.objects.lower_is_better(project.pk), height=250),
-        counts=count_chart("Scores", period, trend.counts, *conditions_of(trend)),
-        rows=rows,
-        bars=[
-            (bar, observations_url(period.start, period.end, *conditions_of(trend, bar=bar))) for bar in trend.bars()
-        ],
-        edits=trend.edits(),
+        parameters=card.pin,
+        origins=origins if len(origins) > 1 or not card.n else [],
+        card=card,
+        counts=count_chart("Scores", trend.period, trend.counts, lambda a, b: selection.where(start=a, end=b).url),
+        rows=[_row(trend, key) for key in list(trend.series)[:_MAX_ROWS]],
+        bars=[(bar, selection.where(**bar.conditions).url) for bar in trend.bars()],
         dashboards=project.dashboards.all(),
     )
+
+
+def _row(trend: Trend, key: str) -> dict[str, object]:
+    tally = trend.total_of(key)
+    bounds = tally.interval(trend.is_rate) or ()
+    return {
+        "key": trend.titles[key],
+        "figure": figure(trend, tally),
+        "n": tally.n,
+        "interval": [f"{bound * 100:.1f} %" for bound in bounds] if trend.is_rate else distinct_numbers(bounds),
+        "url": trend.selection_of(key).url,
+    }

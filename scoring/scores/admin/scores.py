@@ -6,7 +6,7 @@ from typing import Any
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.http.response import HttpResponseBase
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
@@ -14,17 +14,23 @@ from rest_framework.renderers import JSONRenderer
 
 from evalhub.db.keyset import Keyset
 from evalhub.lib.spreadsheets import csv_lines
+from evalhub.lib.text import clean
 from evalhub.projects.middleware import ProjectRequest
-from evalhub.projects.models import Project
+from evalhub.projects.models import Project, Role
 from evalhub.ui import display
-from evalhub.ui.admin import ProjectAdmin, Question
+from evalhub.ui.admin import Context, ProjectAdmin, Question
 from evalhub.ui.pages import download
-from scoring.executions.list_filters import EvaluatorFilter, ScoreNameFilter
+from scoring.executions.list_filters import EvaluatorFilter, RowFilter, ScoreNameFilter
 from scoring.models import Score
 
-from ..models import ScoreQuerySet
+from ..models import ScoreQuerySet, full_name
+from ..selection import PARAMETER, ScoreSelection
 from ..sent import delete_sent_scores
 from ..serializers import ScoreV2Serializer
+
+# A variant always has an equals sign or a space, so none is spelled like this.
+_DEFAULTS = "defaults"
+_MAX_VARIANTS = 50
 
 
 def _pages(project: Project, scores: QuerySet[Score]) -> Iterator[Iterable[dict[str, object]]]:
@@ -58,22 +64,89 @@ class HistoryFilter(admin.SimpleListFilter):
         return queryset.filter(superseded=self.value() == "superseded")
 
 
+class VariantFilter(RowFilter):
+    title = parameter_name = "variant"
+
+    def lookups(self, request: ProjectRequest, model_admin: object) -> list[tuple[str, str]]:
+        recent = request.project.scores.order_by("-timestamp").values_list("variant", flat=True)[:5000]
+        return [(variant or _DEFAULTS, variant or "The defaults") for variant in sorted(set(recent))[:_MAX_VARIANTS]]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Score]) -> QuerySet[Score]:
+        chosen = clean(self.value() or "")
+        return queryset.filter(variant="" if chosen == _DEFAULTS else chosen) if chosen else queryset
+
+
+class SelectionFilter(RowFilter):
+    """A figure's link sets it, and the list's queryset has applied it already."""
+
+    title, parameter_name = "figure", PARAMETER
+
+    def lookups(self, request: HttpRequest, model_admin: object) -> list[tuple[str, str]]:
+        return [(text, "The chosen one") for text in request.GET.getlist(PARAMETER)[-1:]]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Score]) -> QuerySet[Score]:
+        return queryset
+
+
+def _selection(request: ProjectRequest) -> ScoreSelection | None:
+    """Raises ValueError."""
+    return ScoreSelection.from_text(request.GET[PARAMETER], request.project.pk) if PARAMETER in request.GET else None
+
+
+def _ways_on(request: ProjectRequest, selection: ScoreSelection) -> list[tuple[str, str]]:
+    pages = {"Their observations": "admin:traces_observation_changelist", "Their sessions": "admin:sessions"}
+    if request.role >= Role.EDITOR:
+        pages |= {"Add to a dataset": "admin:collect_items", "Add to a review queue": "admin:collect_for_review"}
+    return [(label, selection.observations_url(page)) for label, page in pages.items()]
+
+
 @admin.register(Score)
 class ScoreAdmin(ProjectAdmin):
     views = ()
     actions = ("export_csv", "export_jsonl", "delete_sent")
     empty_template = "scoring/no_scores.html"
-    list_before_template = "scoring/score_tabs.html"
-    list_display = ("time", "name", "shown_value", "why", "subject", "origin")
+    list_before_template = "scoring/scores_above.html"
+    list_display = ("time", "shown_name", "shown_value", "why", "subject", "origin")
     list_display_links = None
-    list_filter = (ScoreNameFilter, EvaluatorFilter, "source", "data_type", HistoryFilter)
-    search_fields = ("name", "comment", "text", "trace_id__exact", "span_id__exact")
+    list_filter = (
+        ScoreNameFilter,
+        VariantFilter,
+        EvaluatorFilter,
+        "source",
+        "data_type",
+        HistoryFilter,
+        SelectionFilter,
+    )
+    search_fields = (
+        "name",
+        "variant",
+        "comment",
+        "text",
+        "^trace_id",
+        "^span_id",
+        "session_id",
+        "=experiment_id",
+        "=sent_id",
+    )
     search_help_text = "Name, label, comment or id"
     ordering = ("-timestamp", "-pk")
     sortable_by = ("time", "shown_value")
 
     def get_queryset(self, request: ProjectRequest) -> QuerySet[Score]:
-        return super().get_queryset(request).prefetch_related("evaluator", "author")
+        selection = _selection(request)
+        return (selection.scores() if selection else super().get_queryset(request)).prefetch_related(
+            "evaluator", "author"
+        )
+
+    def changelist_view(self, request: ProjectRequest, extra_context: Context | None = None) -> HttpResponse:
+        try:
+            selection = _selection(request)
+        except ValueError as error:
+            return HttpResponseBadRequest(
+                f"This link's selection is wrong: {error}.", content_type="text/plain; charset=utf-8"
+            )
+        context = {"selection": selection, "selection_links": _ways_on(request, selection)} if selection else {}
+        return super().changelist_view(request, context | (extra_context or {}))
 
     def export(self, request: ProjectRequest, rows: QuerySet[Score], extension: str) -> HttpResponseBase:
         return download("scores", extension, {"csv": _csv, "jsonl": _jsonl}, request.project, rows)
@@ -92,6 +165,10 @@ class ScoreAdmin(ProjectAdmin):
         return None
 
     time = display.time_column("timestamp", "Time")
+
+    @admin.display(description="Name")
+    def shown_name(self, score: Score) -> str:
+        return display.clipped(full_name(score.name, score.variant))
 
     @admin.display(description="Value", ordering="number")
     def shown_value(self, score: Score) -> str:
@@ -116,4 +193,4 @@ class ScoreAdmin(ProjectAdmin):
     def origin(self, score: Score) -> str:
         if score.execution_id:
             return display.link(reverse("admin:scoring_execution_change", args=[score.execution_id]), score.evaluator)
-        return str(score.author or score.get_source_display())
+        return str(score.evaluator or score.author or score.get_source_display())

@@ -78,8 +78,9 @@ def test_buckets_follow_the_viewers_days_when_the_clocks_change(monkeypatch):
     with timezone.override("Europe/Berlin"):
         period = Period.named("7d")
 
-    assert {edge.astimezone(ZoneInfo("Europe/Berlin")).hour for edge in period.edges} == {0}
-    assert [(end - start) / timedelta(hours=1) for start, end in period.buckets] == [24] * 5 + [23, 24]
+    assert {edge.astimezone(ZoneInfo("Europe/Berlin")).hour for edge in period.edges[1:-1]} == {0}
+    assert [(end - start) / timedelta(hours=1) for start, end in period.buckets[:-1]] == [11] + [24] * 5 + [23]
+    assert (period.start, period.end) == (timezone.now() - timedelta(days=7), timezone.now() + timedelta.resolution)
 
 
 def test_the_api_takes_a_time_zone(api):
