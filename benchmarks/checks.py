@@ -45,8 +45,8 @@ def checks() -> Iterator[Figure]:
         send(api, Traffic(1).requests(_SPANS))
         evaluators = [api.evaluator(PYTHON.replace("confident", f"score_{n}")) for n in range(_BATCH_EVALUATORS)]
         batch, rounds = api.batch(*evaluators), []
-        while api.progress(batch)["status"] == "RUNNING" and len(rounds) < 1000:
-            rounds += [[seconds(check), seconds(check_with_ids)] for _ in range(20)]
-        for action, times in zip((check, check_with_ids), zip(*rounds, strict=True), strict=True):
+        while api.progress(batch)["status"] == "RUNNING" and len(rounds) < 400:
+            rounds += [[seconds(action) for action in names] for _ in range(20)]
+        for name, times in zip(names.values(), zip(*rounds, strict=True), strict=True):
             p95 = statistics.quantiles(times, n=20)[-1] * 1000
-            yield Figure(f"{names[action]}, p95 of {len(times)} beside a batch", p95, "ms")
+            yield Figure(f"{name}, p95 of {len(times)} beside a batch", p95, "ms")
