@@ -3,30 +3,28 @@
 A judge has no source file: its definition is a table of `name.toml`.
 """
 
-import ast
 import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from types import UnionType
+from typing import Any
 
 from django.core.exceptions import ValidationError
 
 from ..drafts import Draft
 from ..editor.hints import HEADER_IMPORTS, header_names
-from ..editor.pasting import parse_python, without_types_import
 from ..judges import Judge
 from ..judges.definition import FIELDS
 from ..kinds import Code
 from ..sandbox import EntryPoint, Language
 from ..sandbox.program import header
-from .formats import FolderError, check_settings, read_text, read_toml, toml_text
+from .formats import FolderError, check_settings, parse_toml, read_text, toml_text
+from .sources import LANGUAGES, TYPES_MODULE, is_source, read_source, write_source
 
 RULES_FILE = "rules.toml"
-TYPES_MODULE = "evalhub_types"
 
 _OTHER_TOML_FILES = (RULES_FILE, "pyproject.toml", "ruff.toml")
-_LANGUAGES = {language.suffix: language for language in Language}
 _SETTINGS: dict[str, type | UnionType] = {
     "name": str,
     "description": str,
@@ -39,6 +37,15 @@ _SETTINGS: dict[str, type | UnionType] = {
 }
 # The settings that the API calls something else.
 _API_NAMES = {"timeout_seconds": "timeoutSeconds", "daily_budget": "dailyBudget", "cases": "testCases"}
+# Version 0.1.0 wrote a short test case in this form, where TOML takes it for a part of the table above.
+_STRAY_CASE = re.compile(r'^cases = \[\n    \{ title = ".*\},\n\](?=\s*(?:\Z|cases = \[|\[\[cases\]\]))', re.MULTILINE)
+_JUDGE_TABLES = {
+    "modelConfig": ("provider", "model", "temperature", "maxTokens"),
+    "outputDefinition": (
+        *("dataType", "minValue", "maxValue", "categories", "shouldAllowMultipleMatches"),
+        *("scoreReasoningInstructions", "scoreValueInstructions"),
+    ),
+}
 _TSCONFIG = {
     "compilerOptions": {
         "target": "ESNext",
@@ -46,6 +53,7 @@ _TSCONFIG = {
         "types": [],
         "strict": True,
         "noEmit": True,
+        "allowImportingTsExtensions": True,
         # Each file is a module of its own, so that their `evaluate` functions do not clash.
         "moduleDetection": "force",
     }
@@ -56,7 +64,7 @@ def source_files(folder: Path) -> dict[str, Path]:
     """The evaluators' source files by key, which is the file's name without its ending."""
     found: dict[str, Path] = {}
     for path in sorted(folder.iterdir()):
-        if path.suffix.lower() in _LANGUAGES and not path.name.startswith((".", "_", TYPES_MODULE)):
+        if is_source(path) and not path.name.startswith(("_", TYPES_MODULE)):
             if path.stem in found:
                 raise FolderError(f"{found[path.stem].name} and {path.name} would share {path.stem}.toml. Rename one.")
             if path.stem == Path(RULES_FILE).stem:
@@ -64,7 +72,7 @@ def source_files(folder: Path) -> dict[str, Path]:
             found[path.stem] = path
     for path in sorted(folder.glob("*.toml")):
         if path.stem not in found and path.name not in _OTHER_TOML_FILES and not path.name.startswith((".", "_")):
-            if "judge" not in read_toml(path):
+            if "judge" not in _read_settings(path):
                 raise FolderError(f"{path.name} has no {path.stem}.py or {path.stem}.ts beside it, and no [judge].")
             found[path.stem] = path
     return found
@@ -73,18 +81,19 @@ def source_files(folder: Path) -> dict[str, Path]:
 def read_definition(path: Path, *, keep_lines: bool = False) -> Draft:
     """With `keep_lines`, errors have the line numbers of the file."""
     settings_path = path.with_suffix(".toml")
-    place, settings = settings_path.name, read_toml(settings_path)
+    place, settings = settings_path.name, _read_settings(settings_path)
     check_settings(place, settings, _SETTINGS)
     body = {_API_NAMES.get(key, key): value for key, value in settings.items()}
     body["name"] = settings.get("name", path.stem).strip()
     if "judge" not in settings:
-        source = without_types_import(read_text(path), keep_lines=keep_lines)
-        body |= {"type": Code.api_type, "sourceCode": source, "sourceCodeLanguage": _LANGUAGES[path.suffix.lower()]}
+        source = read_source(path, keep_lines=keep_lines)
+        body |= {"type": Code.api_type, "sourceCode": source, "sourceCodeLanguage": LANGUAGES[path.suffix.lower()]}
     elif path != settings_path:
         raise FolderError(f"{place} defines a judge, so {path.name} needs another name.")
-    elif unknown := settings["judge"].keys() - FIELDS:
-        raise FolderError(f"{place}: [judge] has no setting “{min(unknown)}”. It has {', '.join(FIELDS)}.")
     else:
+        check_settings(f"{place}, [judge]", settings["judge"], dict.fromkeys(FIELDS, object))
+        for name, keys in _JUDGE_TABLES.items():
+            check_settings(f"{place}, [judge.{name}]", settings["judge"].get(name, {}), dict.fromkeys(keys, object))
         body |= dict.fromkeys(FIELDS) | settings["judge"] | {"type": Judge.api_type}
     try:
         return Draft.from_json(body)
@@ -104,14 +113,14 @@ def write_definition(folder: Path, key: str, definition: Draft) -> None:
     program = definition.program
     remove_definition(folder, key)
     if isinstance(program.language, Language):
-        source = _with_types_import(program.source) if program.language is Language.PYTHON else program.source
-        (folder / f"{key}{program.language.suffix}").write_text(source, "utf-8", newline="")
+        write_source(folder / f"{key}{program.language.suffix}", program.source)
     (folder / f"{key}.toml").write_text(settings_text(definition), "utf-8")
 
 
 def remove_definition(folder: Path, key: str) -> None:
-    for suffix in (*_LANGUAGES, ".toml"):
-        (folder / f"{key}{suffix}").unlink(missing_ok=True)
+    for path in list(folder.iterdir()):
+        if path.stem == key and (is_source(path) or path.suffix == ".toml"):
+            path.unlink()
 
 
 def settings_text(definition: Draft) -> str:
@@ -125,9 +134,17 @@ def settings_text(definition: Draft) -> str:
         settings["judge"] = {key: value for key, value in program.to_json().items() if key in FIELDS}
     else:
         settings["timeout_seconds"] = program.timeout
+    return "\n".join([toml_text(settings), *(_case_text(case.to_json()) for case in definition.cases)])
+
+
+def _case_text(case: dict[str, Any]) -> str:
     # The library would write a list of short tables on one line, which has to stand before every other table.
-    cases = [toml_text({"cases": case.to_json()}).replace("[cases]", "[[cases]]", 1) for case in definition.cases]
-    return "\n".join([toml_text(settings), *cases])
+    return toml_text({"cases": case}).replace("[cases]", "[[cases]]", 1)
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    text = read_text(path) if path.exists() else ""
+    return parse_toml(path, _STRAY_CASE.sub(lambda found: _case_text(parse_toml(path, found[0])["cases"][0]), text))
 
 
 def write_types(folder: Path) -> None:
@@ -141,20 +158,3 @@ def write_types(folder: Path) -> None:
     (folder / f"{TYPES_MODULE}.d.ts").write_text("\n".join([f"// {note}", *declarations]))
     if not (folder / "tsconfig.json").exists():
         (folder / "tsconfig.json").write_text(json.dumps(_TSCONFIG, indent=2) + "\n")
-
-
-def _with_types_import(source: str) -> str:
-    """The source with an import of the header's names that it uses, after its `__future__` imports."""
-    nodes = list(ast.walk(parse_python(source)))
-    used = {node.id for node in nodes if isinstance(node, ast.Name)}
-    defined = {node.name for node in nodes if isinstance(node, ast.alias | ast.ClassDef)}
-    names = sorted((used - defined) & set(header_names(Language.PYTHON)))
-    if not names:
-        return source
-    futures = [
-        node.end_lineno or 0 for node in nodes if isinstance(node, ast.ImportFrom) and node.module == "__future__"
-    ]
-    before = re.match(rf"(?:.*\n){{{max(futures, default=0)}}}(?:[ \t\r]*\n)*", source)
-    start = before.end() if before else 0
-    gap = "\n\n" if re.match(r"def |async |class |@", source[start:]) else "\n"
-    return f"{source[:start]}from {TYPES_MODULE} import {', '.join(names)}\n{gap}{source[start:]}"

@@ -21,7 +21,6 @@ _TYPE_NAMES: dict[type | UnionType, str] = {
     list: "a list",
     dict: "a table",
     int: "a whole number",
-    float: "a number",
     int | float: "a number",
 }
 
@@ -42,10 +41,14 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Return the file's data as JSON has it, which is empty if there is no such file. Dates and times become text."""
+    """The result is empty if there is no such file."""
+    return parse_toml(path, read_text(path)) if path.exists() else {}
+
+
+def parse_toml(path: Path, text: str) -> dict[str, Any]:
+    """Return the data as JSON has it, so dates and times become text."""
     try:
-        data = tomllib.loads(read_text(path)) if path.exists() else {}
-        return clean_data({key: _from_toml(value) for key, value in data.items()})
+        return clean_data({key: _from_toml(value) for key, value in tomllib.loads(text).items()})
     except (ValueError, RecursionError) as error:
         raise FolderError(f"{path.name} is not valid TOML: {error}.") from None
 
@@ -60,7 +63,7 @@ def check_settings(place: str, settings: object, known: Mapping[str, type | Unio
     for key, value in settings.items():
         if key not in known:
             raise FolderError(f"{place}: there is no setting “{key}”. There are {', '.join(known)}.")
-        if not isinstance(value, known[key]) or (isinstance(value, bool) and known[key] is not bool):
+        if not isinstance(value, known[key]) or (isinstance(value, bool) and known[key] not in (bool, object)):
             raise FolderError(f"{place}: {key} must be {_TYPE_NAMES[known[key]]}.")
 
 

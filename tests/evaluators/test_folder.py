@@ -7,17 +7,11 @@ from pathlib import Path
 
 import pytest
 from deno import find_deno_bin
-from hypothesis import given
-from hypothesis import strategies as st
 
-from evaluators.contract.cases import Case
-from evaluators.contract.samples import Sample
-from evaluators.drafts import Draft
-from evaluators.files.folder import read_definition, write_definition
+from evaluators.files.folder import write_definition
 from evaluators.gallery import templates
-from evaluators.kinds import Code
-from evaluators.sandbox import Language
 from tests.support.api import EVALUATORS, IS_OK, RULES
+from tests.support.folders import contents, runner, write
 from tests.support.server import COMMAND, clean_environment
 from tests.support.spans import where
 
@@ -32,13 +26,8 @@ def evalhub(environment, *arguments):
 
 
 def check(folder, files):
-    for name, content in files.items():
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    write(folder, files)
     return evalhub(clean_environment() | {"EVALHUB_DATA_DIR": str(folder / "data")}, "check", folder)
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 @pytest.mark.without_database
@@ -73,46 +62,18 @@ def test_check_runs_the_cases_with_no_server_and_no_data_folder(tmp_path, save):
     ],
 )
 def test_check_fails_and_names_the_cause(tmp_path, files, cause):
-    code, output = check(tmp_path, files)
+    write(tmp_path, files)
+
+    code, output = runner(None, tmp_path)("check")
 
     assert code == 1
     assert cause in output
 
 
-texts = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]) | st.sampled_from("\r\n\"\\'"))
-data = st.recursive(
-    st.none() | st.integers() | st.booleans() | texts,
-    lambda inner: st.lists(inner) | st.dictionaries(texts, inner),
-    max_leaves=6,
-)
-samples = st.builds(
-    Sample,
-    input=st.none() | texts,
-    output=texts,
-    metadata=st.dictionaries(texts, data),
-    latency_ms=st.sampled_from([None, 0, 1.5]),
-)
-
-
-@pytest.mark.without_database
-@given(samples, st.booleans(), texts)
-def test_a_definition_comes_back_from_its_files_unchanged(tmp_path_factory, sample, as_trace, description):
-    folder = tmp_path_factory.mktemp("folder")
-    sample = Sample(trace=[sample], in_experiment=True, item_metadata=sample.metadata) if as_trace else sample
-    source = f"from __future__ import annotations\n\n{IS_OK}"
-    written = Draft(
-        "a", Code(Language.PYTHON, source), description, [Case("c", sample, {"ok": [1, "x"]})], active=False
-    )
-
-    write_definition(folder, "a", written)
-
-    assert read_definition(folder / "a.py") == written
-
-
 @pytest.fixture
-def synced(server, tmp_path):
-    """A server with two evaluators on a rule, pulled into a folder, and a way to run commands on that."""
-    api, folder = server.start("--no-worker").api, tmp_path / "evals"
+def synced(api, tmp_path):
+    """A project with two evaluators on a rule, pulled into a folder, and a way to run commands on that."""
+    folder = tmp_path / "evals"
     case = {
         "title": "Big",
         "observation": {"output": "ok", "metadata": {"id": 2**70, "n": None}},
@@ -120,10 +81,7 @@ def synced(server, tmp_path):
     }
     ids = [api.evaluator(name="Is OK?", testCases=[case]), api.evaluator(SCRIPT, name="Is OK!", active=False)]
     api.rule(*ids, name="Replies", sampling=0.5, filter=[where("name", "any of", ["reply"])])
-
-    def run(*arguments):
-        return evalhub(server.client_environment, *arguments, folder)
-
+    run = runner(api, folder)
     assert run("pull")[0] == 0
     return api, folder, run, ids
 

@@ -104,7 +104,7 @@ def manage(arguments: tuple[str, ...]) -> None:
 @click.argument("folder", type=_FOLDER)
 @click.option("--force", is_flag=True, help="Overwrite edits that have not been pushed.")
 def pull(folder: Path, force: bool) -> None:
-    """Write the project's evaluators and rules into FOLDER."""
+    """Write the project's modules, evaluators and rules into FOLDER."""
     from .sync import pull
 
     pull(folder, force=force)
@@ -112,16 +112,26 @@ def pull(folder: Path, force: bool) -> None:
 
 @main.command()
 @click.argument("folder", type=_EXISTING_FOLDER)
-@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
-@click.option("--prune", is_flag=True, help="Delete the evaluators and rules that were removed from FOLDER.")
+@click.option("--dry-run", is_flag=True, help="Show what would change or be refused, and change nothing.")
+@click.option("--prune", is_flag=True, help="Delete what was removed from FOLDER.")
 @click.option("--force", is_flag=True, help="Overwrite edits made on the server since the pull.")
 @click.option("--allow-failing-cases", is_flag=True, help="Save evaluators whose test cases fail.")
+@click.option("--allow-lost-overrides", is_flag=True, help="Remove parameters that datasets or other rules set.")
 @click.option("--note", "-m", default="", help="The note for new versions.")
-def push(folder: Path, dry_run: bool, prune: bool, force: bool, allow_failing_cases: bool, note: str) -> None:
-    """Make the project's evaluators and rules those of FOLDER."""
+def push(
+    folder: Path,
+    dry_run: bool,
+    prune: bool,
+    force: bool,
+    allow_failing_cases: bool,
+    allow_lost_overrides: bool,
+    note: str,
+) -> None:
+    """Make the project's modules, evaluators and rules those of FOLDER."""
+    from .pushing import Options
     from .sync import push
 
-    push(folder, dry_run=dry_run, prune=prune, force=force, allow_failing_cases=allow_failing_cases, note=note)
+    push(folder, Options(allow_failing_cases, allow_lost_overrides, note), dry_run=dry_run, prune=prune, force=force)
 
 
 @main.command()

@@ -1,42 +1,67 @@
+"""`evalhub check`, which tries a folder with no server."""
+
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from evaluators.contract.cases import run_cases
+from evaluators.drafts import Draft
+from evaluators.files.assignments import check_assignments
 from evaluators.files.folder import check_names, read_definition, source_files
 from evaluators.files.formats import FolderError
+from evaluators.files.modules import MODULES_FOLDER, Library, read_modules
+from evaluators.kinds import Code
+from evaluators.sandbox import Failure
+from evaluators.sandbox.modules import check_module, pin
 
 from .synced_resources import Rules
 
 
 def check(folder: Path) -> None:
     try:
-        files = source_files(folder)
-        definitions = {path: read_definition(path, keep_lines=True) for path in files.values()}
+        library = read_modules(folder, keep_lines=True)
+        paths = source_files(folder).values()
+        definitions = {path: _pinned(read_definition(path, keep_lines=True), library) for path in paths}
         check_names({path.stem: definition.name for path, definition in definitions.items()})
-        Rules.read_folder(folder)
+        for key, rule in Rules.read_folder(folder).items():
+            check_assignments(key, rule, {path.stem: definition.program for path, definition in definitions.items()})
     except FolderError as error:
         raise click.ClickException(str(error)) from None
-    if not definitions:
+    if not definitions and not any(library.values()):
         raise click.ClickException(f"{folder} has no evaluators. `evalhub pull {folder}` fetches them.")
     passed = failed = 0
+    for language, texts in library.items():
+        for name in texts:
+            failure = check_module(language, name, texts)
+            failed += _report(f"{MODULES_FOLDER}/{name}{language.suffix}", [_describe(failure)] if failure else [])
     for path, definition in definitions.items():
-        if definition.program.is_paid:
-            click.echo(f"ok   {path.name} (a valid judge; its test cases need a model, and run on a push)")
-            continue
         if failure := definition.program.check():
-            complaints = [f"{failure.code}: {failure.message}" + (f" (line {failure.line})" if failure.line else "")]
+            failed += _report(path.name, [_describe(failure)])
+        elif definition.program.is_paid:
+            _report(path.name, [], " (a valid judge; its test cases need a model, and run on a push)")
         else:
-            outcomes = run_cases(definition.program.evaluate, definition.name, definition.cases)
-            complaints = [f"“{case.title}”: {complaint}" for case, complaint in outcomes if complaint]
-            passed += len(outcomes) - len(complaints)
-        failed += len(complaints)
-        verdict = click.style("FAIL", fg="red") if complaints else click.style("ok  ", fg="green")
-        click.echo(
-            f"{verdict} {path.name}" + ("" if definition.cases or complaints else " (loads; it has no test cases)")
-        )
-        for complaint in complaints:
-            click.echo(f"     {complaint}")
+            complaints = [f"“{case.title}”: {complaint}" for case, complaint in definition.run_cases() if complaint]
+            passed += len(definition.cases) - len(complaints)
+            failed += _report(path.name, complaints, "" if definition.cases else " (loads; it has no test cases)")
     click.echo(f"{passed} passed, {failed} failed.")
     if failed:
         raise SystemExit(1)
+
+
+def _pinned(definition: Draft, library: Library) -> Draft:
+    if not isinstance(code := definition.program, Code):
+        return definition
+    return replace(definition, program=replace(code, modules=pin(code.language, code.source, library[code.language])))
+
+
+def _describe(failure: Failure) -> str:
+    return f"{failure.code}: {failure.message}" + (f" (line {failure.line})" if failure.line else "")
+
+
+def _report(file_name: str, complaints: list[str], remark: str = "") -> int:
+    """Return the number of complaints."""
+    verdict = click.style("FAIL", fg="red") if complaints else click.style("ok  ", fg="green")
+    click.echo(f"{verdict} {file_name}{remark}")
+    for complaint in complaints:
+        click.echo(f"     {complaint}")
+    return len(complaints)

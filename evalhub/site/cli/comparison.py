@@ -5,21 +5,21 @@ import itertools
 import json
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from evaluators.files.formats import FolderError, read_text
 
 from .client import Client
-from .synced_resources import Body, Evaluators, Kind, Rules
+from .synced_resources import KINDS, Body, Evaluators, Kind, Modules
 
 LOCK_FILE = "evalhub.lock"
-_RESERVED_KEYS = ("rules", "pyproject", "ruff")
+_RESERVED_KEYS = ("rules", "pyproject", "ruff", "lib")
 
 
 @dataclass
 class Item:
-    """An evaluator or a rule. Either side may lack it."""
+    """A module, an evaluator or a rule. Either side may lack it."""
 
     kind: Kind
     key: str
@@ -29,6 +29,8 @@ class Item:
     revision: int = 0
     # The fingerprint that both sides last had. None if they never met.
     agreed: str | None = None
+    # What the server said of it.
+    row: Body = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"{self.kind.name} {self.key}"
@@ -62,7 +64,7 @@ class Comparison:
         # One folder can serve several projects, such as staging and production.
         self._project = f"{client.address}/project/{client.call('GET', '/api/public/projects')['data'][0]['id']}"
         self.items: list[Item] = []
-        for kind in (Evaluators, Rules):
+        for kind in KINDS:
             self.items += self._pair(kind, kind.read_folder(folder), list(client.rows(kind.path))[::-1])
 
     def _pair(self, kind: Kind, local: dict[str, Body], rows: list[Body]) -> list[Item]:
@@ -70,10 +72,14 @@ class Comparison:
         items = {key: Item(kind, key, local.get(key)) for key in [*local, *locked]}
         for key, entry in locked.items():
             items[key].id, items[key].agreed = entry["id"], entry["fingerprint"]
-        evaluator_keys = {item.id: item.key for item in self.items}
+        evaluator_keys = {item.id: item.key for item in self.items if item.kind is Evaluators}
         for row in rows:
-            item = _item_for(row, list(items.values())) or Item(kind, _free_key(row["name"], items), None)
-            item.id, item.revision, item.remote = row["id"], row["revision"], kind.from_server(row, evaluator_keys)
+            remote = kind.from_server(row, evaluator_keys)
+            if kind is Modules:
+                item = items.get(remote["name"]) or Item(kind, remote["name"], None)
+            else:
+                item = _item_for(row, list(items.values())) or Item(kind, _free_key(row["name"], items), None)
+            item.id, item.revision, item.remote, item.row = row.get("id", ""), row.get("revision", 0), remote, row
             items[item.key] = item
         # A file that was renamed is the same evaluator, if its name is.
         for old in [item for item in items.values() if item.remote and not item.local and item.agreed]:
@@ -81,6 +87,7 @@ class Comparison:
                 (i for i in items.values() if _is_unpaired(i) and _name(i.local) == _name(old.remote)), None
             ):
                 new.id, new.revision, new.remote, new.agreed = old.id, old.revision, old.remote, old.agreed
+                new.row = old.row
                 del items[old.key]
         return list(items.values())
 
