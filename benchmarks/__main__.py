@@ -3,17 +3,22 @@ import click
 from tests.support import postgres
 
 from . import measurements as each
+from .checks import checks
 from .cliffs import cliffs
 from .experiments import experiments
 from .ingestion import ingestion_memory, small_requests
 from .phoenix import phoenix
 from .scale import scale
+from .software import software
 from .templates import templates
+from .true_rate import true_rate
 
 _USUAL = (
     each.throughput,
     small_requests,
     cliffs,
+    software,
+    checks,
     each.editor,
     each.live,
     each.isolation,
@@ -22,7 +27,8 @@ _USUAL = (
     each.many_rules,
     each.footprint,
 )
-_ALL = {function.__name__: function for function in (*_USUAL, each.workers, templates, ingestion_memory, scale)}
+_ON_REQUEST = (each.workers, templates, ingestion_memory, scale, true_rate)
+_ALL = {function.__name__: function for function in (*_USUAL, *_ON_REQUEST)}
 
 
 @click.command()

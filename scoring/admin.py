@@ -3,6 +3,7 @@
 import scoring.batches.admin
 import scoring.executions.admin
 import scoring.previews.admin
+import scoring.retention.admin
 import scoring.scores.admin.configs
 import scoring.scores.admin.scores
 import scoring.traces.observations

@@ -9,6 +9,8 @@ from scoring.executions import code_worker, judge_worker
 from scoring.retention import housekeeping
 
 from .alerts import checking, delivering
+from .analytics.rollups import filling
+from .experiments.pairwise.worker import due_judgings, judge_pairs
 from .experiments.running import due_experiments, run_experiment
 from .models import Lane
 
@@ -22,8 +24,22 @@ queuing = Scheduler(Work.QUEUE_BATCHES, 1, advancing.due_batches, advancing.adva
 chunk_runner = Scheduler(Work.CHUNK, 3, chunks.due_chunks, chunks.run_chunk)
 judges = Scheduler(Work.JUDGE, 32, judge_worker.due_projects, judge_worker.judge_project)
 experiments = Scheduler(Work.EXPERIMENT, 8, due_experiments, run_experiment)
+pairwise = Scheduler(Work.PAIRWISE, 4, due_judgings, judge_pairs)
 alerts = Scheduler(Work.CHECK_ALERTS, 1, checking.due_alerts, checking.check_alert)
 notifications = Scheduler(Work.NOTIFY, 4, delivering.due_deliveries, delivering.deliver)
 housekeeper = Scheduler(Work.UPKEEP, 2, housekeeping.due_projects, housekeeping.run_upkeep)
+rollups = Scheduler(Work.ROLL_UP, 1, filling.due_projects, filling.roll_up)
 
-SCHEDULERS = [live, queuing, chunk_runner, batch, judges, experiments, alerts, notifications, housekeeper]
+SCHEDULERS = [
+    live,
+    queuing,
+    chunk_runner,
+    batch,
+    judges,
+    experiments,
+    pairwise,
+    alerts,
+    notifications,
+    housekeeper,
+    rollups,
+]

@@ -14,7 +14,8 @@ _SECTIONS: dict[str | None, list[tuple[str, str, str, tuple[str, ...]]]] = {
         ("Sessions", "forum", "sessions", ("/sessions/",)),
     ],
     "Evaluation": [
-        ("Evaluators", "code", "evaluators_evaluator_changelist", ("/evaluators/",)),
+        ("Evaluators", "code", "evaluators_evaluator_changelist", ("/evaluators/evaluator/",)),
+        ("Modules", "deployed_code", "evaluators_module_changelist", ("/evaluators/module/",)),
         ("Rules", "bolt", "rules_rule_changelist", ("/rules/",)),
         ("Batches", "stacks", "scoring_batch_changelist", ("/scoring/batch/",)),
         ("Executions", "terminal", "scoring_execution_changelist", ("/scoring/execution/", "/scoring/testrun/")),

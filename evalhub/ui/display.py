@@ -14,6 +14,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from unfold.views import ChangeList
 
+from evalhub.lib.numbers import short_number
 from evalhub.lib.text import as_text, decode, dump_json, readable
 from evalhub.traces import conversation
 
@@ -98,7 +99,7 @@ def when(moment: datetime | None) -> str:
 def plain(value: object) -> str:
     """A score's value, or any small piece of data, in few characters."""
     if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.4g}"
+        return f"{value:.0f}" if (value.is_integer() or abs(value) >= 1000) and abs(value) < 1e15 else f"{value:.4g}"
     return as_text(value) or ""
 
 
@@ -191,7 +192,7 @@ def as_literal(text: str) -> str:
 
 @register.filter
 def signed(change: float, as_points: bool = False) -> str:
-    return f"{change * 100:+.1f}" if as_points else f"{change:+.3g}"
+    return f"{change * 100:+.1f}" if as_points else "+" * (change >= 0) + short_number(change, 3)
 
 
 def link(url: str, text: object) -> SafeString:

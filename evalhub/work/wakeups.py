@@ -42,6 +42,7 @@ class Work(StrEnum):
     CHUNK = "run_chunks"
     BATCH = "run_batch"
     UPKEEP = "tidy"
+    ROLL_UP = "roll_up"
     JUDGE = "run_judges"
     EXPERIMENT = "run_experiments"
     PAIRWISE = "judge_pairs"
@@ -51,7 +52,7 @@ class Work(StrEnum):
     def kind(self) -> Kind:
         if self in (Work.ROUTE, Work.LIVE, Work.CHECK_ALERTS):
             return Kind.LIVE
-        return Kind.BATCH if self in (Work.QUEUE_BATCHES, Work.CHUNK, Work.BATCH, Work.UPKEEP) else Kind.NETWORK
+        return Kind.NETWORK if self in (Work.JUDGE, Work.EXPERIMENT, Work.PAIRWISE, Work.NOTIFY) else Kind.BATCH
 
 
 # When each wake-up was last sent, or is about to be.

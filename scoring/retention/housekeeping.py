@@ -18,7 +18,8 @@ from evalhub.work.leases import Lease, WorkList
 from evalhub.work.scheduler import stopping
 from scoring.experiments.models import RunItem
 from scoring.models import Batch, BatchChunk, BatchItem, Execution, JudgeCall, Score, TestRun
-from scoring.review.models import Comment, QueueItem
+
+from .expiry import traces_to_keep
 
 _PROJECTS = WorkList(Project, due="tidy_at", is_revocable=True)
 _EVERY = timedelta(minutes=10)
@@ -74,31 +75,9 @@ def _expire(project: Project, cutoff: datetime, lease: Lease) -> None:
                 return
             with write_transaction(project.pk, OBSERVATIONS, SCORES):
                 traces = {row.trace_id for row in page if row.trace_id}
-                delete_whole(project, traces - _traces_to_keep(project, traces, cutoff))
+                delete_whole(project, traces - traces_to_keep(project, cutoff, traces))
                 if time_field == "timestamp":
                     _expire_session_scores(project, [row.pk for row in page if not row.trace_id])
-
-
-def _traces_to_keep(project: Project, traces: set[str], cutoff: datetime) -> set[str]:
-    """Return the traces that are partly recent, or that a dataset, an experiment or a review refers to."""
-    spans = project.observations.filter(trace_id__in=traces)
-    by_people = project.scores.filter(source=Score.Source.ANNOTATION)
-    sessions = set(spans.exclude(session_id="").values_list("session_id", flat=True))
-    reviewed = {
-        *by_people.on_sessions().filter(session_id__in=sessions).values_list("session_id", flat=True),
-        *project.comments.filter(trace_id="", session_id__in=sessions).values_list("session_id", flat=True),
-    }
-    holders = [
-        spans.filter(Q(start_time__gte=cutoff) | Q(session_id__in=reviewed)).values_list("trace_id", flat=True),
-        by_people.filter(trace_id__in=traces).values_list("trace_id", flat=True),
-        Comment.objects.filter(project=project, trace_id__in=traces).values_list("trace_id", flat=True),
-        RunItem.objects.filter(project=project, trace_id__in=traces).values_list("trace_id", flat=True),
-        QueueItem.objects.filter(observation__in=spans).values_list("observation__trace_id", flat=True),
-        project.dataset_items.from_traces()
-        .filter(source_trace_id__in=traces)
-        .values_list("source_trace_id", flat=True),
-    ]
-    return {trace_id for holder in holders for trace_id in holder}
 
 
 def _expire_session_scores(project: Project, ids: list[int]) -> None:

@@ -17,6 +17,7 @@ from django.db import DatabaseError, connection, connections, transaction
 from evalhub.db import insert_rows
 from evalhub.lib.secrets import reseal
 from evalhub.projects.models import Project
+from scoring.analytics.models import Rollup, StaleSlot
 
 from .schema import migrate
 
@@ -87,7 +88,8 @@ def _copy_tables() -> None:
     with transaction.atomic(), connection.cursor() as cursor:
         for statement in connection.ops.sql_flush(no_style(), [model._meta.db_table for model in models]):
             cursor.execute(statement)
-        for model in models:
+        # Triggers mark each score that is copied, and a worker then makes the roll-ups anew.
+        for model in (one for one in models if one not in (Rollup, StaleSlot)):
             rows = model._base_manager.using(_SOURCE).order_by("pk").values().iterator(_ROWS_PER_STEP)
             while part := list(islice(rows, _ROWS_PER_STEP)):
                 insert_rows(model, part)

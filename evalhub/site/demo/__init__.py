@@ -25,7 +25,7 @@ from scoring.models import Batch, TargetKind
 from scoring.scores.sent import store_scores
 
 from . import agent, verdicts
-from .decisions import add_decisions
+from .decisions import add_decisions, add_labels
 from .experiments import add_experiments
 from .traffic import invent_traffic
 
@@ -75,6 +75,7 @@ def add_demo() -> Project:
     ingest(project, read_protobuf(export.SerializeToString()))
     ingest(project, agent.recorded_traffic(timezone.now()))
     store_scores(project, feedback)
+    add_labels(project, all_replies)
     start_batch(Batch(project=project, filter=replies), [Assignment(add(own["next-step"], replies, active=False))])
     verdicts.replay_batch(Batch(project=project, filter=agent_turns), helpfulness, "helpfulness")
     sessions = Batch(project=project, filter=agent_turns, target=TargetKind.SESSION)

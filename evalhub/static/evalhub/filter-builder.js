@@ -102,8 +102,10 @@
     }
 
     controls(entry, index) {
+      // Only a figure's link sets this kind of condition.
+      if (entry.type === "selection") return [make("span", { className: "value text" }, entry.text ?? "The scores of a figure")];
       const column = this.column(entry);
-      const columns = this.grammar.columns.map(({ name, label }) => [name, label]);
+      const columns = this.grammar.columns.filter(({ types }) => types[0] !== "selection").map(({ name, label }) => [name, label]);
       const operators = column.types.flatMap((type) => this.grammar.operators[type].map((operator) => [`${type}|${operator}`, this.wording(type, operator)]));
       const setOperator = (choice) => {
         const next = this.fresh(column, ...choice.split("|"));

@@ -41,7 +41,7 @@ def test_retention_is_off_until_set_and_spares_what_is_referred_to(api, member, 
     for name, kind in (("comment", "observation"), ("session", "session")):
         owner.post(f"/project/shop/review/queue/annotate/?observation={ids[name]}&kind={kind}", {"comment": "Keep"})
     work()
-    assertContains(owner.post(f"{SETTINGS}/", {"name": "Shop", "retention_days": 30}), "236 observations are older")
+    assertContains(owner.post(f"{SETTINGS}/", {"name": "Shop", "retention_days": 30}), "This deletes 230 traces now")
     later(700)
     work()
     assert len(api.observations()) == 237

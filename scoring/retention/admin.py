@@ -1,0 +1,28 @@
+"""Asks before a retention is set, on the project's settings page."""
+
+from datetime import timedelta
+
+from django.template.defaultfilters import pluralize
+from django.utils import timezone
+
+from evalhub.projects.forms import SettingsForm
+from evalhub.projects.middleware import ProjectRequest
+from evalhub.projects.models import Project
+from evalhub.ui.admin import ProjectAdmin, Question
+from evalhub.ui.extending import extends
+
+from .expiry import count_expiring_traces
+
+
+@extends(Project)
+class RetentionAdmin(ProjectAdmin[Project, SettingsForm]):
+    def confirm_save(self, request: ProjectRequest, obj: Project, form: SettingsForm, change: bool) -> Question | None:
+        if not (days := obj.retention_days) or "retention_days" not in form.changed_data:
+            return None
+        count = count_expiring_traces(obj, timezone.now() - timedelta(days=days))
+        return Question(
+            f"Keep traces for {days} days?",
+            f"This deletes {count:,} trace{pluralize(count)} now, with their scores. "
+            "Older traces that a dataset, an experiment or a review refers to are kept.",
+            "Set the retention",
+        )
