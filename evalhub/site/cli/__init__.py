@@ -1,15 +1,14 @@
 """The `evalhub` command. Each subcommand imports what it needs, since the client commands run without Django."""
 
 import os
-import re
 from pathlib import Path
 
 import click
 
+from .release_check import gate
+
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _EXISTING_FOLDER = click.Path(file_okay=False, exists=True, path_type=Path)
-# Each is a score's name, "≥" or "≤", and a value.
-_Bounds = list[tuple[str, str, float]]
 
 
 def _set_up() -> None:
@@ -168,28 +167,4 @@ def import_dataset(file: Path, name: str, input: list[str], expected_output: lis
     click.echo(f"Imported into “{name}”: {counts['created']:,} new, {counts['updated']:,} already there.")
 
 
-def _bounds(context: click.Context, option: click.Parameter, texts: list[str]) -> _Bounds:
-    found = [re.fullmatch(r"(.+)=\s*([-+]?(?:\d+\.?\d*|\.\d+))", text) for text in texts]
-    if not all(found):
-        raise click.BadParameter("Write it as SCORE=VALUE, such as correct=0.9.")
-    return [
-        (match[1].strip(), "≥" if option.name == "minimums" else "≤", float(match[2])) for match in filter(None, found)
-    ]
-
-
-@main.command()
-@click.option("--dataset", "dataset_name", metavar="NAME", help="Left out for runs on local data.")
-@click.option("--run", required=True, metavar="NAME")
-@click.option("--baseline", metavar="NAME", help="Fail if a score is significantly worse than in this run.")
-@click.option("--min", "minimums", multiple=True, metavar="SCORE=VALUE", callback=_bounds, help="Fail below this mean.")
-@click.option("--max", "maximums", multiple=True, metavar="SCORE=VALUE", callback=_bounds, help="Fail above this mean.")
-@click.option("--timeout", default=600.0, show_default=True, help="Seconds to wait for pending evaluations.")
-def gate(
-    dataset_name: str | None, run: str, baseline: str | None, minimums: _Bounds, maximums: _Bounds, timeout: float
-) -> None:
-    """Judge an experiment: exit 0 on a pass, 1 on a failure, and 2 if that cannot be told."""
-    from .release_check import check_release
-
-    raise SystemExit(
-        check_release(dataset_name, [run] if baseline is None else [run, baseline], minimums + maximums, timeout)
-    )
+main.add_command(gate)
