@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _HEADER_VALUE = re.compile(r"[!-~]+(?: +[!-~]+)*")
+_CREDENTIAL_NAME = re.compile(
+    r"auth|key|token|secret|pass|pwd|cookie|session|sig|cred|jwt|bearer|access", re.IGNORECASE
+)
+# A scheme and what follows it, or a long run of letters and digits that is no word.
+_CREDENTIAL_VALUE = re.compile(r"^(?:bearer|basic|token) |^sk-|(?=[a-z]*\d)[a-z\d]{12}|[a-z]{24}", re.IGNORECASE)
 _OWN_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
 
 
@@ -45,6 +50,11 @@ def reseal(token: str, old_key: str) -> str:
         return _fernet(old_key).rotate(token).decode()
     except InvalidToken:
         return token
+
+
+def credentials_among(headers: Iterable[tuple[str, str]]) -> list[str]:
+    """The values that are credentials, by their header's name or by their looks. "production" is none."""
+    return [value for name, value in headers if _CREDENTIAL_NAME.search(name) or _CREDENTIAL_VALUE.search(value)]
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

@@ -1,16 +1,22 @@
 """One run against another, item by item."""
 
-from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from evaluators.contract.values import DataType
-from scoring.scores.summaries import weighted_mean
 
-from ..models import ScoreConfig
-from .results import ItemResult, Results
+from .measures import Measure, Ruler, mean_of
+from .pairwise.outcomes import LOSS, WIN, Outcome
+from .results import Result, Results
 
-Key = tuple[str, int]
+# The statistics are imported late, so that a server that compares nothing is spared numpy.
+if TYPE_CHECKING:
+    from .statistics import Test
+
 ALPHA = 0.05
+BETTER, WORSE, UNDETECTED, CANNOT_TELL = "better", "worse", "no detectable difference", "cannot tell"
 _TOLERANCE = 1e-12
 
 
@@ -19,17 +25,33 @@ class Difference:
     """Means and counts are of the items that have the score in both runs, and were not edited in between."""
 
     name: str
-    is_rate: bool
-    lower_is_better: bool
+    is_rate: bool = False
+    lower_is_better: bool = False
     paired: int = 0
     baseline_mean: float | None = None
     candidate_mean: float | None = None
-    improved: set[Key] = field(default_factory=set)
-    regressed: set[Key] = field(default_factory=set)
-    p_value: float | None = None
-    interval: tuple[float, float] | None = None
-    # The evaluators whose versions differ, between the runs or within one.
-    mixed_evaluators: set[int] = field(default_factory=set)
+    improved: set[str] = field(default_factory=set)
+    regressed: set[str] = field(default_factory=set)
+    has_different_rulers: bool = False
+    test: "Test | None" = None
+    # `correct` sets these for the number of tests that were made together.
+    level: float = ALPHA
+    adjusted_p_value: float | None = None
+
+    def pair(self, before: Mapping[str, float], after: Mapping[str, float], keys: Collection[str]) -> "Difference":
+        """Fill it in from each item's mean in the two runs."""
+        from .statistics import paired_test
+
+        keys = [key for key in keys if key in before and key in after]
+        if not keys:
+            return self
+        old, new = [before[key] for key in keys], [after[key] for key in keys]
+        self.paired, self.baseline_mean, self.candidate_mean = len(keys), mean_of(old), mean_of(new)
+        for key, a, b in zip(keys, old, new, strict=True):
+            if a != b and abs(b - a) > _TOLERANCE * max(abs(a), abs(b)):
+                (self.improved if (b > a) != self.lower_is_better else self.regressed).add(key)
+        self.test = None if self.has_different_rulers else paired_test(old, new)
+        return self
 
     @property
     def change(self) -> float | None:
@@ -38,61 +60,115 @@ class Difference:
         return self.candidate_mean - self.baseline_mean
 
     @property
-    def verdict(self) -> str:
-        if self.p_value is None or self.change is None or self.mixed_evaluators:
-            return "cannot tell"
-        if self.p_value >= ALPHA:
-            return "no detectable difference"
-        return "better" if (self.change > 0) != self.lower_is_better else "worse"
+    def drop(self) -> float:
+        """By how much it got worse, whichever direction that is."""
+        return (self.change or 0) * (1 if self.lower_is_better else -1)
 
     @property
-    def has_mixed_versions(self) -> bool:
-        return bool(self.mixed_evaluators)
+    def p_value(self) -> float | None:
+        return self.test.p_value if self.test else None
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        return self.test.interval(self.level) if self.test else None
+
+    @property
+    def confidence(self) -> float:
+        return 1 - self.level
+
+    @property
+    def confidence_percent(self) -> str:
+        return f"{self.confidence * 100:.4g}"
+
+    @property
+    def verdict(self) -> str:
+        if self.p_value is None:
+            return CANNOT_TELL
+        return UNDETECTED if self.p_value >= self.level else WORSE if self.drop > 0 else BETTER
+
+    @property
+    def has_too_few_pairs(self) -> bool:
+        """Whether the test would find nothing even if every pair had regressed."""
+        return 2 * 0.5**self.paired >= self.level
+
+    @property
+    def missed_drop(self) -> float | None:
+        """Where nothing was detected, the largest worsening that the interval still allows."""
+        if self.verdict != UNDETECTED or not self.interval:
+            return None
+        return abs(self.interval[1 if self.lower_is_better else 0])
+
+
+def correct(differences: Sequence[Difference]) -> None:
+    """Apply Holm's correction, so that together they raise a false alarm at most one time in twenty."""
+    from .statistics import holm
+
+    tested = [(one, one.test.p_value) for one in differences if one.test]
+    adjusted, level = holm([p for _, p in tested], ALPHA)
+    for (one, _), p in zip(tested, adjusted, strict=True):
+        one.level, one.adjusted_p_value = level, p
+
+
+class Judged(NamedTuple):
+    outcome: Outcome
+    difference: Difference
 
 
 class Comparison:
     def __init__(self, baseline: Results, candidate: Results) -> None:
-        self.baseline, self.candidate = baseline, candidate
-        both = [(key, item, candidate.items[key]) for key, item in baseline.items.items() if key in candidate.items]
+        shared = _shared_rulers(baseline.rulers(), candidate.rulers())
+        self.baseline, self.candidate = baseline.measured_by(shared), candidate.measured_by(shared)
         self.only_in_baseline = baseline.items.keys() - candidate.items.keys()
         self.only_in_candidate = candidate.items.keys() - baseline.items.keys()
-        self.edited = {key for key, a, b in both if a.fingerprint and b.fingerprint and a.fingerprint != b.fingerprint}
-        self._pairs = [pair for pair in both if pair[0] not in self.edited]
-        self._lower = ScoreConfig.objects.lower_is_better(baseline.experiment.project_id)
-        names = sorted(baseline.types.keys() | candidate.types.keys())
-        self.scores = {
-            name: self._difference(name, self._pairs)
-            for name in names
-            if DataType.CATEGORICAL not in (baseline.types.get(name), candidate.types.get(name))
-        }
+        both = [key for key in baseline.items if key in candidate.items]
+        self.edited = {key for key in both if _is_edited(baseline.items[key][0], candidate.items[key][0])}
+        # The items that are the same in both runs.
+        self.keys = [key for key in both if key not in self.edited]
+        names = sorted(self.baseline.scores.keys() | self.candidate.scores.keys())
+        self.scores = {name: found for name in names if (found := self.difference(name))}
+        self.score_differences = list(self.scores.values())
+        outcomes = [Outcome(judging, self.replies) for judging in baseline.judgings_with(candidate)]
+        # A win is 1 for the candidate and 0 for the baseline, a loss the reverse, and a tie 0 for both.
+        self.pairwise = [
+            Judged(one, Difference(one.name, is_rate=True).pair(one.points(LOSS), one.points(WIN), self.keys))
+            for one in outcomes
+        ]
+        self.differences = [*self.score_differences, *(difference for _, difference in self.pairwise)]
+        correct(self.differences)
 
-    @property
-    def differences(self) -> list[Difference]:
-        return list(self.scores.values())
+    @cached_property
+    def replies(self) -> dict[str, tuple[int, int]]:
+        """The ids of the two results of each item that a judge can compare: in each run, the first with an output."""
+        firsts = ([_first_reply(run.items[key]) for key in self.keys] for run in (self.baseline, self.candidate))
+        return {key: (a, b) for key, a, b in zip(self.keys, *firsts, strict=True) if a and b}
 
-    def within(self, name: str, keys: set[Key]) -> Difference:
-        return self._difference(name, [pair for pair in self._pairs if pair[0] in keys])
-
-    def _difference(self, name: str, pairs: list[tuple[Key, ItemResult, ItemResult]]) -> Difference:
-        runs = (self.baseline, self.candidate)
-        found = Difference(name, all(run.types.get(name) != DataType.NUMERIC for run in runs), name in self._lower)
-        versions = {version for run in runs for version in run.versions.get(name, ())}
-        found.mixed_evaluators = {one for one, number in versions if any(e == one and n != number for e, n in versions)}
-        values = [(key, a.values[name], b.values[name]) for key, a, b in pairs if name in a.values and name in b.values]
-        if not values:
+    def difference(self, name: str, within: Collection[str] | None = None) -> Difference | None:
+        """Of a score, the latency or the cost, not yet corrected. None for labels, and for an unknown name."""
+        before, after = self.baseline.measure(name), self.candidate.measure(name)
+        present: list[Measure] = [one for one in (before, after) if one]
+        if not present or not all(one.is_number for one in present):
+            return None
+        is_rate = all(one.data_type == DataType.BOOLEAN for one in present)
+        found = Difference(name, is_rate, present[0].name in self.candidate.lower_is_better)
+        if not before or not after:
             return found
-        found.paired = n = len(values)
-        found.baseline_mean = weighted_mean(Counter(a for _, a, _ in values))
-        found.candidate_mean = weighted_mean(Counter(b for _, _, b in values))
-        up = {key for key, a, b in values if b - a > _TOLERANCE * max(abs(a), abs(b))}
-        down = {key for key, a, b in values if a - b > _TOLERANCE * max(abs(a), abs(b))}
-        found.improved, found.regressed = (down, up) if found.lower_is_better else (up, down)
-        # Imported late, so that a server that compares nothing is spared numpy.
-        from .statistics import mcnemar, sign_flip
+        found.has_different_rulers = before.ruler != after.ruler
+        return found.pair(before.means, after.means, self.keys if within is None else set(within) - self.edited)
 
-        # The Python SDK sends an untyped boolean as the number 0 or 1.
-        if all(a in (0, 1) and b in (0, 1) for _, a, b in values):
-            found.p_value, found.interval = mcnemar(len(up), len(down), n)
-        else:
-            found.p_value, found.interval = sign_flip([max(min(b - a, 1e300), -1e300) for _, a, b in values])
-        return found
+
+def _first_reply(results: list[Result]) -> int:
+    return next((one.pk for one in results if one.observation_id and not one.is_failed), 0)
+
+
+def _is_edited(a: Result, b: Result) -> bool:
+    return bool(a.fingerprint and b.fingerprint and a.fingerprint != b.fingerprint)
+
+
+def _shared_rulers(baseline: Mapping[str, list[Ruler]], candidate: Mapping[str, list[Ruler]]) -> dict[str, Ruler]:
+    """Where a run was also scored with the other's evaluator and parameters, that is what they are compared by."""
+    return {
+        name: ruler
+        for name, own in candidate.items()
+        for ruler in reversed(own)
+        if ruler in baseline.get(name, ()) and ruler.is_sibling_of(own[0])
+    }

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from evalhub.datasets.models import Dataset
+from evalhub.datasets.models import Dataset, ItemQuerySet
 from evalhub.lib.text import as_text, dump_json
 from evalhub.llm.pricing.prices import BYTES_PER_TOKEN, expected_usage
 from evalhub.llm.services import Model
@@ -28,9 +28,9 @@ class PromptForecast:
         return self.items - self.problems.total()
 
 
-def forecast_prompt(dataset: Dataset, prompt: Prompt, model: Model) -> PromptForecast:
+def forecast_prompt(items: ItemQuerySet, prompt: Prompt, model: Model, repetitions: int) -> PromptForecast:
     forecast, sent, expected = PromptForecast(), 0, 0
-    for input, output in dataset.active_items().order_by("position").values_list("input", "expected_output").iterator():
+    for input, output in items.order_by("position").values_list("input", "expected_output").iterator():
         forecast.items += 1
         try:
             messages = render(prompt, input)
@@ -42,11 +42,11 @@ def forecast_prompt(dataset: Dataset, prompt: Prompt, model: Model) -> PromptFor
         expected += max(len((as_text(output) or "").encode()), _USUAL_OUTPUT_BYTES)
     if count := forecast.usable:
         each = model.cost(expected_usage(sent / count, expected / count / BYTES_PER_TOKEN))
-        forecast.cost = None if each is None else each * count
+        forecast.cost = None if each is None else each * count * repetitions
     return forecast
 
 
-def item_samples(dataset: Dataset) -> list[Sample]:
+def item_samples(dataset: Dataset, version: int | None = None) -> list[Sample]:
     """Items as evaluators would see them, with the expected output standing in for the output."""
     return [
         Sample(
@@ -56,5 +56,5 @@ def item_samples(dataset: Dataset) -> list[Sample]:
             expected_output=as_text(item.expected_output),
             item_metadata=item.metadata,
         )
-        for item in dataset.active_items().order_by("position")[:_SAMPLES]
+        for item in dataset.active_items(version).order_by("position")[:_SAMPLES]
     ]

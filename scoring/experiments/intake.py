@@ -1,6 +1,7 @@
 """Joins spans, run links and dataset items into experiments, and queues the evaluators on each item."""
 
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -24,12 +25,14 @@ from scoring.executions.jobs import BY_EXPERIMENT
 from scoring.executions.queueing import ensure_executions, requests_for
 from scoring.executions.targets import Target
 
-from .models import Experiment, ExperimentAssignment, RunItem
+from .models import Experiment, ExperimentAssignment, ReplacedResult, RunItem
+from .repetitions import Senders, replace_earlier, set_aside
 
 _OWN_FIELDS = (
     "item_id",
     "source_id",
     "fingerprint",
+    "sender",
     "trace_id",
     "span_id",
     "observation_id",
@@ -38,6 +41,9 @@ _OWN_FIELDS = (
 )
 _FILLED_FIELDS = ("id", "experiment_id", "dataset_id", "item_id", "is_item_root", "revision")
 _FILLED_CONTENT = ("observation_id", "expected_output", "item_metadata")
+
+
+Pair = tuple[RunItem, Observation]
 
 
 def id_of_run(dataset: Dataset, name: str) -> str:
@@ -51,17 +57,18 @@ def open_experiment(experiment: Experiment, assignments: Sequence[Assignment] | 
     dataset = experiment.dataset
     experiment.expected_items = dataset.active_items(experiment.dataset_version).count() if dataset else 0
     experiment.save()
+    _assign(experiment, assignments)
+    return experiment
+
+
+def _assign(experiment: Experiment, assignments: Sequence[Assignment] | None) -> None:
     if assignments is None:
-        assignments = [
-            s
-            for s in (load_assignments(dataset.stored_assignments) if dataset else [])
-            if s.evaluator.state != Evaluator.State.INACTIVE
-        ]
+        attached = load_assignments(experiment.dataset.stored_assignments) if experiment.dataset else []
+        assignments = [one for one in attached if one.evaluator.state != Evaluator.State.INACTIVE]
     ExperimentAssignment.objects.bulk_create(
         ExperimentAssignment(experiment=experiment, version=assignment.evaluator.current, **assignment.columns())
         for assignment in assignments
     )
-    return experiment
 
 
 def link_run_item(item: Item, run: Experiment, trace_id: str, span_id: str, moment: datetime | None) -> RunItem:
@@ -78,9 +85,9 @@ def link_run_item(item: Item, run: Experiment, trace_id: str, span_id: str, mome
         same = experiment.items.filter(item_id=item.item_id)
         if known := same.filter(trace_id=trace_id, **({"span_id": span_id} if span_id else {})).first():
             return known
-        same.delete()
+        link = {"is_linked": True, "linked_version": run.dataset_version if moment else None}
         run_item = experiment.items.create(
-            project=project, item_id=item.item_id, source=source, trace_id=trace_id, span_id=span_id, is_linked=True
+            project=project, item_id=item.item_id, source=source, trace_id=trace_id, span_id=span_id, **link
         )
         _take_out_of_production(project, [run_item])
         there = project.observations.filter(Q(span_id=span_id) if span_id else Q(is_root=True), trace_id=trace_id)
@@ -115,7 +122,11 @@ def link_experiment_items(project_id: int, observation_ids: Collection[int]) -> 
         project = Project.objects.get(pk=project_id)
         for rows in announced.values():
             pairs += _announced_items(_experiment_of(project, rows[0]), rows)
-        _attach_spans(pairs)
+        by_experiment = defaultdict(list)
+        for pair in pairs:
+            by_experiment[pair[0].experiment].append(pair)
+        for experiment, own in by_experiment.items():
+            _take_in(experiment, own)
         _take_out_of_production(project, [*chain(*links.values()), *(run_item for run_item, _ in pairs)])
 
 
@@ -141,10 +152,6 @@ def _experiment_of(project: Project, row: Observation) -> Experiment:
         return known
     details = row.content.details
     dataset = project.datasets.filter(pk=parse_id(row.dataset_id)).first()
-    version = dataset.version if dataset else 0
-    with suppress(KeyError, ValueError, OverflowError):
-        moment = datetime.fromisoformat(details["item_version"])
-        version = dataset.version_at(moment if moment.tzinfo else moment.replace(tzinfo=UTC)) if dataset else 0
     return open_experiment(
         Experiment(
             project=project,
@@ -153,34 +160,96 @@ def _experiment_of(project: Project, row: Observation) -> Experiment:
             description=details.get("experiment_description", ""),
             metadata=details.get("experiment_metadata"),
             dataset=dataset,
-            dataset_version=version,
+            dataset_version=_version_run_on(dataset, row) if dataset else 0,
             created_at=min(row.start_time, timezone.now()),
         )
     )
 
 
-def _announced_items(experiment: Experiment, rows: list[Observation]) -> list[tuple[RunItem, Observation]]:
-    """An item of a dataset that is run again under the same name replaces its earlier run. Local data may repeat."""
-    new = [(RunItem(experiment=experiment, item_id=row.item_id[:500] or row.span_id), row) for row in rows]
-    if not (dataset := experiment.dataset):
-        return new
-    latest = {run_item.item_id: (run_item, row) for run_item, row in new}
-    earlier = dict(experiment.items.filter(item_id__in=latest).values_list("item_id", "observation__start_time"))
-    latest = {
-        key: pair for key, pair in latest.items() if (earlier.get(key) or pair[1].start_time) <= pair[1].start_time
-    }
-    experiment.items.filter(item_id__in=latest.keys() & earlier.keys()).delete()
-    same = dataset.items.filter(project_id=experiment.project_id, item_id__in=latest)
-    now, then = (
-        {item.item_id: item for item in same.at(number)} for number in (dataset.version, experiment.dataset_version)
-    )
-    for key, (run_item, _) in latest.items():
-        run_item.source = now.get(key) if key in earlier else then.get(key) or now.get(key)
-    return list(latest.values())
+def _version_run_on(dataset: Dataset, row: Observation) -> int:
+    """The version at the moment that the span names, or else the present one."""
+    with suppress(KeyError, ValueError, OverflowError):
+        moment = datetime.fromisoformat(row.content.details["item_version"])
+        return dataset.version_at(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    return dataset.version
 
 
-def _attach_spans(pairs: list[tuple[RunItem, Observation]]) -> None:
-    targets: dict[Experiment, list[Target]] = defaultdict(list)
+def _announced_items(experiment: Experiment, rows: list[Observation]) -> list[Pair]:
+    """A span that has been replaced does not come back by arriving again."""
+    replaced = ReplacedResult.objects.filter(among("observation_id", (row.pk for row in rows)))
+    gone = set(replaced.values_list("observation_id", flat=True))
+    new = (row for row in rows if row.pk not in gone)
+    return [(RunItem(experiment=experiment, item_id=row.item_id[:500] or row.span_id), row) for row in new]
+
+
+def _take_in(experiment: Experiment, pairs: list[Pair]) -> None:
+    """Store one run's results, drop those that they replace, and queue the evaluators."""
+    sent = [(one, row) for one, row in pairs if not one.pk or (one.is_linked and not one.observation_id)]
+    targets = _meet_senders(experiment, sent) if sent else []
+    _find_sources(experiment, [(one, row) for one, row in sent if not one.pk])
+    _attach_spans(pairs)
+    replaced = replace_earlier(experiment, {one.item_id for one, _ in sent}) if sent else set()
+    Experiment.objects.filter(pk=experiment.pk).update(updated_at=timezone.now())
+    targets += [Target(row.pk, row.revision, row.size) for one, row in pairs if not one.is_failed]
+    targets = [target for target in dict.fromkeys(targets) if target.observation_id not in replaced]
+    assignments = experiment.stored_assignments.select_related("evaluator", "version__evaluator")
+    requests = requests_for((stored.version, stored.assignment) for stored in assignments)
+    ensure_executions([request._replace(targets=targets) for request in requests], BY_EXPERIMENT)
+
+
+def _meet_senders(experiment: Experiment, sent: list[Pair]) -> list[Target]:
+    """Note who sent each result. If the run is being made again, return that sender's earlier results to score too."""
+    senders = Senders(experiment, [row for _, row in sent])
+    for run_item, row in sent:
+        run_item.sender = senders.names[row.pk]
+    if not (dataset := experiment.dataset) or experiment.kind != Experiment.Kind.SENT:
+        return []
+    item_ids, results = {one.item_id for one, _ in sent}, experiment.items.exclude(observation=None)
+    if not senders.is_new_process:
+        # After a pause, a run goes on as it was for as long as it only brings items that it was waiting for.
+        awaited = dataset.active_items(experiment.dataset_version).filter(project=experiment.project_id)
+        awaited = awaited.filter(item_id__in=item_ids).exclude(item_id__in=results.values("item_id"))
+        if not senders.follows_pause or awaited.count() == len(item_ids):
+            return []
+    _renew(experiment, dataset, *max(sent, key=lambda pair: pair[1].start_time))
+    own = results.filter(sender=senders.latest, is_failed=False)
+    return [Target(*row) for row in own.values_list("observation_id", "observation__revision", "observation__size")]
+
+
+def _renew(experiment: Experiment, dataset: Dataset, run_item: RunItem, row: Observation) -> None:
+    """A run that is made again takes the dataset's items and evaluators as they are now."""
+    details = row.content.details
+    version = _version_run_on(dataset, row) if run_item.linked_version is None else run_item.linked_version
+    if version != experiment.dataset_version:
+        active = dataset.active_items(version)
+        experiment.dataset_version, experiment.expected_items = version, active.count()
+        left_out = experiment.items.exclude(observation=None).exclude(item_id__in=active.values("item_id"))
+        set_aside(experiment, list(left_out.values_list("pk", flat=True)))
+    experiment.description = details.get("experiment_description", experiment.description)
+    experiment.metadata = details.get("experiment_metadata", experiment.metadata)
+    experiment.save(update_fields=["dataset_version", "expected_items", "description", "metadata"])
+    experiment.stored_assignments.all().delete()
+    _assign(experiment, None)
+
+
+def _find_sources(experiment: Experiment, pairs: list[Pair]) -> None:
+    """Each result's item is that of the run's version, unless the span shows that it ran on another version of it."""
+    if not pairs or not (dataset := experiment.dataset):
+        return
+    same = dataset.items.filter(project_id=experiment.project_id, item_id__in={one.item_id for one, _ in pairs})
+    versions = defaultdict(list)
+    for item in same.published():
+        is_of_run = item.added_in <= experiment.dataset_version < (item.removed_in or math.inf)
+        versions[item.item_id].insert(0 if is_of_run else len(versions[item.item_id]), item)
+    edited = [row.pk for one, row in pairs if len(versions[one.item_id]) > 1]
+    inputs = dict(Content.objects.filter(among("pk", edited)).values_list("pk", "input")) if edited else {}
+    for run_item, row in pairs:
+        own = versions[run_item.item_id]
+        ran = (item for item in own if row.pk in inputs and decode(as_text(item.input)) == decode(inputs[row.pk]))
+        run_item.source = next(chain(ran, own), None)
+
+
+def _attach_spans(pairs: list[Pair]) -> None:
     filled = [row for run_item, row in pairs if _fill_from_item(row, run_item)]
     update_rows(Observation, [_fields(row, _FILLED_FIELDS) for row in filled])
     update_rows(Content, [_fields(row.content, _FILLED_CONTENT) for row in filled])
@@ -188,8 +257,7 @@ def _attach_spans(pairs: list[tuple[RunItem, Observation]]) -> None:
         run_item.trace_id, run_item.span_id, run_item.observation_id = row.trace_id, row.span_id, row.pk
         run_item.is_failed, run_item.latency_ms = row.level == Observation.Level.ERROR, row.latency_ms
         source = run_item.source
-        run_item.fingerprint = fingerprint(source and source.fingerprint, decode(row.content.expected_output))
-        targets[run_item.experiment] += [] if run_item.is_failed else [Target(row.pk, row.revision, row.size)]
+        run_item.fingerprint = fingerprint(source and source.input, decode(row.content.expected_output))
     update_rows(RunItem, [_fields(one, ("id", *_OWN_FIELDS)) for one, _ in pairs if one.pk])
     new = [
         {"project_id": row.project_id, "experiment_id": one.experiment_id} | _fields(one, _OWN_FIELDS)
@@ -197,11 +265,6 @@ def _attach_spans(pairs: list[tuple[RunItem, Observation]]) -> None:
         if not one.pk
     ]
     insert_rows(RunItem, new)
-    for experiment, found in targets.items():
-        Experiment.objects.filter(pk=experiment.pk).update(updated_at=timezone.now())
-        assignments = experiment.stored_assignments.select_related("evaluator", "version__evaluator")
-        requests = requests_for((stored.version, stored.assignment) for stored in assignments)
-        ensure_executions([request._replace(targets=found) for request in requests], BY_EXPERIMENT)
 
 
 def _fields(row: Model, names: Sequence[str]) -> dict[str, Any]:

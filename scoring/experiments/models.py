@@ -2,6 +2,8 @@ from typing import Self
 
 from django.conf import settings
 from django.db import models
+from django.db.models.signals import pre_delete
+from django.dispatch import receiver
 from django.urls import reverse
 from django.utils import timezone
 
@@ -45,6 +47,8 @@ class Experiment(models.Model):
     description = models.TextField(default="")
     metadata = JSONTextField(null=True)
     dataset = models.ForeignKey(Dataset, models.SET_NULL, null=True, related_name="experiments")
+    # The name that its dataset had when that was deleted.
+    deleted_dataset = models.TextField(default="")
     dataset_version = models.IntegerField(default=0)
     # The dataset's active items at that version.
     expected_items = models.IntegerField(default=0)
@@ -52,6 +56,8 @@ class Experiment(models.Model):
     # For a run that evalhub makes itself: the prompt and the model, or the address; and the sealed headers.
     task = JSONTextField(default=dict)
     secrets = models.TextField(default="")
+    # How often evalhub runs each item. A sender repeats items as it likes.
+    repetitions = models.IntegerField(default=1)
     # The position in the dataset up to which tasks are queued. Null when all are.
     queued_to = models.IntegerField(null=True, db_index=True)
     # Why its tasks were stopped.
@@ -71,6 +77,20 @@ class Experiment(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("admin:experiment_results", query={"baseline": self.public_id})
 
+    @property
+    def origin(self) -> str:
+        """What it ran on, in words."""
+        if self.dataset:
+            return self.dataset.name
+        if self.deleted_dataset:
+            return f"{self.deleted_dataset} (deleted dataset)"
+        return "a deleted dataset" if self.dataset_version else "local data"
+
+
+@receiver(pre_delete, sender=Dataset)
+def keep_dataset_name(instance: Dataset, **_: object) -> None:
+    instance.experiments.update(deleted_dataset=instance.name)
+
 
 class ExperimentAssignment(StoredAssignment):
     """One version scores a whole run, even if the evaluator is edited meanwhile."""
@@ -86,20 +106,25 @@ class ExperimentAssignment(StoredAssignment):
 
 
 class RunItem(models.Model):
-    """An item within a run. Its link, its span and its scores may arrive in any order."""
+    """One result of an item within a run. Its link, its span and its scores may arrive in any order."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="run_items", db_index=False)
     experiment = models.ForeignKey(Experiment, models.CASCADE, related_name="items", db_index=False)
     item_id = models.TextField()
     # The item as it was when it ran.
     source = models.ForeignKey(Item, models.SET_NULL, null=True, related_name="run_items")
+    # Of the item's input and expected output. Two runs' results pair while it is the same.
     fingerprint = models.CharField(max_length=16, default="")
+    # The process that sent it. An item's results from one sender are repetitions.
+    sender = models.TextField(default="")
     trace_id = models.TextField()
     # Empty while a link names only the trace.
     span_id = models.TextField(default="")
     observation = models.ForeignKey(Observation, models.CASCADE, null=True, related_name="run_items")
     # Whether a link made it. Such a sender marks none of the trace's spans as an experiment's.
     is_linked = models.BooleanField(default=False)
+    # The version of the dataset that its link named, if it named one.
+    linked_version = models.IntegerField(null=True)
     is_failed = models.BooleanField(default=False)
     latency_ms = models.FloatField(null=True)
     # For a task that evalhub runs, as for an execution. `due_at` is null once it has ended.
@@ -120,3 +145,86 @@ class RunItem(models.Model):
 
     def __str__(self) -> str:
         return self.item_id
+
+
+class ReplacedResult(models.Model):
+    """A result that left its run when the run was made again."""
+
+    experiment = models.ForeignKey(Experiment, models.CASCADE, related_name="replaced_results", db_index=False)
+    observation = models.ForeignKey(Observation, models.CASCADE, related_name="+")
+    item_id = models.TextField()
+    sender = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["experiment", "item_id", "observation"], name="replaced_once")]
+
+    def __str__(self) -> str:
+        return self.item_id
+
+
+class JudgingQuerySet(models.QuerySet["Judging"]):
+    def between(self, one: Experiment, other: Experiment) -> Self:
+        """Every pair is asked in both orders, so a judging holds whichever run is the baseline."""
+        either = models.Q(baseline=one, candidate=other) | models.Q(baseline=other, candidate=one)
+        return self.filter(either).order_by("pk")
+
+
+class Judging(models.Model):
+    """A model's pairwise comparison of two runs' replies, by one question."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="judgings", db_index=False)
+    baseline = models.ForeignKey(Experiment, models.CASCADE, related_name="+")
+    candidate = models.ForeignKey(Experiment, models.CASCADE, related_name="+")
+    # What limits and reports call it: "pairwise", then "pairwise 2".
+    name = models.TextField()
+    criteria = models.TextField()
+    provider = models.TextField()
+    model = models.TextField()
+    # Why its calls were stopped.
+    stopped = models.TextField(default="")
+    # In US dollars, of the answers whose cost is known.
+    cost = models.FloatField(default=0)
+    unpriced_calls = models.IntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = JudgingQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = "pairwise judging"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def known_cost(self) -> float | None:
+        return None if self.unpriced_calls else self.cost
+
+
+class PairCall(models.Model):
+    """The judge's answer on two results, shown to it in one order."""
+
+    class Choice(models.TextChoices):
+        FIRST = "A"
+        SECOND = "B"
+        TIE = "tie"
+
+    judging = models.ForeignKey(Judging, models.CASCADE, related_name="calls", db_index=False)
+    first = models.ForeignKey(RunItem, models.CASCADE, related_name="+")
+    second = models.ForeignKey(RunItem, models.CASCADE, related_name="+")
+    # Empty until the judge has answered.
+    choice = models.CharField(max_length=3, choices=Choice, default="")
+    attempts = models.IntegerField(default=0)
+    lease = models.CharField(max_length=16, default="")
+    due_at = models.DateTimeField(null=True)
+    delay_reason = models.TextField(default="")
+    error = models.TextField(default="")
+    reasoning = models.TextField(default="")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["judging", "first", "second"], name="one_call_per_order")]
+        indexes = [
+            models.Index(fields=["judging", "due_at"], condition=models.Q(due_at__isnull=False), name="pair_call_due")
+        ]
+
+    def __str__(self) -> str:
+        return f"Call {self.pk} of {self.judging}"

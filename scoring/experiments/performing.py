@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypedDict
 
 from evalhub.lib import outbound
-from evalhub.lib.secrets import redact
+from evalhub.lib.secrets import credentials_among, redact
 from evalhub.lib.text import as_text, clean, dump_json
 from evalhub.llm.providers import Request, complete
 from evalhub.llm.providers.failures import UNREACHABLE
@@ -82,12 +82,13 @@ def call_endpoint(experiment: Experiment, headers: dict[str, str], run_item: Run
     sent = {"id": item.item_id, "input": item.input, "metadata": item.metadata, "experiment": experiment.name}
     body = dump_json(sent).encode()
     parent = {"traceparent": f"00-{run_item.trace_id}-{run_item.span_id}-01"}
+    credentials = credentials_among(headers.items())
     try:
         response = outbound.post_json(experiment.task["url"], body, headers | parent, ENDPOINT_TIMEOUT_SECONDS)
-        text, status = clean(redact(response.text, headers.values())), response.status_code
         if response.is_success:
-            outcome.output = text
+            outcome.output = clean(response.text)
         else:
+            text, status = clean(redact(response.text, credentials)), response.status_code
             # A plain 500 is the application's own bug on this item, which is a result.
             tries, wait = 1 if status == 500 else tries_after(status), asked_wait(response.headers)
             outcome.error = CallError(f"The application answered {status}: {text[:500]}", tries=tries, retry_after=wait)
@@ -95,7 +96,7 @@ def call_endpoint(experiment: Experiment, headers: dict[str, str], run_item: Run
         blocks = UNREACHABLE if isinstance(error, outbound.AddressRefusedError) else ""
         outcome.error = CallError(str(error), blocks=blocks)
     except outbound.NoAnswerError as error:
-        outcome.error = CallError(f"The application did not answer: {error}", tries=MAX_TIMEOUTS)
+        outcome.error = CallError(redact(f"The application did not answer: {error}", credentials), tries=MAX_TIMEOUTS)
     return outcome.ended()
 
 

@@ -1,13 +1,15 @@
-"""A run's items with their scores. Lists, charts, comparisons, the API and release checks read them here."""
+"""A run's results with their scores. Lists, charts, comparisons, the API and release checks read them here."""
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, TypedDict, cast
+from statistics import mode
+from typing import NamedTuple, Self, TypedDict, cast
 
-from django.db.models import Case, F, Sum, TextField, When
+from django.db.models import F, Sum
 from django.utils import timezone
 
 from evalhub.work.delays import Delay, delay_among
@@ -16,15 +18,18 @@ from evaluators.contract.values import DataType
 from scoring.scores.summaries import Distribution
 
 from ..executions.models import ExecutionQuerySet
-from ..models import Execution, Score, SkipCause
-from .models import Experiment
+from ..models import Execution, Score, ScoreConfig, SkipCause
+from .measures import Measure, Reliability, Ruler
+from .models import Experiment, Judging
+from .run_scores import RunScores
 
+LATENCY, COST = "latency", "cost"
 # How long the items that a sender has not sent yet are taken to be on their way.
-_PATIENCE = timedelta(seconds=30)
+PATIENCE = timedelta(seconds=30)
 
 
 class Counts(TypedDict):
-    """How many of a run's items are in each state."""
+    """How many of a run's results are in each state. Each repetition of an item is one."""
 
     total: int
     scored: int
@@ -36,123 +41,166 @@ class Counts(TypedDict):
     missing: int
 
 
+class Unfinished(NamedTuple):
+    """An execution that has not given its result a score."""
+
+    version_id: int
+    pk: int
+    observation_id: int
+    evaluator_id: int
+    evaluator__name: str
+    overrides_key: str
+    shown_status: str
+    skip_cause: str
+    error_message: str
+    skip_reason: str
+
+    @property
+    def problem(self) -> str:
+        """Why it could not do its work. An evaluator's own skip, or its gate's, is no problem."""
+        if self.shown_status == Status.ERROR:
+            return self.error_message or "It failed."
+        was_kept_from_it = self.skip_cause in (SkipCause.BLOCKED, SkipCause.STOPPED)
+        return self.skip_reason if self.shown_status == Status.SKIPPED and was_kept_from_it else ""
+
+
 @dataclass(slots=True)
-class ItemResult:
+class Result:
+    """One repetition of one item."""
+
     pk: int
     item_id: str
     fingerprint: str
     observation_id: int | None
+    trace_id: str
     span_id: str
     is_failed: bool
     latency_ms: float | None
-    # Name → the mean of its numbers, or its labels.
-    values: dict[str, Any] = field(default_factory=dict)
-    # The statuses of its executions that did not complete.
-    unfinished: tuple[str, ...] = ()
+    is_scored: bool = False
+    unfinished: tuple[Unfinished, ...] = ()
 
     @property
     def state(self) -> str:
         if self.is_failed:
             return "failed"
-        if self.observation_id is None or Status.PENDING in self.unfinished:
+        statuses = [one.shown_status for one in self.unfinished]
+        if self.observation_id is None or Status.PENDING in statuses:
             return "pending"
-        if Status.ERROR in self.unfinished:
+        if Status.ERROR in statuses:
             return "errors"
-        return "scored" if self.values else "skipped" if self.unfinished else "unscored"
+        return "scored" if self.is_scored else "skipped" if statuses else "unscored"
 
 
 class Results:
-    """A score counts for an item if it is on the item's root observation, or on its trace."""
-
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        # Repeats of an item, which local data may have, are paired in order.
-        self.items: dict[tuple[str, int], ItemResult] = {}
-        self.types: dict[str, str] = {}
-        # Score name → the evaluators' versions that made it, as evaluator and version ids.
-        self.versions: dict[str, set[tuple[int, int]]] = {}
-        by_trace: dict[str, list[ItemResult]] = {}
-        repeats: Counter[str] = Counter()
-        columns = ("pk", "item_id", "fingerprint", "observation_id", "span_id", "is_failed", "latency_ms")
-        for trace_id, *row in sorted(experiment.items.values_list("trace_id", *columns), key=lambda row: row[1]):
-            item = ItemResult(*row)
-            repeats[item.item_id] += 1
-            self.items[item.item_id, repeats[item.item_id]] = item
-            by_trace.setdefault(trace_id, []).append(item)
+        columns = ("pk", "item_id", "fingerprint", "observation_id", "trace_id", "span_id", "is_failed", "latency_ms")
+        self.all = [Result(*row) for row in sorted(experiment.items.values_list(*columns))]
+        self.items = _by_item(self.all)
         # Before the scores: an execution that ends in between is then pending, never done without its score.
         unfinished = self._unfinished()
-        scored_by = self._add_scores(by_trace)
-        for item in self.items.values() if unfinished else ():
-            item.unfinished = tuple(
-                status
-                for evaluator_id, (version_id, status) in unfinished.get(item.observation_id, {}).items()
-                if version_id >= scored_by.get((item.pk, evaluator_id), 0)
-            )
+        self._stored = RunScores(experiment, self.items)
+        self.scores = self._stored.named()
+        for result in self.all:
+            result.is_scored = result.pk in self._stored.scored
+            if own := unfinished.get(result.observation_id):
+                result.unfinished = tuple(one for one in own.values() if self._stands(one, result))
+
+    def _stands(self, execution: Unfinished, result: Result) -> bool:
+        """Whether no later execution of its evaluator has scored the result."""
+        scored_by = self._stored.latest.get((result.pk, execution.evaluator_id), (0, 0))
+        if execution.shown_status == Status.PENDING:
+            return execution.version_id >= scored_by[0]
+        return (execution.version_id, execution.pk) >= scored_by
 
     @property
-    def _executions(self) -> ExecutionQuerySet:
+    def executions(self) -> ExecutionQuerySet:
         return Execution.objects.filter(observation__in=self.experiment.items.values("observation"), group="")
 
-    def _unfinished(self) -> dict[int | None, dict[int, tuple[int, str]]]:
-        """By observation and evaluator, the newest version's execution that did not complete."""
-        found: dict[int | None, dict[int, tuple[int, str]]] = {}
-        executions = self._executions.with_shown_status().filter(revision=F("observation__revision"))
+    def _unfinished(self) -> dict[int | None, dict[tuple[int, str], Unfinished]]:
+        """By observation, then by evaluator and overrides, the newest version's execution that did not complete."""
+        found: dict[int | None, dict[tuple[int, str], Unfinished]] = defaultdict(dict)
+        executions = self.executions.with_shown_status().filter(revision=F("observation__revision"))
         # What a batch was cancelled before it ran leaves the run as it was.
         rows = executions.exclude(shown_status=Status.COMPLETED).exclude(skip_cause=SkipCause.CANCELLED, due_at=None)
-        for version_id, observation_id, evaluator_id, status in sorted(
-            rows.values_list("version_id", "observation_id", "evaluator_id", "shown_status")
-        ):
-            found.setdefault(observation_id, {})[evaluator_id] = (version_id, status)
+        for one in sorted(map(Unfinished._make, rows.values_list(*Unfinished._fields))):
+            found[one.observation_id][one.evaluator_id, one.overrides_key] = one
         return found
 
-    def _add_scores(self, by_trace: dict[str, list[ItemResult]]) -> dict[tuple[int, int], int]:
-        """Returns the version that scored each item, by evaluator."""
-        label = Case(When(data_type=DataType.CATEGORICAL.value, then=F("text")), output_field=TextField())
-        columns = ("trace_id", "span_id", "name", "data_type", "number", label, "evaluator_id", "execution__version_id")
-        traces = self.experiment.items.values("trace_id")
-        scores = Score.objects.current().filter(project_id=self.experiment.project_id, trace_id__in=traces)
-        scored_by = {}
-        for trace_id, span_id, name, data_type, number, text, evaluator_id, version_id in scores.values_list(*columns):
-            for item in by_trace.get(trace_id, ()):
-                if span_id not in ("", item.span_id) or item.is_failed:
-                    continue
-                if data_type != DataType.TEXT:
-                    item.values.setdefault(name, []).append(number if text is None else text)
-                    known = self.types.setdefault(name, data_type)
-                    if known != data_type:
-                        has_labels = DataType.CATEGORICAL in (known, data_type)
-                        self.types[name] = DataType.CATEGORICAL if has_labels else DataType.NUMERIC
-                if evaluator_id:
-                    self.versions.setdefault(name, set()).add((evaluator_id, version_id))
-                    scored_by[item.pk, evaluator_id] = version_id
-        for item in self.items.values():
-            for name, values in item.values.items():
-                if self.types[name] == DataType.CATEGORICAL:
-                    item.values[name] = ", ".join(sorted(set(map(str, values))))
-                else:
-                    item.values[name] = values[0] if len(values) == 1 else sum(value / len(values) for value in values)
-        return scored_by
+    def rulers(self) -> dict[str, list[Ruler]]:
+        """The rulers of each score's name, the one that counts first."""
+        return {name: [one.ruler for one in found] for name, found in self._stored.measures.items()}
+
+    def measured_by(self, rulers: Mapping[str, Ruler]) -> Self:
+        """The same run, in which these rulers count for these names."""
+        other = copy.copy(self)
+        other.scores = self._stored.named(rulers)
+        return other
+
+    def judgings_with(self, other: "Results") -> list[Judging]:
+        return list(Judging.objects.between(self.experiment, other.experiment))
+
+    @property
+    def distributions(self) -> dict[str, Distribution]:
+        return {name: replace(measure.overall, name=name) for name, measure in self.scores.items()}
+
+    def measure(self, name: str) -> Measure | None:
+        """A score, or else the latency in milliseconds or the cost in US dollars."""
+        if name in self.scores or name not in (LATENCY, COST) or name in self.run_numbers:
+            return self.scores.get(name)
+        return self._latency if name == LATENCY else self._measured(COST, lambda one: self._costs.get(one.trace_id))
+
+    def _measured(self, name: str, read: Callable[[Result], float | None]) -> Measure:
+        values = {
+            key: {one.pk: value for one in own if not one.is_failed and (value := read(one)) is not None}
+            for key, own in self.items.items()
+        }
+        return Measure(name, DataType.NUMERIC, Ruler(), {key: own for key, own in values.items() if own})
 
     @cached_property
-    def distributions(self) -> dict[str, Distribution]:
-        return {name: self.distribution(name, self.items) for name in sorted(self.types)}
+    def lower_is_better(self) -> set[str]:
+        marked = ScoreConfig.objects.lower_is_better(self.experiment.project_id)
+        return marked | ({LATENCY, COST} - self.scores.keys() - self.run_numbers.keys())
 
-    def distribution(self, name: str, keys: Iterable[tuple[str, int]]) -> Distribution:
-        found = (item.values for key in keys if (item := self.items.get(key)))
-        return Distribution(name, self.types.get(name, ""), Counter(values[name] for values in found if name in values))
+    @cached_property
+    def repetitions(self) -> int:
+        """How often most of its items were run."""
+        return max(mode(sorted(map(len, self.items.values()))[::-1] or [1]), self.experiment.repetitions)
 
-    def has_mixed_versions(self, name: str) -> bool:
-        versions = self.versions.get(name, ())
-        return len({evaluator_id for evaluator_id, _ in versions}) < len(versions)
+    @property
+    def is_repeated(self) -> bool:
+        return len(self.all) > len(self.items)
+
+    def reliability(self, name: str) -> Reliability | None:
+        measure = self.scores.get(name) if self.is_repeated else None
+        return measure.reliability(lower_is_better=measure.name in self.lower_is_better) if measure else None
+
+    @property
+    def flaky(self) -> set[str]:
+        """The items whose repetitions disagree on a score, or of which only some failed."""
+        if not self.is_repeated:
+            return set()
+        sometimes = {key for key, own in self.items.items() if len({one.is_failed for one in own}) > 1}
+        return sometimes.union(*(measure.flaky for measure in self.scores.values()))
+
+    @cached_property
+    def replaced(self) -> int:
+        return self.experiment.replaced_results.count()
+
+    @cached_property
+    def problems(self) -> Counter[tuple[str, str]]:
+        """How many results lack a score, by the evaluator's name and the reason."""
+        return Counter((one.evaluator__name, one.problem) for r in self.all for one in r.unfinished if one.problem)
 
     @cached_property
     def counts(self) -> Counts:
-        states = Counter(item.state for item in self.items.values())
-        experiment = self.experiment
-        total = max(len(self.items), experiment.expected_items)
-        absent = "missing" if experiment.queued_to is None else "pending"
-        states[absent] += total - len(self.items)
-        return cast(Counts, {name: states[name] for name in Counts.__annotations__} | {"total": total})
+        states, experiment = Counter(result.state for result in self.all), self.experiment
+        if experiment.kind == Experiment.Kind.SENT:
+            absent = max(experiment.expected_items - len(self.items), 0) * self.repetitions
+        else:
+            absent = max(experiment.expected_items * experiment.repetitions - len(self.all), 0)
+        states["missing" if experiment.queued_to is None else "pending"] += absent
+        return cast(Counts, {name: states[name] for name in Counts.__annotations__} | {"total": states.total()})
 
     @property
     def has_gaps(self) -> bool:
@@ -161,7 +209,7 @@ class Results:
     @property
     def is_running(self) -> bool:
         experiment = self.experiment
-        is_recent = experiment.kind == Experiment.Kind.SENT and timezone.now() - experiment.updated_at < _PATIENCE
+        is_recent = experiment.kind == Experiment.Kind.SENT and timezone.now() - experiment.updated_at < PATIENCE
         return bool(self.counts["pending"] or (self.counts["missing"] and is_recent))
 
     @property
@@ -174,7 +222,7 @@ class Results:
 
     @cached_property
     def delay(self) -> Delay | None:
-        pending = (rows.filter(due_at__isnull=False) for rows in (self.experiment.items, self._executions))
+        pending = (rows.filter(due_at__isnull=False) for rows in (self.experiment.items, self.executions))
         return delay_among(*pending) if self.counts["pending"] else None
 
     @property
@@ -184,17 +232,44 @@ class Results:
         return timedelta(seconds=(self.counts["total"] - self.done) / self.rate) if is_known else None
 
     @cached_property
+    def _latency(self) -> Measure:
+        return self._measured(LATENCY, lambda one: one.latency_ms)
+
+    @property
     def latency_ms(self) -> float | None:
-        known = [item.latency_ms for item in self.items.values() if item.latency_ms is not None and not item.is_failed]
-        return sum(known) / len(known) if known else None
+        return self._latency.overall.mean
 
     @cached_property
-    def cost(self) -> float | None:
-        """The cost of all the spans in the items' traces."""
+    def _costs(self) -> dict[str, float]:
         spans = self.experiment.project.observations.filter(trace_id__in=self.experiment.items.values("trace_id"))
-        return spans.aggregate(total=Sum("cost"))["total"]
+        return dict(spans.filter(cost__isnull=False).values_list("trace_id").annotate(Sum("cost")).order_by())
+
+    @property
+    def cost(self) -> float | None:
+        """The cost of all the spans in the results' traces."""
+        return sum(self._costs.values()) if self._costs else None
 
     @cached_property
     def run_scores(self) -> list[Score]:
-        own = self.experiment.project.scores.current().filter(trace_id="", span_id="")
-        return list(own.filter(experiment_id=self.experiment.public_id).order_by("name", "pk"))
+        """The newest of each name. Those that were given before all of its present results began are outdated."""
+        experiment = self.experiment
+        own = experiment.project.scores.current().filter(trace_id="", span_id="", experiment_id=experiment.public_id)
+        newest = {score.name: score for score in own.order_by("name", "updated_at", "pk")}
+        if newest and self.replaced:
+            starts = experiment.items.exclude(observation=None).order_by("observation__start_time")
+            began = starts.values_list("observation__start_time", flat=True).first()
+            return [score for score in newest.values() if began is None or score.updated_at >= began]
+        return list(newest.values())
+
+    @property
+    def run_numbers(self) -> dict[str, float]:
+        return {score.name: float(score.value) for score in self.run_scores if isinstance(score.value, int | float)}
+
+
+def _by_item(results: list[Result]) -> dict[str, list[Result]]:
+    """The SDKs name an item of local data by its input alone. One with another expected output is another item."""
+    seen = Counter(item_id for item_id, _ in {(one.item_id, one.fingerprint) for one in results if one.fingerprint})
+    items = defaultdict(list)
+    for one in results:
+        items[f"{one.item_id} {one.fingerprint}" if seen.get(one.item_id, 0) > 1 else one.item_id].append(one)
+    return dict(items)

@@ -1,6 +1,7 @@
 """The worker's step for a run that evalhub makes itself: keep its tasks in flight, and store each outcome."""
 
 import secrets
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -21,8 +22,9 @@ from .models import Experiment, RunItem
 from .performing import Outcome, as_span, call_endpoint, run_prompt
 from .services import stop_experiment
 
-_ITEMS_PER_STEP = 1000
+_TASKS_PER_STEP = 1000
 _RUN_ITEMS = WorkList(RunItem, queued="queued_at", subjects=(SCORES,))
+_DELETED = ("Deleted.", None, "", None)
 _resting = Resting()
 
 
@@ -52,8 +54,10 @@ class ExperimentDispatcher(Dispatcher[RunItem, Outcome]):
 
     def start(self, room: int) -> Iterator[tuple[RunItem, Callable[[], Outcome]]]:
         experiment, task = self.experiment, self.experiment.task
-        state = Experiment.objects.filter(pk=experiment.pk).values_list("stopped", "queued_to", "dataset_id").first()
-        experiment.stopped, experiment.queued_to, dataset_id = state or ("Deleted.", None, None)
+        stored = Experiment.objects.filter(pk=experiment.pk).values_list(
+            "stopped", "queued_to", "secrets", "dataset_id"
+        )
+        experiment.stopped, experiment.queued_to, experiment.secrets, dataset_id = stored.first() or _DELETED
         try:
             if not experiment.stopped and dataset_id is None:
                 raise CallError("Its dataset was deleted.")
@@ -84,12 +88,14 @@ class ExperimentDispatcher(Dispatcher[RunItem, Outcome]):
         experiment, dataset = self.experiment, self.experiment.dataset
         assert dataset
         items = dataset.active_items(experiment.dataset_version).filter(position__gt=after).order_by("position")
-        page = list(items.values_list("pk", "item_id", "position")[:_ITEMS_PER_STEP])
+        size = _TASKS_PER_STEP // experiment.repetitions
+        page = list(items.values_list("pk", "item_id", "position")[:size])
         with write_transaction(experiment.project_id, SCORES):
-            experiment.queued_to = page[-1][2] if len(page) == _ITEMS_PER_STEP else None
+            experiment.queued_to = page[-1][2] if len(page) == size else None
             if not Experiment.objects.filter(pk=experiment.pk, queued_to=after).update(queued_to=experiment.queued_to):
                 return
-            there = set(experiment.items.filter(item_id__in=[row[1] for row in page]).values_list("item_id", flat=True))
+            queued = experiment.items.filter(item_id__in=[row[1] for row in page])
+            there = Counter(queued.values_list("item_id", flat=True))
             rows = [
                 {
                     "source_id": pk,
@@ -97,8 +103,9 @@ class ExperimentDispatcher(Dispatcher[RunItem, Outcome]):
                     "trace_id": secrets.token_hex(16),
                     "span_id": secrets.token_hex(8),
                 }
+                for repetition in range(experiment.repetitions)
                 for pk, item_id, _ in page
-                if item_id not in there
+                if there[item_id] <= repetition
             ]
             shared = {"project_id": experiment.project_id, "experiment_id": experiment.pk, "due_at": timezone.now()}
             insert_rows(RunItem, rows, shared=shared)

@@ -5,13 +5,17 @@ from django.db import transaction
 from django.utils import timezone
 
 from evalhub.datasets.models import Dataset
-from evalhub.db import SCORES, delete_in_steps, write_transaction
+from evalhub.db import SCORES, among, delete_in_steps, write_transaction
+from evalhub.lib.secrets import UnreadableError, seal, unseal
 from evalhub.work.wakeups import Work, wake
 from evaluators.models import Evaluator
 from scoring.executions.assignments import Assignment, load_assignments, validate_assignments, without_evaluators
+from scoring.executions.retrying import retry_executions
+from scoring.models import Execution
 
 from .intake import id_of_run, open_experiment
 from .models import DatasetAssignment, Experiment
+from .results import Results
 
 CANCELLED = "It was cancelled."
 _ROWS_PER_STEP = 1000
@@ -38,14 +42,22 @@ def detach_from_datasets(evaluator: Evaluator) -> None:
         )
 
 
-def start_experiment(experiment: Experiment, assignments: Sequence[Assignment]) -> Experiment:
-    """Save a run that evalhub makes itself, over its dataset as that is now."""
+def checked_version(dataset: Dataset, version: int | None) -> int:
+    if version is not None and not 0 < version <= dataset.version:
+        raise ValidationError(f"The dataset “{dataset}” has no version {version}. Its newest is {dataset.version}.")
+    return version or dataset.version
+
+
+def start_experiment(
+    experiment: Experiment, assignments: Sequence[Assignment], version: int | None = None
+) -> Experiment:
+    """Save a run that evalhub makes itself, over that version of its dataset, or else over the present one."""
     dataset = experiment.dataset
     assert dataset
-    if not dataset.active_items().exists():
-        raise ValidationError(f"The dataset “{dataset}” has no items.")
+    experiment.dataset_version, experiment.queued_to = checked_version(dataset, version), 0
+    if not dataset.active_items(version).exists():
+        raise ValidationError(f"The dataset “{dataset}” has no items{f' in version {version}' if version else ''}.")
     experiment.public_id = id_of_run(dataset, experiment.name)
-    experiment.dataset_version, experiment.queued_to = dataset.version, 0
     with write_transaction(experiment.project_id, SCORES):
         if experiment.project.experiments.filter(public_id=experiment.public_id).exists():
             raise ValidationError(f"The dataset has a run named “{experiment}” already.")
@@ -60,7 +72,17 @@ def stop_experiment(experiment: Experiment, reason: str = CANCELLED) -> None:
     wake(Work.EXPERIMENT)
 
 
-def retry_experiment(experiment: Experiment) -> None:
+def retry_experiment(run: Results) -> bool:
+    """Retry the evaluators that gave no score, and the tasks of a run that evalhub makes. Return whether any was."""
+    experiment = run.experiment
+    ids = [one.pk for result in run.all for one in result.unfinished if one.problem]
+    count = retry_executions(experiment.project_id, Execution.objects.filter(among("pk", ids)))
+    if has_tasks := experiment.kind != Experiment.Kind.SENT and bool(experiment.stopped or run.has_gaps):
+        _retry_tasks(experiment)
+    return has_tasks or count > 0
+
+
+def _retry_tasks(experiment: Experiment) -> None:
     """Run the items that failed, and those that a stop left out."""
     failed = experiment.items.filter(is_failed=True, due_at=None)
     with write_transaction(experiment.project_id, SCORES):
@@ -73,9 +95,24 @@ def retry_experiment(experiment: Experiment) -> None:
     wake(Work.EXPERIMENT)
 
 
+def correct_headers(experiment: Experiment, headers: dict[str, str]) -> None:
+    """Each takes the place of the stored header of its name. The others stay, unless they can no longer be read."""
+    names = {name.lower() for name in headers}
+    kept = {name: value for name, value in stored_headers(experiment).items() if name.lower() not in names}
+    Experiment.objects.filter(pk=experiment.pk).update(secrets=seal(kept | headers))
+
+
+def stored_headers(experiment: Experiment) -> dict[str, str]:
+    try:
+        return unseal(experiment.secrets)
+    except UnreadableError:
+        return {}
+
+
 def delete_experiment(experiment: Experiment) -> None:
     """Its traces stay, with their scores."""
     stop_experiment(experiment)
     delete_in_steps(experiment.items.all())
+    delete_in_steps(experiment.replaced_results.all())
     experiment.project.scores.filter(experiment_id=experiment.public_id).delete()
     experiment.delete()

@@ -3,8 +3,9 @@
 import secrets
 import subprocess
 
+from .api import TRACES
 from .server import COMMAND
-from .spans import span
+from .spans import as_attributes, export, span
 
 DATASETS, ITEMS = "/api/public/v2/datasets", "/api/public/dataset-items"
 MATCHES = """def evaluate(ctx):
@@ -43,14 +44,25 @@ def item_span(dataset, run, item, output, **fields):
     )
 
 
-def send_run(api, dataset, run, marks):
-    """One mark per item: right (1), wrong (0), failed (F) or not sent (-)."""
+def send_run(api, dataset, run, *repetitions, process=None, **fields):
+    """Each repetition has one mark per item: right (1), wrong (0), failed (F) or not sent (-)."""
     spans = [
-        item_span(dataset, run, f"quiz-{n}", f"a{n}" if mark == "1" else "no", level="ERROR" if mark == "F" else None)
+        item_span(
+            dataset,
+            run,
+            f"quiz-{n}",
+            f"a{n}" if mark == "1" else "no",
+            level="ERROR" if mark == "F" else None,
+            **fields,
+        )
+        for marks in repetitions
         for n, mark in enumerate(marks)
         if mark != "-"
     ]
-    api.ingest(*spans)
+    body = export(*spans)
+    resource = {"service.instance.id": process} if isinstance(process, str) else process or {}
+    body["resourceSpans"][0]["resource"] = {"attributes": as_attributes(resource)}
+    api.call("POST", TRACES, body)
     return spans
 
 
@@ -58,8 +70,8 @@ def run_named(api, name):
     return next(iter(api.call("GET", "/api/v1/experiments", name=name)["data"]), None)
 
 
-def compare(api, baseline, candidate):
-    return api.call("GET", "/api/v1/experiments/compare", baseline=baseline, candidate=candidate)
+def compare(api, baseline, candidate, **limits):
+    return api.call("GET", "/api/v1/experiments/compare", baseline=baseline, candidate=candidate, **limits)
 
 
 def upload(api, name, content, dataset="imported", **fields):

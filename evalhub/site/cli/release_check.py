@@ -1,123 +1,179 @@
-"""The release check, `evalhub gate`: a run's verdict as an exit code, and a table for a pull request."""
+"""The release check, `evalhub gate`: the server's verdict on a run as an exit code, and a table for a pull request."""
 
 import re
 import time
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from .client import Client
+from scoring.experiments.limits import Kind, Limit
 
-PASS, FAIL, CANNOT_TELL = 0, 1, 2
+if TYPE_CHECKING:
+    from .client import Client
+
+_EXIT_CODES = {"passed": 0, "failed": 1, "cannot tell": 2}
 _POLL_SECONDS = 0.5
-_GAPS = {"failed": "failed", "missing": "are missing", "errors": "have an evaluator's error"}
+_LEFT_OUT = {
+    "edited": "edited in between",
+    "onlyInBaseline": "only in the baseline",
+    "onlyInCandidate": "only in the run",
+}
 
-Run = dict[str, Any]
-
-
-@dataclass
-class Report:
-    lines: list[str] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+Answer = dict[str, Any]
+Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def check_release(dataset: str | None, names: list[str], bounds: list[tuple[str, str, float]], timeout: float) -> int:
-    """`names` is the run, then the baseline if there is one. A bound is a score's name, "≥" or "≤", and a value."""
-    report = Report()
+def _limit_option(name: str, kind: Kind, help: str, metavar: str = "SCORE=VALUE") -> Callable[[Command], Command]:
+    def read(context: click.Context, option: click.Parameter, texts: list[str]) -> list[str]:
+        try:
+            return [Limit.parse(kind, text).text for text in texts]
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return click.option(name, kind.value, multiple=True, metavar=metavar, callback=read, help=help)
+
+
+@click.command()
+@click.option("--dataset", metavar="NAME", help="Left out for runs on local data.")
+@click.option("--run", required=True, metavar="NAME")
+@click.option("--baseline", metavar="NAME", help="Fail if a score is significantly worse than in this run.")
+@_limit_option("--min", Kind.MIN, "Fail below this mean.")
+@_limit_option("--max", Kind.MAX, "Fail above this mean.")
+@_limit_option("--max-drop", Kind.MAX_DROP, "Fail if it is worse than in the baseline by more, significantly or not.")
+@_limit_option(
+    "--max-regressions", Kind.MAX_REGRESSIONS, "Fail if more items are worse than in the baseline.", "SCORE=N"
+)
+@click.option("--pairwise", metavar="QUESTION", help="Have a model judge the two runs' replies by this question.")
+@click.option("--pairwise-model", metavar="CONNECTION/MODEL", default="", help="The project's default if left out.")
+@click.option("--timeout", default=600.0, show_default=True, help="Seconds to wait for pending evaluations.")
+def gate(
+    dataset: str | None,
+    run: str,
+    baseline: str | None,
+    pairwise: str | None,
+    pairwise_model: str,
+    timeout: float,
+    **limits: list[str],
+) -> None:
+    """Judge an experiment: exit 0 on a pass, 1 on a failure, and 2 if that cannot be told.
+
+    SCORE is a score, a run-level score, "latency" in milliseconds an item, or "cost" in US dollars an item.
+    """
+    from .client import Client
+
+    if (pairwise is not None and baseline is None) or (pairwise_model and pairwise is None):
+        raise click.UsageError("--pairwise needs --baseline, and --pairwise-model needs --pairwise.")
+    names, deadline = [run] if baseline is None else [run, baseline], time.monotonic() + timeout
     try:
         client = Client()
-        runs = _finished_runs(client, dataset, names, time.monotonic() + timeout)
-        ids = dict(zip(("candidate", "baseline"), (run["id"] for run in runs), strict=False))
-        comparison = client.call("GET", "/api/v1/experiments/compare", params=ids) if len(runs) > 1 else None
-        _assess(report, runs, comparison, bounds)
+        runs = _awaited_runs(client, dataset, names, deadline)
+        ids = dict(zip(("candidate", "baseline"), (one["id"] for one in runs), strict=False))
+        if pairwise is not None:
+            provider, _, model = pairwise_model.partition("/")
+            _judge_pairs(client, ids | {"criteria": pairwise, "provider": provider, "model": model})
+        answer = _awaited_verdict(client, ids | limits, deadline)
     except click.ClickException as error:
-        report.doubts.append(error.message)
-    code = CANNOT_TELL if report.doubts else FAIL if report.failures else PASS
-    reasons = [f"- {_escaped(reason)}" for reason in report.doubts + report.failures]
-    title = f"### {('Passed', 'Failed', 'Cannot tell')[code]}: {' against '.join(map(_escaped, names))}"
-    click.echo("\n\n".join(filter(None, [title, "\n".join(reasons), "\n".join(report.lines)])))
-    return code
+        answer = {"verdict": "cannot tell", "failures": [], "doubts": [error.message], "notes": []}
+    click.echo(_report(answer, names))
+    raise SystemExit(_EXIT_CODES[answer["verdict"]])
 
 
-def _finished_runs(client: Client, dataset: str | None, names: list[str], deadline: float) -> list[Run]:
+def _awaited_runs(client: "Client", dataset: str | None, names: list[str], deadline: float) -> list[Answer]:
+    """The runs, once they have finished or the time is up."""
+    query = {"limit": 1} | ({"datasetName": dataset} if dataset else {})
     while True:
-        query = {"limit": 1} | ({"datasetName": dataset} if dataset else {})
         pages = [client.call("GET", "/api/v1/experiments", params=query | {"name": name}) for name in names]
+        is_late = time.monotonic() > deadline
         if not any(page["meta"]["itemsArriving"] for page in pages):
             if unknown := [name for name, page in zip(names, pages, strict=True) if not page["data"]]:
                 raise click.ClickException(f"There is no run “{unknown[0]}”{f' of “{dataset}”' if dataset else ''}.")
-            if not any(page["data"][0]["isRunning"] for page in pages):
+            if is_late or not any(page["data"][0]["isRunning"] for page in pages):
                 return [page["data"][0] for page in pages]
-        if time.monotonic() > deadline:
-            counts = [f"{run['items']['scored']} of {run['items']['total']}" for page in pages for run in page["data"]]
-            raise click.ClickException(f"The time ran out with {' and '.join(counts) or 'no'} items scored.")
+        elif is_late:
+            raise click.ClickException("The time ran out while items were still waiting for a worker.")
         time.sleep(_POLL_SECONDS)
 
 
-def _assess(report: Report, runs: list[Run], comparison: Run | None, bounds: list[tuple[str, str, float]]) -> None:
-    for run in runs:
-        items = run["items"]
-        report.doubts += [
-            f"In “{run['name']}”, {items[k]} of {items['total']} items {gap}." for k, gap in _GAPS.items() if items[k]
-        ]
-        if not run["scores"]:
-            report.doubts.append(f"Nothing of “{run['name']}” was scored.")
-        elif items["unscored"]:
-            report.doubts.append(f"In “{run['name']}”, {items['unscored']} of {items['total']} items have no score.")
-    scores = {score["name"]: score for score in runs[0]["scores"] if score["mean"] is not None}
-    differences = {score["name"]: score for score in comparison["scores"]} if comparison else {}
-    of_run = {score["name"]: score["value"] for score in runs[0]["runScores"] if not isinstance(score["value"], str)}
-    for name, sign, bound in bounds:
-        mean = scores[name]["mean"] if name in scores else of_run.get(name)
-        if mean is None:
-            report.doubts.append(
-                f"The run has no number for “{name}”. It has {', '.join([*scores, *of_run]) or 'none'}."
-            )
-        elif (bound - mean if sign == "≥" else mean - bound) > 1e-12:
-            report.failures.append(f"“{name}” is {mean:.4g}, and must be {sign} {bound:g}.")
-    for name in scores.keys() | differences.keys():
-        found = differences.get(name, {})
-        if found.get("differentVersions") or scores.get(name, {}).get("differentVersions"):
-            report.doubts.append(f"“{name}” was scored by different versions of its evaluator. Score the runs again.")
-        elif found.get("verdict") == "worse":
-            report.failures.append(f"“{name}” is worse than in the baseline.")
-        elif found and not found["paired"] and any(score["name"] == name for score in runs[1]["scores"]):
-            report.doubts.append(f"No item has “{name}” in both runs.")
-    if comparison and comparison["onlyInBaseline"] and not runs[0]["datasetName"]:
-        report.doubts.append(f"{comparison['onlyInBaseline']} items of the baseline are missing from the run.")
-    if comparison and not any(found["paired"] for found in differences.values()) and not report.doubts:
-        report.doubts.append("The runs have no number to compare.")
-    report.lines = (
-        _comparison_table(comparison)
-        if comparison
-        else _table(["Score", "Mean", "n"], [[s["name"], f"{s['mean']:.4g}", s["n"]] for s in scores.values()])
-    )
+def _judge_pairs(client: "Client", body: Answer) -> None:
+    """The estimate goes to standard error, which keeps it out of the report."""
+    plan = client.call("POST", "/api/v1/pairwise-judgings/estimate", json=body)
+    cost = "at an unknown cost" if plan["cost"] is None else f"for about ${plan['cost']:.4f}"
+    click.echo(f"Judging {plan['pairs']} pairs takes {plan['calls']} calls to {plan['model']}, {cost}.", err=True)
+    client.call("POST", "/api/v1/pairwise-judgings", json=body)
 
 
-def _comparison_table(comparison: Run) -> list[str]:
-    rows = [
-        [
-            score["name"],
-            *(f"{score[key]:.4g}" for key in ("baselineMean", "candidateMean")),
-            f"{score['difference']:+.3g}"
-            + (" ({:+.3g} to {:+.3g})".format(*score["interval"]) if score["interval"] else ""),
-            *(score[key] for key in ("paired", "improved", "regressed")),
-            f"{score['pValue']:.5g}",
-            score["verdict"],
-        ]
-        for score in comparison["scores"]
-        if score["paired"]
+def _awaited_verdict(client: "Client", query: Answer, deadline: float) -> Answer:
+    path = "/api/v1/experiments/compare" if "baseline" in query else "/api/v1/experiments/verdict"
+    while not (answer := client.call("GET", path, params=query))["isFinal"]:
+        if time.monotonic() > deadline:
+            return answer | {"doubts": ["The time ran out.", *answer["doubts"]]}
+        time.sleep(_POLL_SECONDS)
+    return answer
+
+
+def _report(answer: Answer, names: list[str]) -> str:
+    parts = [
+        [f"### {answer['verdict'].capitalize()}: {' against '.join(map(_escaped, names))}"],
+        [f"- {_escaped(reason)}" for reason in answer["failures"] + answer["doubts"]],
+        *(_comparison_tables(answer) if "baseline" in answer else []),
+        _run_table(answer["candidate"], is_alone="baseline" not in answer) if "candidate" in answer else [],
+        [f"- {_escaped(note)}" for note in answer["notes"]],
     ]
-    header = ["Score", "Baseline", "Run", "Difference (95 %)", "Pairs", "Improved", "Regressed", "p", "Verdict"]
-    left_out = {
-        "edited": "edited in between",
-        "onlyInBaseline": "only in the baseline",
-        "onlyInCandidate": "only in the run",
-    }
-    notes = [f"{comparison[key]} {words}" for key, words in left_out.items() if comparison[key]]
-    return _table(header, rows) + (["", f"Items left out: {', '.join(notes)}."] if notes else [])
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _run_table(run: Answer, *, is_alone: bool) -> list[str]:
+    """Beside a comparison, it only adds what repetitions show."""
+    header = ["Score", "Mean", "n"]
+    scores = [one for one in run["scores"] if one["mean"] is not None and (is_alone or one["k"])]
+    rows = [[one["name"], _number(one["mean"]), one["n"]] for one in scores]
+    if any(one["k"] for one in scores):
+        header += ["Items", "k", "pass@k", "pass^k", "Flaky"]
+        for row, one in zip(rows, scores, strict=True):
+            row += [one["items"], *(_number(one[key]) for key in ("k", "passAtK", "passAllK")), one["flaky"]]
+    return _table(header, rows)
+
+
+def _comparison_tables(answer: Answer) -> list[list[str]]:
+    scores = [
+        [
+            one["name"],
+            *(_number(one[key]) for key in ("baselineMean", "candidateMean")),
+            _difference(one),
+            *(one[key] for key in ("paired", "improved", "regressed")),
+            _number(one["adjustedPValue"], 5),
+            one["verdict"],
+        ]
+        for one in answer["scores"]
+        if one["paired"]
+    ]
+    judged = [
+        [
+            f"{one['name']}: {one['criteria'][:80]}",
+            *(one[key] for key in ("wins", "losses", "ties")),
+            _difference(one),
+            _number(one["adjustedPValue"], 5),
+            one["verdict"],
+        ]
+        for one in answer["pairwise"]
+    ]
+    left_out = [f"{answer[key]} {words}" for key, words in _LEFT_OUT.items() if answer[key]]
+    end = ["p (Holm)", "Verdict"]
+    return [
+        _table(["Score", "Baseline", "Run", "Difference (interval)", "Pairs", "Improved", "Regressed", *end], scores),
+        _table(["Judging", "Wins", "Losses", "Ties", "Wins less losses (interval)", *end], judged),
+        [f"Items left out: {', '.join(left_out)}."] if left_out else [],
+    ]
+
+
+def _number(value: float | None, digits: int = 4) -> str:
+    return "" if value is None else f"{value:.{digits}g}"
+
+
+def _difference(tested: Answer) -> str:
+    change = "" if tested["difference"] is None else f"{tested['difference']:+.3g}"
+    return change + (" ({:+.3g} to {:+.3g})".format(*tested["interval"]) if tested["interval"] else "")
 
 
 def _table(header: list[str], rows: list[list[object]]) -> list[str]:

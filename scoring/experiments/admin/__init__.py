@@ -1,11 +1,13 @@
-from evalhub.ui.pages import page
+from evalhub.ui.pages import editor_action, editor_page, page
 
-from . import comparing, evaluators, experiments, runs
+from . import comparing, evaluators, experiments, judging, rescoring, runs
 
-__all__ = ["URLS", "evaluators", "experiments", "runs"]
+__all__ = ["URLS", "evaluators", "experiments", "rescoring", "runs"]
 
-# These are the addresses that the SDKs print.
 URLS = [
+    # These two are the addresses that the SDKs print.
     page("experiments/results", comparing.results, "experiment_results"),
     page("datasets/<dataset>/runs/<public_id>", comparing.old_address, "dataset_run"),
+    editor_page("experiments/pairwise", judging.start, "start_judging"),
+    editor_action("experiments/pairwise/<pk>/", judging.change, "change_judging"),
 ]

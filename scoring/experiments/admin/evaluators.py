@@ -8,15 +8,14 @@ from django.urls import reverse
 
 from evalhub.datasets.models import Dataset
 from evalhub.projects.middleware import ProjectRequest
-from evalhub.traces.filters import entry
 from evalhub.ui.extending import extends
 from evalhub.ui.pages import find
 from evaluators.admin.evaluators import EvaluatorAdmin, Home, naming, taken_off
 from evaluators.models import Evaluator
 from evaluators.services import evaluator_deleting
 from scoring.executions.assignments import gated_by, load_assignments
-from scoring.previews.admin import EXPERIMENT_ITEMS
 from scoring.previews.forms import typed_initial
+from scoring.previews.places import items_of
 
 from ..forecasts import item_samples
 from ..services import attach_to_dataset, detach_from_datasets
@@ -28,11 +27,10 @@ class EvaluatorDatasets(EvaluatorAdmin):
         if "dataset" not in request.GET:
             return super().get_home(request)
         dataset = find(request, Dataset.objects, request.GET["dataset"])
-        its_items = [EXPERIMENT_ITEMS, entry("datasetId", "stringOptions", "any of", [str(dataset.pk)])]
         url = reverse("admin:dataset_evaluators", args=[dataset.pk])
         origin = "stored" if dataset.experiments.exists() else "typed"
         sample = typed_initial(samples[0]) | {"origin": origin} if (samples := item_samples(dataset)) else {}
-        return Home("dataset", url, its_items, partial(attach_to_dataset, dataset), sample)
+        return Home("dataset", url, items_of(dataset.pk), partial(attach_to_dataset, dataset), sample)
 
     def deletion_consequence(self, request: ProjectRequest, rows: Sequence[Evaluator]) -> str:
         text, ids = super().deletion_consequence(request, rows), [row.pk for row in rows]

@@ -14,7 +14,8 @@ from django.utils.html import format_html
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui import display
 from evalhub.ui.admin import Context, ProjectAdmin
-from evalhub.ui.pages import editor_action, find, page, redirect_back, show
+from evalhub.ui.forms import Form, HeadersField
+from evalhub.ui.pages import editor_action, editor_page, find, list_of, page, redirect_back, show
 from scoring.scores.services import set_lower_is_better
 
 from .. import services
@@ -40,6 +41,22 @@ def _press(request: ProjectRequest, pk: str, action: str) -> HttpResponse:
     return redirect_back(request, experiment)
 
 
+class HeadersForm(Form):
+    headers = HeadersField()
+
+
+def _correct_headers(request: ProjectRequest, pk: str) -> HttpResponse:
+    """The address cannot be changed, or the stored headers could be sent to another server."""
+    run = find(request, Experiment.objects.filter(kind=Experiment.Kind.ENDPOINT), pk)
+    form = HeadersForm(request.POST or None)
+    if form.is_valid():
+        services.correct_headers(run, form.cleaned_data["headers"])
+        admin.site.get_model_admin(Experiment).log_change(request, run, "Corrected the headers.")
+        return _press(request, pk, "retry")
+    trail, names = [list_of(Experiment), (run, run.get_absolute_url())], list(services.stored_headers(run))
+    return show(request, "experiments/headers.html", "Correct the headers", trail, form=form, run=run, names=names)
+
+
 def _set_direction(request: ProjectRequest) -> HttpResponse:
     direction, _, name = request.POST.get("direction", "").partition(":")
     set_lower_is_better(request.project, name, direction == "lower")
@@ -59,7 +76,17 @@ class ExperimentAdmin(ProjectAdmin[Experiment, ExperimentForm]):
     ordering = ("-created_at", "-pk")
     actions = ("compare", "cancel", "retry")
     form = ExperimentForm
-    fields = (("dataset", "kind"), "prompt", "model", "url", "headers", "concurrency", "evaluators", "name")
+    fields = (
+        ("dataset", "version"),
+        ("kind", "repetitions"),
+        "prompt",
+        "model",
+        "url",
+        "headers",
+        "concurrency",
+        "evaluators",
+        "name",
+    )
     conditional_fields = {
         **dict.fromkeys(("prompt", "model"), "kind == 'prompt'"),
         **dict.fromkeys(("url", "headers", "concurrency"), "kind == 'endpoint'"),
@@ -72,6 +99,7 @@ class ExperimentAdmin(ProjectAdmin[Experiment, ExperimentForm]):
         page("<object_id>/change/", _open, "experiments_experiment_change"),
         editor_action("<pk>/cancel/", partial(_press, action="cancel"), "cancel_experiment"),
         editor_action("<pk>/retry/", partial(_press, action="retry"), "retry_experiment"),
+        editor_page("<pk>/headers/", _correct_headers, "correct_experiment_headers"),
     )
 
     def add_view(
@@ -86,7 +114,7 @@ class ExperimentAdmin(ProjectAdmin[Experiment, ExperimentForm]):
 
     def save_model(self, request: ProjectRequest, obj: Experiment, form: ExperimentForm, change: bool) -> None:
         obj.created_by = request.user
-        services.start_experiment(obj, form.cleaned_data["evaluators"])
+        services.start_experiment(obj, form.cleaned_data["evaluators"], obj.dataset_version)
 
     def deletion_consequence(self, request: ProjectRequest, rows: Sequence[Experiment]) -> str:
         return "The traces are kept, with their scores."
@@ -101,7 +129,7 @@ class ExperimentAdmin(ProjectAdmin[Experiment, ExperimentForm]):
     @admin.display(description="Dataset")
     def on_dataset(self, experiment: Experiment) -> str:
         if not (dataset := experiment.dataset):
-            return "local data"
+            return display.clipped(experiment.origin)
         return display.link(reverse("admin:dataset_runs", args=[dataset.pk]), display.clipped(dataset.name, "narrow"))
 
     def items(self, experiment: Experiment) -> str:
@@ -130,12 +158,13 @@ class ExperimentAdmin(ProjectAdmin[Experiment, ExperimentForm]):
 
     @admin.action(description="Retry what failed or is missing", permissions=["change"])
     def retry(self, request: ProjectRequest, experiments: ExperimentQuerySet) -> None:
-        unfinished = [run for run in experiments.started_here() if run.stopped or Results(run).has_gaps]
+        unfinished = [run for run in experiments if services.retry_experiment(Results(run))]
         for run in unfinished:
-            services.retry_experiment(run)
             self.log_change(request, run, "Retried what failed or was missing.")
         if unfinished:
             messages.success(request, f"Retrying {len(unfinished)} run{pluralize(len(unfinished))}.")
         else:
-            hint = "Choose a run that was started here and has failed or missing items."
+            hint = (
+                "The items of a run from an SDK are run again from there, and a blocked judge must be unblocked first."
+            )
             messages.warning(request, f"Nothing to retry. {hint}")

@@ -12,6 +12,7 @@ from django.urls import reverse
 
 from evalhub.datasets.admin.datasets import DatasetAdmin, show_tab
 from evalhub.datasets.models import Dataset
+from evalhub.lib.ids import parse_id
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
 from evalhub.ui import display
@@ -43,7 +44,7 @@ def _runs(request: ProjectRequest, pk: str) -> HttpResponse:
     per_page = min(max(_ITEMS_PER_PAGE // max(dataset.active_items().count(), 1), 5), 100)
     shown = Paginator(dataset.experiments.order_by("-created_at", "-pk"), per_page).get_page(request.GET.get("page"))
     runs = [Results(experiment) for experiment in shown]
-    names = sorted({name for run in runs for name in run.types})[:_MAX_SCORES]
+    names = sorted({name for run in runs for name in run.scores})[:_MAX_SCORES]
     rows = [(run, [run.distributions.get(name) for name in names]) for run in runs]
     charts = [chart for name in names if len(runs) > 1 and (chart := _chart(name, runs[::-1]))]
     return show_tab(request, dataset, "experiments/runs.html", page=shown, names=names, rows=rows, charts=charts)
@@ -56,7 +57,7 @@ def _chart(name: str, runs: list[Results]) -> Chart | None:
         else None
         for run in runs
     ]
-    unit = "" if any(run.types.get(name) == DataType.NUMERIC for run in runs) else "%"
+    unit = "" if any(run.scores[name].data_type == DataType.NUMERIC for run in runs if name in run.scores) else "%"
     return Chart(name, [run.experiment.name for run in runs], {name: points}, unit) if any(points) else None
 
 
@@ -107,4 +108,5 @@ def _tabs(request: ProjectRequest, dataset: Dataset, here: str) -> str:
 
 @panel("dataset buttons")
 def _buttons(request: ProjectRequest, dataset: Dataset) -> str:
-    return render_to_string("experiments/dataset_buttons.html", {"dataset": dataset})
+    context = {"dataset": dataset, "version": parse_id(request.GET.get("version"))}
+    return render_to_string("experiments/dataset_buttons.html", context)

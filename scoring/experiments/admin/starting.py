@@ -29,8 +29,10 @@ from scoring.executions.estimates import estimate_cost
 
 from ..forecasts import PromptForecast, forecast_prompt, item_samples
 from ..models import Experiment
+from ..services import checked_version
 
 _KINDS = [(Experiment.Kind.PROMPT, "A prompt"), (Experiment.Kind.ENDPOINT, "My application")]
+_MAX_REPETITIONS = 100
 _POSTED = 'Each item is posted as {"id", "input", "metadata", "experiment"}. The body of the answer is the output.'
 
 
@@ -45,6 +47,10 @@ class ExperimentForm(ProjectModelForm):
     concurrency = forms.IntegerField(label="Calls at a time", min_value=1, max_value=64, initial=4, required=False)
     name = forms.CharField(label="Name of the run", max_length=200, required=False, help_text="Made up if left empty.")
     dataset = forms.ModelChoiceField(Dataset.objects.order_by("name"), empty_label=None)
+    version = forms.IntegerField(label="Version of the dataset", required=False, help_text="The newest if left empty.")
+    repetitions = forms.IntegerField(
+        min_value=1, max_value=_MAX_REPETITIONS, initial=1, required=False, help_text="How often each item is run."
+    )
     # The field that takes this one's place needs the project.
     evaluators = forms.Field()
     forecast: PromptForecast | None = None
@@ -65,10 +71,13 @@ class ExperimentForm(ProjectModelForm):
             "hx-target": ".assignments",
             "hx-swap": "outerHTML",
             "hx-sync": "this:replace",
+            "x-on:change": "$el.form.elements.version.value = ''",
         }
 
     def clean_whole(self) -> None:
-        run = self.instance
+        run, data = self.instance, self.cleaned_data
+        run.dataset_version = checked_version(data["dataset"], data["version"])
+        run.repetitions = data["repetitions"] or 1
         about = self._call_application(run) if run.kind == Experiment.Kind.ENDPOINT else self._ask_model(run)
         run.name = run.name or f"{about}, {timezone.localtime():%b %-d %H:%M:%S}"
 
@@ -93,7 +102,9 @@ class ExperimentForm(ProjectModelForm):
         run.task = {**options, "provider": model.connection.provider, "model": model.name}
         run.task |= {"prompt": prompt.name, "version": prompt.version, "content": prompt.content}
         run.description = f"{prompt}, {model.name}"
-        self.forecast = forecast_prompt(data["dataset"], prompt, model)
+        self.forecast = forecast_prompt(
+            data["dataset"].active_items(run.dataset_version), prompt, model, run.repetitions
+        )
         if self.forecast.problems and not self.forecast.usable:
             raise ValidationError(f"No item fits the prompt. {next(iter(self.forecast.problems))}")
         return run.description
@@ -107,6 +118,7 @@ def initial_values(request: ProjectRequest) -> dict[str, object]:
     inactive = [assignment.evaluator.pk for assignment in assignments if not assignment.evaluator.is_active]
     last = dataset.experiments.filter(kind=Experiment.Kind.ENDPOINT).last()
     chosen = {"dataset": dataset.pk, "kind": Experiment.Kind.PROMPT.value, "prompt": request.GET.get("prompt")}
+    chosen["version"] = request.GET.get("version")
     return {**chosen, "evaluators": without_evaluators(assignments, inactive), **(last.task if last else {})}
 
 
@@ -115,8 +127,10 @@ def estimate(request: ProjectRequest) -> HttpResponse:
     if not form.is_valid():
         return render(request, "components/problems.html", {"problems": form.problems})
     dataset, assignments = form.cleaned_data["dataset"], form.cleaned_data["evaluators"]
-    count, samples = dataset.active_items().count(), item_samples(dataset)
-    cost_estimates = [estimate_cost(one, samples, count) for one in assignments if one.evaluator.current.is_judge]
+    version = form.instance.dataset_version
+    count, samples = dataset.active_items(version).count(), item_samples(dataset, version)
+    calls = count * form.instance.repetitions
+    cost_estimates = [estimate_cost(one, samples, calls) for one in assignments if one.evaluator.current.is_judge]
     for cost_estimate in cost_estimates:
         # The outputs do not exist yet, so a path into them cannot be checked.
         cost_estimate.problems.clear()

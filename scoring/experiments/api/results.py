@@ -9,7 +9,6 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import Number, OptionalText, Time
 from evalhub.api.pagination import CursorPages
 from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
@@ -17,76 +16,16 @@ from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.datasets.models import Dataset
 from evalhub.traces.models import Arrival
 from scoring.executions.assignments import load_assignments
-from scoring.executions.serializers import Assignments, DelaySerializer
-from scoring.scores.summaries import DistributionJson
+from scoring.executions.serializers import Assignments
 
 from ..comparison import Comparison
+from ..limits import Kind, Limit
 from ..models import Experiment
-from ..results import Counts, Results
+from ..results import Results
 from ..services import set_dataset_assignments
-
-
-class _ScoreSummary(DistributionJson):
-    differentVersions: bool
-
-
-class _Count(serializers.IntegerField):
-    def to_representation(self, keys: set[object]) -> int:  # type: ignore[override]
-        return len(keys)
-
-
-class RunScoreSerializer(Serializer):
-    name = serializers.CharField()
-    value = serializers.JSONField()
-
-
-class ExperimentResultsSerializer(Serializer):
-    id = serializers.CharField(source="experiment.public_id")
-    name = serializers.CharField(source="experiment.name")
-    datasetName = serializers.CharField(source="experiment.dataset.name", allow_null=True)
-    isRunning = serializers.BooleanField()
-    stopped = OptionalText(source="experiment.stopped")
-    delay = DelaySerializer(allow_null=True)
-    items = serializers.SerializerMethodField()
-    scores = serializers.SerializerMethodField()
-    runScores = RunScoreSerializer(many=True)
-    latencyMs = Number(allow_null=True)
-    cost = Number(allow_null=True)
-    createdAt = Time(source="experiment.created_at")
-    updatedAt = Time(source="experiment.updated_at")
-
-    def get_items(self, results: Results) -> Counts:
-        return results.counts
-
-    def get_scores(self, results: Results) -> list[_ScoreSummary]:
-        return [
-            {**distribution.as_json(), "differentVersions": results.has_mixed_versions(name)}
-            for name, distribution in results.distributions.items()
-        ]
-
-
-class DifferenceSerializer(Serializer):
-    name = serializers.CharField()
-    paired = serializers.IntegerField()
-    baselineMean = Number(allow_null=True)
-    candidateMean = Number(allow_null=True)
-    difference = Number(source="change", allow_null=True)
-    improved = _Count()
-    regressed = _Count()
-    interval = serializers.ListField(child=Number(), allow_null=True, help_text="The 95 % interval of the difference.")
-    pValue = Number(allow_null=True)
-    verdict = serializers.ChoiceField(["better", "worse", "no detectable difference", "cannot tell"])
-    lowerIsBetter = serializers.BooleanField()
-    differentVersions = serializers.BooleanField(source="has_mixed_versions")
-
-
-class ComparisonSerializer(Serializer):
-    scores = serializers.ListField(child=DifferenceSerializer(), source="differences")
-    onlyInBaseline = _Count()
-    onlyInCandidate = _Count()
-    edited = _Count()
-    baseline = ExperimentResultsSerializer()
-    candidate = ExperimentResultsSerializer()
+from ..verdicts import decide
+from . import pairwise
+from .serializers import ComparisonSerializer, ExperimentResultsSerializer, VerdictSerializer
 
 
 class ExperimentResultsQuery(Serializer):
@@ -94,9 +33,30 @@ class ExperimentResultsQuery(Serializer):
     name = serializers.CharField(required=False)
 
 
-class ComparisonQuery(Serializer):
-    baseline = serializers.CharField()
+class _LimitField(serializers.CharField):
+    def __init__(self, kind: Kind) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def run_validation(self, data: object = serializers.empty) -> Limit:
+        try:
+            return Limit.parse(self.kind, super().run_validation(data))
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+
+class VerdictQuery(Serializer):
     candidate = serializers.CharField()
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        return super().get_fields() | {
+            kind.value: serializers.ListField(child=_LimitField(kind=kind), default=list, help_text="SCORE=VALUE")
+            for kind in Kind
+        }
+
+
+class ComparisonQuery(VerdictQuery):
+    baseline = serializers.CharField()
 
 
 class _Pages(CursorPages):
@@ -126,8 +86,23 @@ class ExperimentResultsViewSet(ProjectViewSet):
     @action(["get"], detail=False)
     @describe(query=ComparisonQuery, answer=ComparisonSerializer)
     def compare(self, request: Request) -> Response:
-        runs = (self.find(self.get_queryset(), self.query[side], "public_id") for side in ("baseline", "candidate"))
-        return self.answer(Comparison(*map(Results, runs)))
+        return self._decide(Comparison(self._run("baseline"), self._run("candidate")))
+
+    @action(["get"], detail=False)
+    @describe(query=VerdictQuery, answer=VerdictSerializer)
+    def verdict(self, request: Request) -> Response:
+        """The verdict on a run by its thresholds alone. With a baseline, `compare` gives it."""
+        if "baseline" in request.query_params:
+            raise serializers.ValidationError(
+                {"baseline": "Ask /api/v1/experiments/compare for a verdict against one."}
+            )
+        return self._decide(self._run("candidate"))
+
+    def _run(self, side: str) -> Results:
+        return Results(self.find(self.get_queryset(), self.query[side], "public_id"))
+
+    def _decide(self, subject: Results | Comparison) -> Response:
+        return self.answer(decide(subject, [limit for kind in Kind for limit in self.query[kind]]))
 
 
 class DatasetEvaluatorsSerializer(Serializer):
@@ -150,4 +125,4 @@ class DatasetEvaluatorsViewSet(ProjectViewSet):
 router = Router()
 router.register("api/v1/experiments", ExperimentResultsViewSet)
 _of_dataset = DatasetEvaluatorsViewSet.as_view({"get": "retrieve", "put": "update"})
-urlpatterns = [*router.urls, path("api/v1/datasets/<path:name>/evaluators", _of_dataset)]
+urlpatterns = [*router.urls, *pairwise.router.urls, path("api/v1/datasets/<path:name>/evaluators", _of_dataset)]

@@ -2,12 +2,15 @@ import pytest
 
 from tests.support.api import EVALUATORS
 from tests.support.experiments import MATCHES, command, make_dataset, send_run
+from tests.support.listener import verdict
 
 pytestmark = pytest.mark.without_database
 
 
-def test_the_gate_passes_fails_or_cannot_tell(server):
+def test_the_gate_passes_fails_or_cannot_tell(server, provider):
     api = server.start().api
+    provider.connect(api)
+    provider.respond = lambda request: verdict("A")
     dataset = make_dataset(api, 10, evaluator := api.evaluator(MATCHES))
     for run, marks in {
         "good": "1" * 10,
@@ -23,10 +26,17 @@ def test_the_gate_passes_fails_or_cannot_tell(server):
 
     code, table = gate("fine", "--baseline", "good", "--min", "right=0.9")
     assert code == 0
-    assert "| right | 1 | 0.9 | -0.1 (-0.362 to +0.196) | 10 | 0 | 1 | 1 | no detectable difference |" in table
+    assert "| right | 1 | 0.9 | -0.1 (-0.556 to +0.352) | 10 | 0 | 1 | 1 | no detectable difference |" in table
+    assert "A drop of up to 55.6 points could have been missed" in table
     for arguments, code, words in [
         (["fine", "--min", "right=0.95"], 1, "“right” is 0.9, and must be ≥ 0.95"),
         (["bad|<b>", "--baseline", "good"], 1, r"Failed: bad\|\<b\> against good"),
+        (
+            ["fine", "--baseline", "good", "--max-drop", "right=0.05", "--max-regressions", "right=1"],
+            1,
+            "worse by 0.1,",
+        ),
+        (["fine", "--baseline", "good", "--pairwise", "Better?"], 0, "| pairwise: Better? | 0 | 0 | 10 |"),
         (["absent"], 2, "no run “absent”"),
         (["good", "--min", "typo=1"], 2, "no number for “typo”"),
         (["broken", "--min", "right=0.5"], 2, "1 of 10 items failed"),

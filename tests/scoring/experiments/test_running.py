@@ -164,3 +164,46 @@ def test_a_run_survives_a_restart(server, listener):
 
     eventually(lambda: not run_named(api, "run")["isRunning"])
     assert (counts(api), len(api.scores()), listener.most_busy) == ({"total": 40, "scored": 40}, 40, 4)
+
+
+def test_an_earlier_version_is_run_with_repetitions(api, editor, provider, work, form):
+    api.call("POST", ITEMS, {"datasetName": "quiz", "id": "quiz-0", "input": {"n": 9}})
+    assert editor.get(f"{PAGES}/add/?dataset={form['dataset']}&version=2").context["form"].initial["version"] == "2"
+    assertContains(editor.post(f"{PAGES}/add/", form | {"version": 9}), "has no version 9")
+
+    editor.post(f"{PAGES}/add/", form | {"version": 2, "repetitions": 3})
+    work()
+
+    assert (sorted(provider.prompts), counts(api)) == (["Item 0"] * 3 + ["Item 1"] * 3, {"total": 6, "scored": 6})
+
+
+def test_variables_with_hyphens_and_spaces_are_filled_or_refused_by_name(api, editor, provider, work, form):
+    api.call("POST", ITEMS, {"datasetName": "quiz", "input": {"user-query": "Hi", "Customer question": "Why"}})
+    prompt = api.call("POST", "/api/public/v2/prompts", {"name": "p", "prompt": "{{user-query}} {{Customer question}}"})
+    form |= {"prompt": prompt["id"]}
+
+    assertContains(editor.post(f"{PAGES}/estimate/", form), "has no value for {{user-query}}")
+    editor.post(f"{PAGES}/add/", form)
+    work()
+    assert provider.prompts == ["Hi Why"]
+
+
+def test_a_header_is_corrected_and_only_credentials_are_struck_only_from_errors(
+    api, editor, project, listener, work, later, form
+):
+    said = "the production outage of secret-value"
+    listener.respond = lambda request: Answer(said, 200 if request.headers["X-Team"] else 403)
+    headers = "X-Environment: production\nX-Key: secret-value"
+    editor.post(f"{PAGES}/add/", form | {"kind": "endpoint", "url": listener.url, "headers": headers})
+    work()
+    assertContains(
+        editor.get(f"{PAGES}/{project.experiments.get().pk}/change/", follow=True),
+        "403: the production outage of [secret]",
+    )
+
+    editor.post(f"{PAGES}/{project.experiments.get().pk}/headers/", {"headers": "X-Team: blue"})
+    later(2)
+    work()
+
+    assert (counts(api), listener.requests[-1].headers["X-Key"]) == ({"total": 3, "scored": 3}, "secret-value")
+    assert {one["output"] for one in api.observations()} == {said}
