@@ -50,7 +50,8 @@ def parse_toml(path: Path, text: str) -> dict[str, Any]:
     try:
         return clean_data({key: _from_toml(value) for key, value in tomllib.loads(text).items()})
     except (ValueError, RecursionError) as error:
-        raise FolderError(f"{path.name} is not valid TOML: {error}.") from None
+        hint = " It has a no-break space, which TOML does not take for a space." if "\xa0" in text else ""
+        raise FolderError(f"{path.name} is not valid TOML: {error}.{hint}") from None
 
 
 def toml_text(data: Mapping[str, Any]) -> str:

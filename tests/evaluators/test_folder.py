@@ -47,6 +47,7 @@ def test_check_runs_the_cases_with_no_server_and_no_data_folder(tmp_path, save):
             "ZeroDivisionError: division by zero (line 6)",
         ),
         ({"a.py": IS_OK, "a.toml": "name = "}, "a.toml is not valid TOML"),
+        ({"a.py": IS_OK, "a.toml": "active =\xa0true"}, "a no-break space"),
         ({"a.py": IS_OK, "a.toml": "case = []"}, "there is no setting “case”"),
         ({"a.py": IS_OK, "a.toml": 'active = "no"'}, "active must be true or false"),
         (

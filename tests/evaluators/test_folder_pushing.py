@@ -156,6 +156,7 @@ def test_removing_the_last_parameter_needs_leave_while_a_rule_that_is_not_pushed
     [
         ({"lib/z_space.py": "from evalhub_types import Score\n\n1 / 0"}, ["FAIL lib/z_space.py", "line 3"]),
         ({"lib/a_split.py": "def split(text):\n    return 1 / 0"}, ["FAIL short.py", "lib/a_split.py", "line 2"]),
+        ({"short.py": SHORT.replace("words", "wrods")}, ["FAIL short.py", "“wrods”", "a_split, words, z_space"]),
         ({"lib/my-words.py": ""}, ["lib/my-words.py: A module's name has"]),
         ({"rules.toml": RULE.replace("limit", "limt")}, ["rules.toml, [replies]", "no parameter “limt”"]),
         ({"rules.toml": RULE.replace("5", "true")}, ["“limit” must be a number"]),

@@ -1,6 +1,7 @@
 """Pull, then push, changes nothing, and a pulled folder makes the same things in another project."""
 
 import json
+import re
 
 import pytest
 from hypothesis import Phase, given, settings
@@ -76,7 +77,7 @@ def evaluators(draw, language):
 
 @pytest.mark.without_database
 @settings(max_examples=60, phases=[Phase.generate])
-@given(evaluators("JUDGE") | evaluators("PYTHON"))
+@given(evaluators("JUDGE") | evaluators("PYTHON") | evaluators("TYPESCRIPT"))
 def test_any_definition_comes_back_from_its_files(tmp_path_factory, body):
     folder, written = tmp_path_factory.mktemp("folder"), Draft.from_json(body)
 
@@ -84,7 +85,8 @@ def test_any_definition_comes_back_from_its_files(tmp_path_factory, body):
 
     read = read_definition(min(folder.iterdir()))
     assert json.dumps(read.program.parameters, sort_keys=True) == json.dumps(body["parameters"], sort_keys=True)
-    assert read.to_json() | {"sourceCode": ""} == written.to_json() | {"sourceCode": ""}
+    source = {"sourceCode": re.sub("\r\n?", "\n", body["sourceCode"])} if "sourceCode" in body else {}
+    assert read.to_json() == written.to_json() | source
 
 
 @settings(max_examples=5, phases=[Phase.generate])

@@ -10,9 +10,9 @@ from evaluators.files.assignments import check_assignments
 from evaluators.files.folder import check_names, read_definition, source_files
 from evaluators.files.formats import FolderError
 from evaluators.files.modules import MODULES_FOLDER, Library, read_modules
-from evaluators.kinds import Code
+from evaluators.kinds import Code, Scorer
 from evaluators.sandbox import Failure
-from evaluators.sandbox.modules import check_module, pin
+from evaluators.sandbox.modules import check_module, missing_module, pin
 
 from .synced_resources import Rules
 
@@ -35,7 +35,7 @@ def check(folder: Path) -> None:
             failure = check_module(language, name, texts)
             failed += _report(f"{MODULES_FOLDER}/{name}{language.suffix}", [_describe(failure)] if failure else [])
     for path, definition in definitions.items():
-        if failure := definition.program.check():
+        if failure := _failure(definition.program, library):
             failed += _report(path.name, [_describe(failure)])
         elif definition.program.is_paid:
             _report(path.name, [], " (a valid judge; its test cases need a model, and run on a push)")
@@ -52,6 +52,12 @@ def _pinned(definition: Draft, library: Library) -> Draft:
     if not isinstance(code := definition.program, Code):
         return definition
     return replace(definition, program=replace(code, modules=pin(code.language, code.source, library[code.language])))
+
+
+def _failure(program: Scorer, library: Library) -> Failure | None:
+    # The program knows only the modules that it has pinned, and the error should list all of the folder's.
+    missing = isinstance(program, Code) and missing_module(program.language, program.source, library[program.language])
+    return missing or program.check()
 
 
 def _describe(failure: Failure) -> str:
