@@ -1,7 +1,6 @@
 """The Settings pages: the project, its members and its keys, and for administrators the users."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any
 
 from django.contrib import admin, messages
@@ -13,7 +12,6 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 from django.urls import URLPattern, reverse
-from django.utils import timezone
 from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 
@@ -90,16 +88,6 @@ class SettingsAdmin(ProjectAdmin[Project, SettingsForm]):
             Button("API reference", "/api/docs", role=Role.VIEWER),
             Button("Delete the project", reverse("admin:delete_project"), role=Role.OWNER),
         ]
-
-    def confirm_save(self, request: ProjectRequest, obj: Project, form: SettingsForm, change: bool) -> Question | None:
-        if not (days := obj.retention_days) or "retention_days" not in form.changed_data:
-            return None
-        count = obj.observations.filter(start_time__lt=timezone.now() - timedelta(days=days)).count()
-        return Question(
-            f"Keep traces for {days} days?",
-            f"{count:,} observations are older. Those that nothing refers to are deleted now, with their scores.",
-            "Set the retention",
-        )
 
     def save_model(self, request: ProjectRequest, obj: Project, form: SettingsForm, change: bool) -> None:
         obj.save(update_fields=["name"])
