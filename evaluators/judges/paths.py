@@ -98,7 +98,7 @@ def _compiled_pattern(pattern: str) -> Any:
         patterns.validate_pattern(pattern)
     except ValidationError as error:
         raise PathError(f"has a pattern that cannot be used. {error.messages[0]}") from None
-    return patterns._compiled(pattern, False)
+    return patterns.compiled(pattern, False)
 
 
 class _Environment(jsonpath.JSONPathEnvironment):

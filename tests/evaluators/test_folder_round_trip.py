@@ -83,7 +83,7 @@ def test_any_definition_comes_back_from_its_files(tmp_path_factory, body):
 
     write_definition(folder, "a", written)
 
-    read = read_definition(min(folder.iterdir()))
+    read = read_definition(min(folder.iterdir(), key=_is_toml))
     assert json.dumps(read.program.parameters, sort_keys=True) == json.dumps(body["parameters"], sort_keys=True)
     source = {"sourceCode": re.sub("\r\n?", "\n", body["sourceCode"])} if "sourceCode" in body else {}
     assert read.to_json() == written.to_json() | source
