@@ -15,6 +15,7 @@ from evaluators.drafts import Draft
 from evaluators.models import Evaluator
 from scoring.executions.evaluation import evaluate
 from scoring.executions.targets import Target, load_targets
+from scoring.scores.selection import ScoreSelection
 from scoring.scores.summaries import Summary, summarize_results
 
 from ..models import Score
@@ -26,14 +27,36 @@ Values = dict[Key, list[bool | float | str]]
 MAX_TARGETS = 100_000
 # How many observations a check of an unsaved judge, or of unsaved code, takes, and for how long.
 MAX_JUDGED, _MAX_RUN, _SECONDS = 50, 500, 60
+_SOURCES = [Score.Source.ANNOTATION.value, Score.Source.API.value, Score.Source.EVAL.value]
 _COLUMNS = ("trace_id", "span_id", "session_id", "data_type", "number", "text")
 
 
-def scores_named(project: Project, choice: str) -> QuerySet[Score]:
-    """A choice is a name, or a source and a name such as "ANNOTATION:correct"."""
+def chosen(project: Project, choice: str, variant: str | None = None, *, as_truth: bool = False) -> ScoreSelection:
+    """The scores of one name, source and variant. A choice is a name, or a source and a name: "ANNOTATION:correct".
+
+    Of several sources, the truth is by preference people's and the other side an evaluator's. The variant is by
+    preference that of the defaults.
+    """
     source, _, name = choice.partition(":")
-    scores = project.scores.exclude(data_type=DataType.TEXT).filter(experiment_id="")
-    return scores.filter(source=source, name=name) if source in Score.Source.values else scores.filter(name=choice)
+    sources = [source] if source in _SOURCES and name else _SOURCES[:: 1 if as_truth else -1]
+    everything = ScoreSelection(project_id=project.pk, name=name if sources == [source] else choice, with_trials=True)
+    sourced = [everything.where(source=one) for one in sources]
+    found = next((one for one in sourced if one.scores().exists()), sourced[0])
+    return found.where(variant=next(iter(variants_of(found)), "") if variant is None else variant)
+
+
+def variants_of(selection: ScoreSelection) -> list[str]:
+    return sorted(selection.where(variant=None).scores().values_list("variant", flat=True).distinct())
+
+
+def comparable(selection: ScoreSelection) -> QuerySet[Score]:
+    return selection.scores().exclude(data_type=DataType.TEXT).filter(experiment_id="")
+
+
+def majority(values: list[bool | float | str]) -> str | None:
+    """The commonest label, or None if two are equally common."""
+    counts = Counter(str(bool(value)) if value in (0, 1) else str(value) for value in values).most_common(2)
+    return None if counts[1:] and counts[1][1] == counts[0][1] else counts[0][0]
 
 
 def values_of(scores: QuerySet[Score]) -> Values:
@@ -64,33 +87,41 @@ def aligned(project: Project, values: Values, others: Values) -> Values:
 
 @dataclass
 class Calibration:
-    """Where a target has several values, such as from two reviewers, their mean or their commonest labels count."""
+    """Where a target has several values, such as from two reviewers, their mean or their commonest label counts."""
 
     reference: Values
     candidate: Values
 
     @classmethod
-    def of(cls, project: Project, reference: str, candidate: str) -> "Calibration":
-        ones, others = (scores_named(project, choice).filter(superseded=False) for choice in (reference, candidate))
-        return cls.between(project, values_of(_beside(ones, others)), values_of(_beside(others, ones)))
+    def of(cls, project: Project, reference: ScoreSelection, candidate: ScoreSelection) -> "Calibration":
+        ones, others = comparable(reference), comparable(candidate)
+        return cls.between(project, values_of(beside(ones, others)), values_of(beside(others, ones)))
 
     @classmethod
     def between(cls, project: Project, reference: Values, candidate: Values) -> "Calibration":
         return cls(aligned(project, reference, candidate), aligned(project, candidate, reference))
 
     @cached_property
-    def _keys(self) -> list[Key]:
+    def targets(self) -> list[Key]:
         return [key for key in self.reference if key in self.candidate]
 
     @cached_property
     def is_numeric(self) -> bool:
         """Numbers that are all 0 or 1 are taken as booleans, as the Python SDK sends those."""
-        values = [value for side in (self.reference, self.candidate) for key in self._keys for value in side[key]]
+        values = [value for side in (self.reference, self.candidate) for key in self.targets for value in side[key]]
         return not any(isinstance(value, str) for value in values) and not set(values) <= {0, 1}
 
     @cached_property
     def pairs(self) -> dict[Key, tuple[Any, Any]]:
-        return {key: (self._settled(self.reference[key]), self._settled(self.candidate[key])) for key in self._keys}
+        settled = {
+            key: (self._settled(self.reference[key]), self._settled(self.candidate[key])) for key in self.targets
+        }
+        return {key: pair for key, pair in settled.items() if None not in pair}
+
+    @property
+    def ties(self) -> list[Key]:
+        """The targets that are left out because one side has no commonest label."""
+        return [key for key in self.targets if key not in self.pairs]
 
     @property
     def n(self) -> int:
@@ -111,35 +142,36 @@ class Calibration:
         keys = [key for key, (one, other) in self.pairs.items() if one != other]
         return sorted(keys, key=lambda key: -abs(self.pairs[key][0] - self.pairs[key][1])) if self.is_numeric else keys
 
-    def _settled(self, values: list[bool | float | str]) -> float | str:
-        if self.is_numeric:
-            return sum(float(value) / len(values) for value in values)
-        counts = Counter(str(bool(value)) if value in (0, 1) else str(value) for value in values)
-        return " / ".join(sorted(label for label, count in counts.items() if count == max(counts.values())))
+    def _settled(self, values: list[bool | float | str]) -> float | str | None:
+        return sum(float(value) / len(values) for value in values) if self.is_numeric else majority(values)
 
 
-def _beside(scores: QuerySet[Score], others: QuerySet[Score]) -> QuerySet[Score]:
+def beside(scores: QuerySet[Score], others: QuerySet[Score]) -> QuerySet[Score]:
     return scores.filter(trace_id__in=others.values("trace_id"))
 
 
-def by_version(evaluator: Evaluator, name: str, reference: str) -> Iterable[tuple[int, Calibration]]:
-    """Each version on the targets that it scored, newest first. Superseded scores are what earlier versions said."""
+def by_version(evaluator: Evaluator, name: str, reference: str) -> Iterable[tuple[int, str, Calibration]]:
+    """Each version and variant on the targets that it scored, newest first.
+
+    Superseded scores are what earlier versions said.
+    """
     project = evaluator.project
-    truth = scores_named(project, reference).filter(superseded=False)
-    scores = _beside(project.scores.filter(evaluator=evaluator, name=name), truth)
+    truth = comparable(chosen(project, reference, as_truth=True))
+    scores = beside(project.scores.filter(evaluator=evaluator, name=name), truth)
     scores = scores.filter(execution__status=Status.COMPLETED).exclude(
         execution__group="", execution__revision__lt=F("execution__observation__revision")
     )
-    values = values_of(truth)
-    for number in sorted(set(scores.values_list("execution__version__number", flat=True)), reverse=True)[:20]:
-        yield number, Calibration.between(project, values, values_of(scores.filter(execution__version__number=number)))
+    values, runs = values_of(truth), set(scores.values_list("execution__version__number", "variant"))
+    for number, variant in sorted(runs, key=lambda run: (-run[0], run[1]))[:20]:
+        own = scores.filter(execution__version__number=number, variant=variant)
+        yield number, variant, Calibration.between(project, values, values_of(own))
 
 
 def check_agreement(
     project: Project, draft: Draft, saved: Evaluator | None, name: str, reference: str
 ) -> tuple[Calibration, Summary]:
     """On the newest observations that have the reference. A result's only score counts, whatever its name."""
-    given = scores_named(project, reference).filter(superseded=False, session_id="")
+    given = comparable(chosen(project, reference, as_truth=True)).filter(session_id="")
     scored = project.scores.current().filter(evaluator=saved, trace_id__in=given.values("trace_id")).exclude(span_id="")
     truth = aligned(project, values_of(given), values_of(scored) if saved else {})
     keys = list(truth)[: MAX_JUDGED if draft.program.is_paid else _MAX_RUN]

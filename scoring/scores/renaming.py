@@ -14,6 +14,8 @@ from scoring.executions.assignments import StoredAssignment
 from scoring.executions.models import GateCondition
 from scoring.models import Batch, Score, ScoreConfig
 
+from .models import full_name
+
 _PER_TRANSACTION = 500
 
 
@@ -40,16 +42,16 @@ class _Rename:
         project = self.config.project
         named = project.scores.filter(name=self.old)
         kept = set(named.exclude(config=self.config).values_list("source", "evaluator_id").distinct())
-        makers = set(named.filter(config=self.config).values_list("evaluator_id", flat=True).distinct())
+        own = set(named.filter(config=self.config).values_list("evaluator_id", "variant").distinct())
         sources = {source for source, _ in kept}
         if project.score_configs.filter(name=self.old, is_archived=False).exists():
             # People go on answering the config that has the old name.
             sources.add(Score.Source.ANNOTATION)
         with write_transaction(project.pk, SCORES):
-            self._move_evaluators({pk for pk in makers - {pk for _, pk in kept} if pk})
+            self._move_evaluators({pk for pk, _ in own if pk} - {pk for _, pk in kept})
             self._move_figures(sources)
             if not sources:
-                self._move_filters()
+                self._move_filters({"", *(variant for _, variant in own)})
 
     def _move_evaluators(self, ids: set[int]) -> None:
         """Gates and test cases name a score of one evaluator."""
@@ -80,20 +82,19 @@ class _Rename:
                 board.pins = pins
                 board.save(update_fields=["pins"])
 
-    def _move_filters(self) -> None:
+    def _move_filters(self, variants: set[str]) -> None:
         """A finished batch keeps its filter, which is a record of what it ran on."""
         project = self.config.project
+        keys = {full_name(self.old, variant): full_name(self.config.name, variant) for variant in variants}
         for rows, field in (
             (project.queues.all(), "filter"),
             (project.batches.filter(status=Batch.Status.RUNNING), "filter"),
             (project.evaluators.all(), "sample_filter"),
         ):
             for pk, entries in rows.select_for_update().values_list("pk", field):
-                if (moved := self._renamed(entries)) != entries:
+                if (moved := [_renamed(entry, keys) for entry in entries]) != entries:
                     rows.filter(pk=pk).update(**{field: moved})
 
-    def _renamed(self, entries: list[Entry]) -> list[Entry]:
-        return [
-            entry | {"key": self.config.name} if (entry["column"], entry.get("key")) == ("scores", self.old) else entry
-            for entry in entries
-        ]
+
+def _renamed(entry: Entry, keys: dict[str, str]) -> Entry:
+    return entry | {"key": keys[entry["key"]]} if entry["column"] == "scores" and entry["key"] in keys else entry

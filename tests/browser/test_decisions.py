@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 
 from tests.support.api import eventually
 from tests.support.editing import click
+from tests.support.experiments import items_of
 from tests.support.spans import span
 
 pytestmark = pytest.mark.without_database
@@ -39,6 +40,13 @@ def test_review_from_the_keyboard_then_calibrate(page, server):
         page.keyboard.type(keys)
     expect(page.get_by_text("3 of 3 reviewed")).to_be_visible()
     assert sorted(score["value"] for score in api.scores(name="clarity")) == [1, 4, 5]
+    page.get_by_label("Dataset").fill("fixes")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("It is an item of")).to_be_visible()
+    page.get_by_label("The output as it should have been").fill("Better")
+    click(page, "Save and go on")
+    expect(page.get_by_text("Saved the correction")).to_be_visible()
+    assert [item["expectedOutput"] for item in items_of(api, "fixes")] == ["Better"]
 
     page.get_by_role("link", name="Weekly").click()
     click(page, "Calibrate a score")

@@ -10,16 +10,21 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from evalhub.projects.middleware import ProjectRequest
-from evalhub.projects.models import Project
+from evalhub.projects.models import Project, Role
 from evalhub.traces.admin.selection import with_previews
 from evalhub.traces.models import Observation
+from evalhub.ui.display import plain
 from evalhub.ui.pages import show
 from evaluators.drafts import Draft
 from evaluators.models import Evaluator
+from scoring.review.admin.true_rate import card
+from scoring.review.blindness import open_questions
+from scoring.review.true_rate import TrueRate
+from scoring.scores.models import full_name
 from scoring.scores.summaries import summarize_recent
 
 from ...models import Score
-from ..calibration import MAX_JUDGED, Calibration, Key, by_version, check_agreement, scores_named
+from ..calibration import MAX_JUDGED, Calibration, Key, by_version, check_agreement, chosen, comparable, variants_of
 from ..trends import score_names
 
 _MAX_LABELS = 15
@@ -40,7 +45,7 @@ class Pair(NamedTuple):
 
     key: Key
     span: Observation | None
-    values: tuple[object, object]
+    values: tuple[object, ...]
 
 
 def _choices(project: Project, sources: list[str]) -> list[tuple[str, str]]:
@@ -55,7 +60,8 @@ def _choices(project: Project, sources: list[str]) -> list[tuple[str, str]]:
 
 def _first_beside(project: Project, reference: str, choices: list[str]) -> str:
     """An evaluator's score that the reference's newest traces have too, by preference of the same name."""
-    traces = list(scores_named(project, reference).order_by("-timestamp").values_list("trace_id", flat=True)[:100])
+    truth = comparable(chosen(project, reference, as_truth=True))
+    traces = list(truth.order_by("-timestamp").values_list("trace_id", flat=True)[:100])
     made = project.scores.current().filter(trace_id__in=traces, source=Score.Source.EVAL).values_list("name", flat=True)
     names = sorted(Counter(made).items(), key=lambda pair: (pair[0] != reference.partition(":")[2], -pair[1], pair[0]))
     return next((choice for name, _ in names if (choice := f"EVAL:{name}") in choices and choice != reference), "")
@@ -68,10 +74,21 @@ def _figures(found: Calibration) -> list[tuple[str, str]]:
     ]
 
 
-def _rows(project: Project, found: Calibration, keys: list[Key]) -> list[Pair]:
+def _rows(request: ProjectRequest, found: Calibration, keys: list[Key], *names: str) -> list[Pair]:
+    """A row is hidden while a queue waits for this person's own answer to a question with one of the names."""
+    project = request.project
     ids = list(project.observations.filter(span_id__in=[key[1] for key in keys]).values_list("pk", flat=True))
     spans = {(row.trace_id, row.span_id): row for row in with_previews(ids)}
-    return [Pair(key, spans.get(key[:2]), found.pairs[key]) for key in keys]
+    asked = set(project.score_configs.filter(name__in=names).values_list("pk", flat=True))
+    still_open = open_questions(project, request.user, ids) if request.role >= Role.EDITOR else {}
+
+    def row(key: Key) -> Pair:
+        if (span := spans.get(key[:2])) and asked & still_open.get(span.pk, set()):
+            return Pair(key, None, ())
+        tied = tuple(", ".join(map(plain, side[key])) for side in (found.reference, found.candidate))
+        return Pair(key, span, found.pairs.get(key, tied))
+
+    return list(map(row, keys))
 
 
 def calibration(request: ProjectRequest) -> HttpResponse:
@@ -82,19 +99,28 @@ def calibration(request: ProjectRequest) -> HttpResponse:
     candidate = candidate or _first_beside(project, reference, [value for value, _ in choices])
     context: dict[str, object] = {"choices": choices, "reference": reference, "candidate": candidate}
     if candidate:
-        found = Calibration.of(project, reference, candidate)
+        truth, checked = chosen(project, reference, as_truth=True), chosen(project, candidate)
+        variants = variants_of(checked)
+        if request.GET.get("variant") in variants:
+            checked = checked.where(variant=request.GET["variant"])
+        found = Calibration.of(project, truth, checked)
         cell = tuple(request.GET.getlist("cell"))
         keys = [key for key, pair in found.pairs.items() if pair == cell] if cell else found.disagreements()
+        keys = found.ties if "ties" in request.GET else keys
         page = Paginator(keys, 25).get_page(request.GET.get("page"))
         context |= {
             "found": found,
             "figures": _figures(found),
             "cell": cell,
             "page": page,
-            "rows": _rows(project, found, list(page)),
+            "rows": _rows(request, found, list(page), truth.name or "", checked.name or ""),
+            "variants": variants,
+            "variant": checked.variant,
+            "true_rate": card(request, TrueRate.overall(project, checked, truth)),
         }
         if found.labels and len(labels := found.labels.labels) <= _MAX_LABELS:
-            sides, counts = {"reference": reference, "candidate": candidate}, found.labels.matrix
+            sides = {"reference": reference, "candidate": candidate, "variant": checked.variant or ""}
+            counts = found.labels.matrix
             context["matrix"] = [
                 (one, [(counts[one, other], "?" + urlencode(sides | {"cell": (one, other)}, True)) for other in labels])
                 for one in labels
@@ -112,11 +138,12 @@ def agreement_panel(request: ProjectRequest, draft: Draft, saved: Evaluator | No
     reference = request.POST.get("reference") or next(iter(namesakes_first), "")
     context: dict[str, object] = {"choices": choices, "names": names, "name": name, "reference": reference}
     versions = by_version(saved, name, reference) if saved and choices else ()
-    rows = [(f"Version {number}", found) for number, found in versions]
+    rows = [(full_name(f"Version {number}", variant), found) for number, variant, found in versions]
     if choices and "try" in request.POST:
         found, context["summary"] = check_agreement(project, draft, saved, name, reference)
         rows.insert(0, ("As it is now", found))
-        context["rows"] = _rows(project, found, found.disagreements()[:25])
+        context["rows"] = _rows(request, found, found.disagreements()[:25], reference.partition(":")[2])
     context["versions"] = [(label, found.n, _figures(found)[:3]) for label, found in rows]
+    context["ties"] = max((len(found.ties) for _, found in rows), default=0)
     context["url"] = reverse("admin:calibration", query={"reference": reference, "candidate": f"EVAL:{name}"})
     return render(request, "analytics/agreement.html", context | {"max_judged": MAX_JUDGED})

@@ -31,7 +31,7 @@ from ..filling import MAX_PICKED, add_picked
 from ..forms import QueueForm
 from ..models import Queue, QueueItem, Review
 from ..services import NO_QUESTIONS
-from . import annotating, reviewing
+from . import annotating, reviewing, true_rate
 
 
 def how_filled(queue: Queue) -> str:
@@ -118,6 +118,7 @@ def collect(request: ProjectRequest) -> HttpResponse:
 class QueueAdmin(ProjectAdmin[Queue, QueueForm]):
     pages = (
         editor_page("collect/", collect, "collect_for_review"),
+        editor_action("narrow/", true_rate.narrow, "narrow_true_rate"),
         page("annotate/", annotating.panel, "annotate", post=Role.EDITOR),
         page("items/<pk>/", reviewing.item_page, "review_item", post=Role.EDITOR),
         editor_action("items/<pk>/correct/", reviewing.save_and_stay, "correct_output"),

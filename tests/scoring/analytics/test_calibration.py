@@ -9,7 +9,7 @@ from tests.support.listener import verdict
 from tests.support.needs import shared
 from tests.support.spans import span
 
-SCORES = "/api/public/scores"
+SCORES, PAGE = "/api/public/scores", "/project/shop/analytics/calibration/"
 EXACT = """def evaluate(ctx):
     final = lambda text: text.rpartition("A:")[2].strip().replace(",", "") if "A:" in text else None
     return {"scores": [{"name": "exact", "value": final(ctx.observation.output_text) == ctx.observation.metadata["answer"][2:]}]}
@@ -104,3 +104,27 @@ def test_a_judge_shows_its_agreement_per_version_and_tries_an_edit_without_stori
     ]
     assertContains(answer, "it says True, the truth is False", count=2)
     assert len(api.executions()) == 8
+
+
+@pytest.mark.parametrize("values", [(True, False), ("καλό", "κακό")])
+def test_a_tie_between_reviewers_is_left_out_and_counted(api, editor, values):
+    spans, (good, bad) = [span(), span(), span()], values
+    given = [label(one, value, source="ANNOTATION") for one, value in zip(spans, (good, bad, good), strict=True)]
+    given += [label(one, value) for one, value in zip(spans, (good, bad, good), strict=True)]
+    api.call("POST", SCORES, [*given, label(spans[2], bad, source="ANNOTATION")])
+
+    found = calibration(api, "truth", "truth")
+
+    assert (found["n"], found["ties"], found["f1"], len(found["labels"])) == (2, 1, 1, 2)
+    page = editor.get(PAGE, {"reference": "ANNOTATION:truth", "candidate": "API:truth", "ties": 1})
+    assert [row.key[1] for row in page.context["rows"]] == [spans[2]["spanId"]]
+
+
+def test_variants_are_compared_one_at_a_time(api, editor, project):
+    api.call("POST", SCORES, [label(one := span(), True), label(one, True, "judge"), label(one, False, "judge")])
+    project.scores.filter(name="judge", number=0).update(variant="max_words=50")
+
+    sides = {"reference": "truth", "candidate": "judge"}
+    for chosen, agreement in (({}, 1), ({"variant": "max_words=50"}, 0)):
+        assert api.call("GET", "/api/v1/calibration", **sides, **chosen)["agreement"] == agreement
+        assert editor.get(PAGE, sides | chosen).context["figures"][0] == ("Agreement", f"{agreement * 100}.0 %")

@@ -71,6 +71,19 @@ def test_answering_in_one_queue_reveals_nothing_that_another_still_asks(api, edi
         assertNotContains(answer, "FIRST")
 
 
+def test_calibration_hides_a_disagreement_from_someone_who_is_to_review_it(
+    api, editor, member, config, make_queue, work
+):
+    queue = make_queue(reviewers=2)
+    api.rule(api.evaluator())
+    api.ingest(span(output="Disputed"))
+    work()
+    editor.post(take(editor, queue), {f"config_{config}": "True"})
+
+    assertContains(editor.get("/project/shop/analytics/calibration/"), "Disputed")
+    assertNotContains(member(Role.EDITOR).get("/project/shop/analytics/calibration/"), "Disputed")
+
+
 def test_each_answer_stays_in_its_queue_under_its_own_name(api, editor, member, work, config, make_queue):
     first, again, other = make_queue(), make_queue(), member(Role.EDITOR)
     api.ingest(span())
