@@ -12,6 +12,7 @@ from evaluators.contract.results import Status
 from evaluators.models import Version
 from scoring.models import Execution, Score, SkipCause, TargetKind, WantedBy
 from scoring.review.filling import fill_review_queues
+from scoring.scores.checked import supersede_checked
 from scoring.scores.superseding import settle
 
 from . import gates, transitions
@@ -50,6 +51,7 @@ def store_scores(project_id: int, ended: Sequence[tuple[int, Version, FinishedJo
     now = timezone.now()
     shared = {"project_id": project_id, "source": Score.Source.EVAL.value, "created_at": now, "updated_at": now}
     rows = [row for one in ended for row in _score_rows(*one)]
+    supersede_checked(project_id, rows)
     insert_rows(Score, rows, shared=shared)
     fill_review_queues(project_id, {row["trace_id"] for row in rows})
 
