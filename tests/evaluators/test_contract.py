@@ -88,7 +88,7 @@ def test_a_stored_observation_gives_every_field(api):
     messages = [("user", "Hi", []), ("assistant", "", observation[3])]
     observation += (None, Observation.objects.get().start_time.isoformat(), None, "", "Hi", messages)
     trajectory = [("book", {"seat": "4A"}, None, None)]
-    assert run["logs"] == f"{(observation, None, None, messages, trajectory, '', 'Hi')}\n"
+    assert run["logs"] == f"{(observation, None, None, messages, trajectory, '', 'Hi', {})}\n"
     assert api.scores() == []
 
 

@@ -61,14 +61,17 @@ def guarded_import(
 
 
 def _why_not_importable(name: str, top: str) -> str:
-    listed = f"the standard library, shared modules as lib.NAME, and {', '.join(importable)}"
-    if top not in LIBRARIES:
-        advice = "An administrator can add a package with EVALHUB_SANDBOX_PACKAGES."
-        return f"{name!r} is not available. Evaluators can import {listed}. {advice}"
+    listed = f"the standard library, {', '.join(importable)} and shared modules as lib.NAME"
+    advice = "An administrator can add a package with EVALHUB_SANDBOX_PACKAGES."
     if sys.platform == "emscripten":
-        reason = f"{top} needs the native sandbox, on Linux with Landlock."
-        return f"{name!r} is not available. This server runs Python on Pyodide, which has {listed}. {reason}"
-    return f"{top} is not installed on this server. Install evalhub with its `science` extra."
+        compiled = ", ".join(each for each, library in LIBRARIES.items() if not library.is_portable)
+        return (
+            f"{name!r} is not available. This server runs Python on Pyodide, which has {listed}. "
+            f"Compiled packages ({compiled}) need the native sandbox, on Linux with Landlock. {advice}"
+        )
+    if top in LIBRARIES:
+        return f"{top} is not installed on this server. Install evalhub with its `science` extra."
+    return f"{name!r} is not available. Evaluators can import {listed}. {advice}"
 
 
 class _ReadablePathFinder(PathFinder):

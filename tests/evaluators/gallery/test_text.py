@@ -129,7 +129,7 @@ def test_a_forbidden_word_ends_where_words_end_in_its_script(slug, language):
 @pytest.mark.parametrize(("slug", "language"), languages("valid_json", "json_schema", "required_fields"))
 def test_a_code_fence_passes_once_it_is_allowed(slug, language):
     fenced = '```json\n{"answer": "Lisbon", "confidence": 0.9}\n```\n'
-    allowed = {"FENCE = False": "FENCE = True"} if language == "PYTHON" else {"FENCE = false": "FENCE = true"}
+    allowed = {"allow_code_fence": True}
 
     assert wrong(slug, language, [(fenced, None, False)]) == []
     assert wrong(slug, language, [(fenced, None, True), (f"Here: {fenced}", None, False)], allowed) == []

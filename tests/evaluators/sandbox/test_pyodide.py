@@ -98,7 +98,8 @@ def test_a_science_library_is_refused_with_the_reason(run):
     assert "runs Python on Pyodide, which has the standard library, jsonschema" in outcome.failure.message
 
 
-PORTABLE = """import jsonschema, phonenumbers
+PORTABLE = """import jsonschema, phonenumbers, yaml
+assert yaml.safe_load("a: [é]") == {"a": ["é"]}
 from stdnum import iban
 def evaluate(ctx):
     schema = {"$defs": {"n": {"$anchor": "n", "type": "integer"}}, "items": {"$ref": "#n"}}
