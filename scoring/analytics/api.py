@@ -1,6 +1,6 @@
-"""`/api/v1/score-analytics` and `/api/v1/calibration`."""
+"""`/api/v1/score-analytics`."""
 
-from typing import Any, TypedDict
+from typing import Any
 from zoneinfo import available_timezones
 
 from django.urls import path
@@ -17,10 +17,8 @@ from evalhub.ui.forms import PERIODS
 from scoring.models import Score
 from scoring.scores.dimensions import DIMENSIONS
 
-from .calibration import Calibration
 from .periods import Period
 from .rollups.cells import Tally
-from .statistics import LabelFigures
 from .trends import Trend
 
 _MAX_SERIES = 100
@@ -103,46 +101,6 @@ class ScoreAnalytics(ScoreTally):
     edits = EvaluatorEdit(many=True)
 
 
-class CalibrationQuery(Serializer):
-    reference = serializers.CharField(help_text="A score's name, or its source and name as in ANNOTATION:correct.")
-    candidate = serializers.CharField()
-
-
-class ConfusionCell(TypedDict):
-    reference: str
-    candidate: str
-    count: int
-
-
-class CalibrationSerializer(Serializer):
-    """It has the figures for labels or those for numbers, and none if no target has both scores."""
-
-    n = serializers.IntegerField()
-    agreement = Number(allow_null=True, source="figures.agreement")
-    kappa = Number(allow_null=True, source="figures.kappa")
-    precision = Number(allow_null=True, source="figures.precision")
-    recall = Number(allow_null=True, source="figures.recall")
-    f1 = Number(allow_null=True, source="figures.f1")
-    labels = serializers.SerializerMethodField()
-    confusion = serializers.SerializerMethodField()
-    pearson = Number(allow_null=True, source="figures.pearson")
-    spearman = Number(allow_null=True, source="figures.spearman")
-    meanAbsoluteError = Number(allow_null=True, source="figures.meanAbsoluteError")
-
-    class Meta:
-        groups = {
-            "labels": ("agreement", "kappa", "precision", "recall", "f1", "labels", "confusion"),
-            "numbers": ("pearson", "spearman", "meanAbsoluteError"),
-        }
-
-    def get_labels(self, found: Calibration) -> list[LabelFigures]:
-        return found.labels.per_label if found.labels else []
-
-    def get_confusion(self, found: Calibration) -> list[ConfusionCell]:
-        cells = sorted(found.labels.matrix.items()) if found.labels else []
-        return [{"reference": one, "candidate": other, "count": count} for (one, other), count in cells]
-
-
 class AnalyticsViewSet(ProjectViewSet):
     @describe(query=AnalyticsQuery, answer=ScoreAnalytics)
     def trend(self, request: Request) -> Response:
@@ -166,14 +124,5 @@ class AnalyticsViewSet(ProjectViewSet):
             | {"origins": [origin._asdict() | {"n": n} for origin, n in list(trend.origins.items())[:_MAX_SERIES]]}
         )
 
-    @describe(query=CalibrationQuery, answer=CalibrationSerializer)
-    def calibration(self, request: Request) -> Response:
-        """How far two scores agree on the targets that have both."""
-        found = Calibration.of(self.project, **self.query)
-        return self.answer(found, groups=["labels"] if found.labels else ["numbers"] if found.pairs else [])
 
-
-urlpatterns = [
-    path("api/v1/score-analytics", AnalyticsViewSet.as_view({"get": "trend"})),
-    path("api/v1/calibration", AnalyticsViewSet.as_view({"get": "calibration"})),
-]
+urlpatterns = [path("api/v1/score-analytics", AnalyticsViewSet.as_view({"get": "trend"}))]

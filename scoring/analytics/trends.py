@@ -224,11 +224,15 @@ class Trend:
         if not self.whole.n:
             return []
         if self.data_type == DataType.NUMERIC:
-            return number_bars(self._sums.numbers(1, **self._conditions))
+            return self._number_bars
         if self.data_type == DataType.BOOLEAN:
             passed = round(self.whole.total / SUM_SCALE)
             counts = Counter({True: passed, False: self.whole.n - passed})
         return Distribution(self.name, self.data_type, counts).bars
+
+    @cached_property
+    def _number_bars(self) -> list[Bar]:
+        return number_bars(self._sums.numbers(1, **self._conditions))
 
     def evaluator_ids(self) -> set[int]:
         """The ids of the evaluators that made this score in the period."""

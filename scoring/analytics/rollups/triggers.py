@@ -71,7 +71,8 @@ def _for_sqlite(name: str, table: str, event: str) -> str:
             is_unmarked = f"NOT EXISTS ({waiting} AND claimed_at IS NULL)"
             conditions.append(is_unmarked if table == _SCORES else f"EXISTS ({times})")
             statements.append(f"{_MARK} SELECT {row}.project_id, {slot} FROM ({times}) AS times WHERE {is_unmarked};")
-    return f"CREATE TRIGGER {name} AFTER {event} ON {table} WHEN {' OR '.join(conditions)} BEGIN {' '.join(statements)} END"
+    when = " OR ".join(conditions)
+    return f"CREATE TRIGGER {name} AFTER {event} ON {table} WHEN {when} BEGIN {' '.join(statements)} END"
 
 
 def _for_postgresql(name: str, table: str, event: str) -> str:

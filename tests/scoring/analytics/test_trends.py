@@ -138,3 +138,13 @@ def test_renaming_a_dashboard_keeps_its_charts(editor, project):
     editor.post(f"{PROJECT}/analytics/dashboard/{board.pk}/settings/", {"name": "Ours"})
 
     assert project.dashboards.values_list("name", "pins").get() == ("Ours", [{"name": "a"}])
+
+
+@pytest.mark.parametrize(("value", "shown"), [(10_000, "10,000"), (-1_234_567.8, "-1,234,568"), (9999.9, "10,000")])
+def test_a_large_mean_is_written_out(api, editor, value, shown):
+    send(api, "tokens", value)
+
+    page = editor.get(f"{PROJECT}/")
+
+    assertContains(page, f'<strong class="figure">{shown}</strong>')
+    assertNotContains(page, "e+0")

@@ -2,9 +2,10 @@ import csv
 import json
 
 import pytest
+from django.utils.html import strip_tags
 from pytest_django.asserts import assertContains
 
-from tests.support.spans import span
+from tests.support.spans import span, where
 
 
 @pytest.fixture
@@ -39,3 +40,49 @@ def test_delete_asks_first_and_keeps_the_scores_of_evaluators(act, project):
     act("delete_sent", confirmed="")
 
     assert [score.source for score in project.scores.all()] == ["EVAL"]
+
+
+def test_the_search_finds_the_ids_that_the_list_shows(api, editor):
+    one = span()
+    targets = [{"traceId": one["traceId"]}, {"traceId": "t", "observationId": one["spanId"]}, {"sessionId": "会話-17"}]
+    api.call("POST", "/api/public/scores", [{"name": str(n), "value": 1} | target for n, target in enumerate(targets)])
+
+    for name, text in enumerate([one["traceId"][:8], one["spanId"][:8], "会話-17"]):
+        found = editor.get("/project/shop/scoring/score/", {"q": text}).context["cl"].result_list
+        assert [score.name for score in found] == [str(name)]
+
+
+def test_a_filter_matches_the_value_that_the_list_displays(api, editor):
+    values = {"yes": True, "no": False, "half": 0.5, "third": 1 / 3, "one": 1, "word": "false", "big": 12_345}
+    spans = [span(name) for name in values]
+    api.ingest(*spans, span("unscored"))
+    types = {bool: "BOOLEAN", str: "CATEGORICAL"}
+    scores = [
+        {"name": "s", "value": value, "dataType": types.get(type(value), "NUMERIC"), "traceId": one["traceId"]}
+        for one, value in zip(spans, values.values(), strict=True)
+    ]
+    api.call("POST", "/api/public/scores", scores)
+
+    def matching(operator, value, type=None):
+        query = {"filter": json.dumps([where("scores", operator, value, key="s", type=type)])}
+        return {row.name for row in editor.get("/project/shop/traces/observation/", query).context["cl"].result_list}
+
+    assert matching("=", "false") == {"no", "word"}
+    assert matching("=", "False") == {"no"}
+    assert matching("none of", ["true"], "categoryOptions") == set(values) - {"yes"}
+    assert matching("any of", ["0.5", "0.3333", "12345", "nan"], "categoryOptions") == {"half", "third", "big"}
+    assert (matching("=", "0.5"), matching("=", "0.33"), matching("starts with", "tr")) == ({"half"}, set(), {"yes"})
+
+
+def test_a_turn_shows_each_score_beside_the_name_of_its_span(api, editor):
+    root = span("ask", session="s")
+    children = [span(name, parent=root, start=1e9 + place) for place, name in enumerate(["search", "answer"])]
+    api.ingest(root, *children)
+    scores = [
+        {"name": "ok", "value": 1, "traceId": root["traceId"], "observationId": one["spanId"]} for one in children
+    ]
+    api.call("POST", "/api/public/scores", scores)
+
+    text = " ".join(strip_tags(editor.get("/project/shop/sessions/", {"id": "s"}).text).split())
+
+    assert "search ok 1 answer ok 1" in text
