@@ -1,4 +1,4 @@
-"""`/v2/datasets`, `/dataset-items` and `/api/v1/dataset-imports`."""
+"""`/v2/datasets` and `/dataset-items`."""
 
 import uuid
 from dataclasses import replace
@@ -6,11 +6,10 @@ from typing import Any, Literal
 
 from django.db.models import QuerySet
 from rest_framework import mixins, serializers
-from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.errors import ConflictError, TooLargeError
+from evalhub.api.errors import ConflictError
 from evalhub.api.fields import Constant, OptionalText, Time
 from evalhub.api.pagination import NumberedPages
 from evalhub.api.routers import Router
@@ -19,9 +18,8 @@ from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.db import write_transaction
 
 from . import services
-from .files.import_export import import_table, open_table, sure_roles
-from .files.tables import MAX_FILE_BYTES, TOO_LARGE, FileError
-from .models import CONTENT, MAX_ID_LENGTH, Dataset, Item
+from .import_api import DatasetImportViewSet
+from .models import MAX_ID_LENGTH, Dataset, Item
 from .writing import DATASETS, Entry
 
 
@@ -57,12 +55,14 @@ class DatasetViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectVi
     @describe(body=DatasetBody)
     def create(self, request: Request) -> Response:
         """Creates the dataset, or updates the one of that name."""
-        with write_transaction(self.project.pk, DATASETS):
-            dataset = self.project.datasets.filter(name=self.body["name"]).first()
-            if dataset is None:
-                return self.answer(services.save_dataset(Dataset(project=self.project, **_given(self.body))))
-        vars(dataset).update(_given(self.body))
-        return self.answer(services.save_dataset(dataset))
+        while True:
+            dataset = services.named_or_new(self.project, self.body["name"])
+            vars(dataset).update(_given(self.body))
+            dataset.clean()
+            with write_transaction(self.project.pk, DATASETS):
+                # Otherwise another request has just made it, and it is to be updated.
+                if dataset.pk or not self.project.datasets.filter(name=dataset.name).exists():
+                    return self.answer(services.store_dataset(dataset))
 
 
 class DatasetItemSerializer(ModelSerializer):
@@ -135,61 +135,16 @@ class DatasetItemViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Proje
         while True:
             if other := same.exclude(dataset=dataset).first():
                 raise ConflictError(f"The id {item_id!r} belongs to an item of the dataset “{other.dataset}”.")
-            newest = same.published().first()
-            before = same.current().first() if newest else None
+            before = same.current().first()
             entry = replace(Entry.of(before) if before else Entry(item_id), **body)
             writer = services.check_items(dataset, [entry], f"{'Changed' if before else 'Added'} the item {item_id}")
-            if services.write_unless_changed(writer, item_id, newest.pk if newest else None):
+            if services.write_unless_changed(writer, item_id, before.pk if before else None):
                 return self.answer(self.find(self.get_queryset(), item_id, "item_id", self.noun))
 
     def destroy(self, request: Request, item_id: str) -> Response:
         item = self.get_object()
-        services.delete_items(item.dataset, [item])
+        services.delete_items(item.dataset, Item.objects.filter(pk=item.pk))
         return self.answer({"message": "Deleted the item. Earlier versions and experiments keep it."})
-
-
-def _column_names() -> serializers.ListField:
-    about = "Column names. Repeat the field, or put commas between them."
-    return serializers.ListField(child=serializers.CharField(allow_blank=True), default=list, help_text=about)
-
-
-class DatasetImportBody(Serializer):
-    file = serializers.FileField()
-    datasetName = serializers.CharField(max_length=200)
-    input = _column_names()
-    expectedOutput = _column_names()
-    metadata = _column_names()
-
-
-class DatasetImportSerializer(Serializer):
-    created = serializers.IntegerField()
-    updated = serializers.IntegerField()
-
-
-class DatasetImportViewSet(ProjectViewSet):
-    parser_classes = (MultiPartParser,)
-
-    @describe(body=DatasetImportBody, answer=DatasetImportSerializer, status=201)
-    def create(self, request: Request) -> Response:
-        body = self.body
-        file, name = body["file"], body["dataset_name"]
-        if file.size > MAX_FILE_BYTES:
-            raise TooLargeError(TOO_LARGE)
-        dataset = self.project.datasets.filter(name=name).first() or Dataset(project=self.project, name=name)
-        try:
-            table = open_table(
-                file, [name for role in CONTENT for text in body[role] for name in (text, *text.split(","))]
-            )
-            named = {role: _split(body[role], table.columns) for role in CONTENT}
-            *_, last = import_table(dataset, file.name, table, sure_roles(table, named), None)
-        except FileError as error:
-            raise serializers.ValidationError(str(error)) from None
-        return self.answer(last.writer)
-
-
-def _split(texts: list[str], columns: list[str]) -> list[str]:
-    """A comma separates names, unless the whole text is a column's name."""
-    return [name.strip() for text in texts for name in ([text] if text in columns else text.split(",")) if name]
 
 
 router = Router()

@@ -1,17 +1,21 @@
 import hashlib
 import json
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain
 from typing import Self
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import F, Q
+from django.db.models.functions import Coalesce, Length
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.text import Truncator
 
-from evalhub.db import JSONTextField
+from evalhub.db import JSONTextField, among
+from evalhub.db.keyset import Keyset
 from evalhub.lib.text import as_text
 from evalhub.projects.models import Project
 from evalhub.traces.conversation import input_preview
@@ -20,6 +24,9 @@ from .schemas import Guard
 
 MAX_ID_LENGTH = 255
 CONTENT = ("input", "expected_output", "metadata")
+# How many items, and how much of their text, are read or written at a time.
+ROWS_PER_STEP = 1000
+SIZE_PER_STEP = 2 * 2**20
 
 
 class Dataset(models.Model):
@@ -51,9 +58,11 @@ class Dataset(models.Model):
         if not 0 < len(self.name) <= 200 or "" in self.name.split("/"):
             raise ValidationError("A name has 1 to 200 characters, and a slash only between two words.")
         guard = Guard(self)
-        for item in self.active_items().iterator() if guard and self.pk else ():
-            if objection := guard.objection(item):
-                raise ValidationError(f"In the item {item.item_id}, {objection[1]}. Edit or archive it first.")
+        guard.check_schemas()
+        for page in self.active_items().pages() if guard and self.pk else ():
+            if objection := guard.objection(page):
+                item_id = page[objection.place].item_id
+                raise ValidationError(f"In the item {item_id}, {objection.reason}. Edit or archive it first.")
 
     def active_items(self, version: int | None = None) -> "ItemQuerySet":
         return self.items.at(self.version if version is None else version).filter(is_archived=False)
@@ -92,6 +101,21 @@ class ItemQuerySet(models.QuerySet["Item"]):
     def from_traces(self) -> Self:
         """Those made from a trace. Worded as the partial index's condition is, so that the index is used."""
         return self.filter(source_trace_id__gt="")
+
+    def pages(self) -> Iterator[list["Item"]]:
+        """The items of one dataset in their order, and only a few at a time where they are large."""
+        sizes = {f"{name}_size": Coalesce(Length(name), 0) for name in CONTENT}
+        items = Item.objects.defer("created_at", "updated_at").order_by("position")
+        for rows in Keyset("position").pages(self.values("pk", "position", **sizes), ROWS_PER_STEP):
+            ids, size = [], 0
+            for row in rows:
+                ids.append(row["pk"])
+                if (size := size + sum(row[name] for name in sizes)) > SIZE_PER_STEP or row is rows[-1]:
+                    yield list(items.filter(among("pk", ids)))
+                    ids, size = [], 0
+
+    def stream(self) -> Iterator["Item"]:
+        return chain.from_iterable(self.pages())
 
 
 class Item(models.Model):
@@ -132,6 +156,11 @@ class Item(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("admin:datasets_item_change", args=[self.pk])
+
+    @property
+    def is_removed(self) -> bool:
+        """Whether a later version has replaced or deleted it."""
+        return self.removed_in is not None and self.removed_in <= self.dataset.version
 
     def versions(self) -> ItemQuerySet:
         return Item.objects.filter(project=self.project_id, item_id=self.item_id).published()

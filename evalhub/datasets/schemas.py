@@ -1,8 +1,16 @@
-"""The JSON Schemas that guard a dataset's items."""
+"""The JSON Schemas that guard a dataset's items. They are applied by `schema_checker`, in a process of its own."""
 
-from typing import TYPE_CHECKING, Any
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.core.exceptions import ValidationError
+
+from evalhub.lib.text import dump_json
 
 if TYPE_CHECKING:
     from .models import Dataset, Item
@@ -10,42 +18,66 @@ if TYPE_CHECKING:
 
 FIELDS = {"input": "input_schema", "expected_output": "expected_output_schema"}
 
+# One process is kept for the next request, since starting it takes a fifth of a second.
+_idle: list["subprocess.Popen[bytes]"] = []
+
+
+class Objection(NamedTuple):
+    place: int
+    field: str
+    reason: str
+
 
 class Guard:
+    """Its methods can take seconds, so call them outside a transaction."""
+
     def __init__(self, dataset: "Dataset") -> None:
-        """Raises ValidationError if one of the dataset's schemas is not a valid JSON Schema."""
         schemas = {field: getattr(dataset, name) for field, name in FIELDS.items()}
-        self._validators = {field: _validator(field, s) for field, s in schemas.items() if s is not None}
+        self._schemas = {field: dump_json(schema) for field, schema in schemas.items() if schema is not None}
 
     def __bool__(self) -> bool:
-        return bool(self._validators)
+        return bool(self._schemas)
 
-    def objection(self, item: "Item | Entry") -> tuple[str, str] | None:
-        """The field that does not fit, and why. An item may have no expected output."""
-        for field, validator in self._validators.items():
-            value = getattr(item, field)
-            if value is None and field == "expected_output":
-                continue
-            try:
-                error = next(validator.iter_errors(value), None)
-            except Exception as cause:  # noqa: BLE001 (references that lead nowhere, or in a circle)
-                return field, f"the dataset's schema cannot be applied: {str(cause)[:200]}"
-            if error:
-                place = f" at {error.json_path}" if error.path else ""
-                return field, f"the {field.replace('_', ' ')} does not fit the schema{place}: {error.message[:300]}"
-        return None
+    def check_schemas(self) -> None:
+        for field, schema in self._schemas.items():
+            if found := _ask(schema, []):
+                raise ValidationError(f"The {field.replace('_', ' ')} {found[1]}.")
+
+    def objection(self, items: Sequence["Entry | Item"]) -> Objection | None:
+        """To the first item that does not fit. An archived one need not, and one may have no expected output."""
+        objections = []
+        for field, schema in self._schemas.items():
+            values = {
+                place: getattr(item, field)
+                for place, item in enumerate(items)
+                if not item.is_archived and (field == "input" or item.expected_output is not None)
+            }
+            if values and (found := _ask(schema, list(values.values()))):
+                objections.append(Objection(list(values)[found[0]], field, f"the {field.replace('_', ' ')} {found[1]}"))
+        return min(objections, key=lambda objection: objection.place, default=None)
 
 
-def _validator(field: str, schema: Any) -> Any:
-    # Imported late, as few datasets have a schema.
-    import jsonschema
-    import referencing
-
+def _ask(schema: str, values: list[Any]) -> tuple[int, str] | None:
+    checker, answer = _take_checker(), b""
+    assert checker.stdin
+    assert checker.stdout
     try:
-        kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-        kind.check_schema(schema)
-    except (jsonschema.SchemaError, TypeError, AttributeError) as error:
-        reason = getattr(error, "message", "it must be an object")
-        raise ValidationError(f"The schema of the {field.replace('_', ' ')} is no JSON Schema: {reason}.") from None
-    # An empty registry, or a $ref would be fetched from any address.
-    return kind(schema, registry=referencing.Registry())
+        with suppress(BrokenPipeError):
+            checker.stdin.write(dump_json([schema, values]).encode() + b"\n")
+            checker.stdin.flush()
+            answer = checker.stdout.readline()
+    finally:
+        if answer and not _idle:
+            _idle.append(checker)
+        else:
+            checker.kill()
+            checker.communicate()
+    return json.loads(answer) if answer else (0, "has a schema that cannot be applied: it needs too much memory")
+
+
+def _take_checker() -> "subprocess.Popen[bytes]":
+    with suppress(IndexError):
+        if (checker := _idle.pop()).poll() is None:
+            return checker
+    command = [sys.executable, "-P", str(Path(__file__).with_name("schema_checker.py"))]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)

@@ -1,40 +1,54 @@
 """Makes a dataset's next version. A large change is staged in short steps, then published whole or not at all."""
 
+import math
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain, islice
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
-from evalhub.db import insert_rows, write_transaction
-from evalhub.lib.text import dump_json
+from evalhub.db import among, insert_rows, write_transaction
+from evalhub.db.keyset import Keyset
 
-from .models import CONTENT, MAX_ID_LENGTH, Dataset, Item, fingerprint
+from .files.limits import MAX_ITEM_SIZE
+from .models import CONTENT, MAX_ID_LENGTH, ROWS_PER_STEP, SIZE_PER_STEP, Dataset, Item, fingerprint
 from .schemas import Guard
 
 DATASETS = "datasets"
-MAX_ITEM_SIZE = 4 * 2**20
-_ROWS_PER_STEP = 1000
-_SIZE_PER_STEP = 4 * 2**20
-_LEASE = timedelta(seconds=60)
-_KEPT = (*CONTENT, "is_archived", "source_trace_id", "source_span_id")
+# What an entry says of an item, besides its key.
+KEPT = (*CONTENT, "is_archived", "source_trace_id", "source_span_id")
+# A writer renews it with each step. It is how long a dataset stays closed after its writer was killed.
+_LEASE = timedelta(seconds=10)
+_kept = attrgetter(*KEPT)
 
 
 class BusyError(ValidationError):
     def __init__(self, dataset: Dataset) -> None:
-        super().__init__(f"An import into “{dataset}” is running. Try again when it has ended.")
+        left = dataset.writing_until - timezone.now() if dataset.writing_until else _LEASE
+        super().__init__(
+            f"An import or a large change of “{dataset}” is running. Try again when it has ended, or, if the server "
+            f"was stopped during it, in {max(math.ceil(left.total_seconds()), 2)} seconds."
+        )
+
+
+class StaleError(ValidationError):
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(f"Someone changed “{dataset}” at the same time, so nothing was saved. Try again.")
 
 
 class ItemError(ValueError):
-    def __init__(self, index: int, field: str, reason: str) -> None:
+    def __init__(self, index: int, key: str, field: str, reason: str) -> None:
         super().__init__(reason)
-        self.index, self.field = index, field
+        self.index, self.key, self.field = index, key, field
 
 
 @dataclass(slots=True)
@@ -52,18 +66,68 @@ class Entry:
 
     @classmethod
     def of(cls, item: Item) -> "Entry":
-        return cls(item.key, *(getattr(item, name) for name in _KEPT))
+        return cls(item.key, *_kept(item))
+
+    def as_json(self) -> bytes:
+        """Entries are compared as this, since in Python true equals 1."""
+        return msgspec.json.encode((self.is_deleted, *_kept(self)))
+
+
+def _in_steps(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """As many at a time as one transaction may write. Raises ItemError for one that is too large."""
+    step, size = list[Entry](), 0
+    for index, entry in enumerate(entries):
+        text = entry.as_json()
+        if len(text) > MAX_ITEM_SIZE and len(text.decode()) > MAX_ITEM_SIZE:
+            raise ItemError(index, entry.key, "input", f"the item is larger than {MAX_ITEM_SIZE >> 20} MiB")
+        if not 0 < len(entry.key) <= MAX_ID_LENGTH:
+            raise ItemError(index, entry.key, "key", f"an id has 1 to {MAX_ID_LENGTH} characters")
+        step.append(entry)
+        if (size := size + len(text)) > SIZE_PER_STEP or len(step) >= ROWS_PER_STEP:
+            yield step
+            step, size = [], 0
+    if step:
+        yield step
+
+
+def checked(dataset: Dataset, entries: Iterable[Entry]) -> Iterator[Entry]:
+    """This applies the dataset's schemas, so take the entries outside a transaction. Raises ItemError."""
+    guard, done = Guard(dataset), 0
+    for step in _in_steps(entries):
+        if objection := guard.objection(step):
+            raise ItemError(done + objection.place, step[objection.place].key, objection.field, objection.reason)
+        done += len(step)
+        yield from step
+
+
+def wait_out_dead_writer(dataset: Dataset) -> None:
+    """Return once nobody holds the dataset, or raise BusyError as soon as its writer shows a sign of life."""
+    dataset.refresh_from_db(fields=["version", "writer", "writing_until"])
+    first = dataset.writing_until
+    while dataset.writing_until and dataset.writing_until > timezone.now():
+        if dataset.writing_until != first:
+            raise BusyError(dataset)
+        time.sleep(0.1)
+        dataset.refresh_from_db(fields=["version", "writer", "writing_until"])
 
 
 class Writer:
-    """Iterating stages the entries, and yields how many are done. The last step publishes them."""
+    """Iterating stages the entries, and yields how many are done. Then it publishes them.
 
-    def __init__(self, dataset: Dataset, entries: Sequence[Entry], summary: str, author: User | None = None) -> None:
-        """Raises ItemError."""
-        self.dataset, self.entries, self.summary, self.author = dataset, entries, summary, author
+    No two entries may have one key. With `based_on`, it raises StaleError unless the dataset still has that version.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        entries: Iterable[Entry],
+        summary: str,
+        author: User | None = None,
+        based_on: int | None = None,
+    ) -> None:
+        self.dataset, self.summary, self.author = dataset, summary, author
         self.created = self.updated = self._changed = 0
-        self._token = secrets.token_hex(8)
-        self._steps = _checked_steps(entries, Guard(dataset))
+        self._entries, self._based_on, self._token = entries, based_on, secrets.token_hex(8)
 
     def run(self) -> "Writer":
         for _ in self:
@@ -71,21 +135,23 @@ class Writer:
         return self
 
     def __iter__(self) -> Iterator[int]:
-        if len(self._steps) <= 1:
+        steps = _in_steps(self._entries)
+        first = list(islice(steps, 2))
+        # Clearing away what an earlier writer left can take many transactions.
+        if len(first) <= 1 and not self.dataset.writer:
             with write_transaction(self.dataset.project_id, DATASETS):
                 self._begin()
-                self._stage(self.entries)
+                self._stage(first[0] if first else [])
                 self._publish()
             return
-        self._begin()
         try:
-            for start, end in self._steps:
+            self._begin()
+            for step in chain(first, steps):
                 with write_transaction(self.dataset.project_id, DATASETS):
                     self._hold()
-                    self._stage(self.entries[start:end])
-                yield end
-                # SQLite's waiting writers only look now and then whether it is their turn.
-                time.sleep(0.01)
+                    self._stage(step)
+                yield self.created + self.updated
+                _give_way()
             with write_transaction(self.dataset.project_id, DATASETS):
                 self._hold()
                 self._publish()
@@ -106,43 +172,52 @@ class Writer:
             dataset.refresh_from_db(fields=["version", "writer", "writing_until"])
             if dataset.writing_until and dataset.writing_until > timezone.now():
                 raise BusyError(dataset)
+            if self._based_on not in (None, dataset.version):
+                raise StaleError(dataset)
             Dataset.objects.filter(pk=dataset.pk).update(writer=self._token, writing_until=timezone.now() + _LEASE)
         left = dataset.items.filter(Q(added_in__gt=dataset.version) | Q(removed_in__gt=dataset.version))
-        while dataset.writer and (ids := list(left.values_list("pk", flat=True)[:_ROWS_PER_STEP])):
+        pages = Keyset("position").pages(left.values_list("pk", "position", named=True), ROWS_PER_STEP)
+        for page in pages if dataset.writer else ():
+            rows = Item.objects.filter(among("pk", (row.pk for row in page)))
             with write_transaction(dataset.project_id, DATASETS):
                 self._hold()
-                Item.objects.filter(pk__in=ids, added_in__gt=dataset.version).delete()
-                Item.objects.filter(pk__in=ids).update(removed_in=None)
+                rows.filter(added_in__gt=dataset.version).only("pk").delete()
+                rows.update(removed_in=None)
+            _give_way()
         self._position = dataset.items.aggregate(last=Max("position"))["last"] or 0
 
     def _stage(self, entries: Sequence[Entry]) -> None:
         dataset, now = self.dataset, timezone.now()
         stand_ins = {entry.key: fingerprint(dataset.pk, entry.key) for entry in entries}
+        same = Item.objects.filter(project_id=dataset.project_id, item_id__in=[*stand_ins, *stand_ins.values()])
         own, taken = {}, set()
-        for item in Item.objects.filter(project_id=dataset.project_id, item_id__in=[*stand_ins, *stand_ins.values()]):
-            if item.dataset_id != dataset.pk:
-                taken.add(item.item_id)
-            elif item.removed_in is None:
-                own[item.item_id] = item
+        for row in same.values_list("pk", "item_id", "dataset_id", "removed_in", named=True):
+            if row.dataset_id != dataset.pk:
+                taken.add(row.item_id)
+            elif row.removed_in is None:
+                own[row.item_id] = row.pk
+        # What is replaced may be far larger than what replaces it, so each item is let go at once.
+        stored = {
+            item.pk: (item.item_id, item.key, item.position, item.created_at, hash(Entry.of(item).as_json()))
+            for item in Item.objects.filter(among("pk", own.values())).iterator(20)
+        }
         rows, replaced = [], []
         for entry in entries:
-            before = own.get(stand_ins[entry.key]) or own.get(entry.key)
-            self.updated, self.created = self.updated + bool(before), self.created + (not before)
-            if before and _text_of(Entry.of(before)) == _text_of(entry):
-                continue
-            replaced += [before.pk] if before else []
-            if entry.is_deleted:
-                continue
-            self._position += not before
-            identity = {
-                "item_id": before.item_id if before else stand_ins[entry.key] if entry.key in taken else entry.key,
-                "key": before.key if before else entry.key,
-                "position": before.position if before else self._position,
-                "created_at": before.created_at if before else now,
-                "fingerprint": fingerprint(*(getattr(entry, name) for name in CONTENT)),
-            }
-            rows.append(identity | {name: getattr(entry, name) for name in _KEPT})
-        Item.objects.filter(pk__in=replaced).update(removed_in=dataset.version + 1)
+            if before := own.get(stand_ins[entry.key]) or own.get(entry.key):
+                self.updated += 1
+                item_id, key, position, created_at, content = stored[before]
+                if content == hash(entry.as_json()):
+                    continue
+                replaced.append(before)
+            else:
+                self.created, self._position = self.created + 1, self._position + 1
+                item_id = stand_ins[entry.key] if entry.key in taken else entry.key
+                key, position, created_at = entry.key, self._position, now
+            if not entry.is_deleted:
+                identity = {"item_id": item_id, "key": key, "position": position, "created_at": created_at}
+                digest = {"fingerprint": fingerprint(entry.input, entry.expected_output, entry.metadata)}
+                rows.append(identity | digest | dict(zip(KEPT, _kept(entry), strict=True)))
+        Item.objects.filter(among("pk", replaced)).update(removed_in=dataset.version + 1)
         shared = {"project_id": dataset.project_id, "dataset_id": dataset.pk, "added_in": dataset.version + 1}
         insert_rows(Item, rows, shared=shared | {"updated_at": now})
         self._changed += len(rows) + len(replaced)
@@ -153,29 +228,10 @@ class Writer:
         if self._changed:
             dataset.version, dataset.updated_at = dataset.version + 1, timezone.now()
             dataset.changes.create(number=dataset.version, summary=self.summary, author=self.author)
+        dataset.writer = ""
         self._own().update(version=dataset.version, updated_at=dataset.updated_at, writer="", writing_until=None)
 
 
-def _text_of(entry: Entry) -> str:
-    """Compared as text, since in Python true equals 1."""
-    return dump_json([entry.is_deleted, *(getattr(entry, name) for name in _KEPT)])
-
-
-def _checked_steps(entries: Sequence[Entry], guard: Guard) -> list[tuple[int, int]]:
-    steps, start, size = [], 0, 0
-    seen = set()
-    for index, entry in enumerate(entries):
-        if not 0 < len(entry.key) <= MAX_ID_LENGTH:
-            raise ItemError(index, "key", f"an id has 1 to {MAX_ID_LENGTH} characters")
-        if entry.key in seen:
-            raise ItemError(index, "key", f"an earlier item has the id “{entry.key}” too")
-        seen.add(entry.key)
-        if (length := len(_text_of(entry))) > MAX_ITEM_SIZE:
-            raise ItemError(index, "input", f"the item is larger than {MAX_ITEM_SIZE >> 20} MiB")
-        if not entry.is_archived and not entry.is_deleted and (objection := guard.objection(entry)):
-            raise ItemError(index, *objection)
-        size += length
-        if index + 1 - start >= _ROWS_PER_STEP or size > _SIZE_PER_STEP or index + 1 == len(entries):
-            steps.append((start, index + 1))
-            start, size = index + 1, 0
-    return steps
+def _give_way() -> None:
+    """SQLite's waiting writers only look now and then whether it is their turn."""
+    time.sleep(0.01)

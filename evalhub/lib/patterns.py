@@ -11,7 +11,7 @@ _MAX_PATTERN_BYTES = 2**18
 
 
 @lru_cache(maxsize=1024)
-def _compiled(pattern: str, ignore_case: bool) -> Any:
+def compiled(pattern: str, ignore_case: bool) -> Any:
     options = re2.Options()
     options.case_sensitive, options.never_capture = not ignore_case, True
     options.max_mem, options.log_errors = _MAX_PATTERN_BYTES, False
@@ -21,7 +21,7 @@ def _compiled(pattern: str, ignore_case: bool) -> Any:
 def validate_pattern(pattern: str) -> None:
     try:
         # Ignoring case makes a pattern larger, so one that passes this way passes both ways.
-        _compiled(pattern, True)
+        compiled(pattern, True)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
         raise ValidationError(
@@ -32,7 +32,7 @@ def validate_pattern(pattern: str) -> None:
 @lru_cache(maxsize=16_384)
 def occurs(pattern: str, text: str, ignore_case: bool = False) -> bool:
     """For a valid pattern and a short text."""
-    return _compiled(pattern, ignore_case).search(text) is not None
+    return compiled(pattern, ignore_case).search(text) is not None
 
 
 def exactly(text: str) -> str:

@@ -1,5 +1,6 @@
 """The list of datasets, and a dataset's settings and versions."""
 
+import re
 from collections.abc import Sequence
 
 from django.contrib import admin
@@ -9,8 +10,9 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.urls import URLPattern
-from django.utils.text import slugify
+from django.utils.http import content_disposition_header
 
+from evalhub.lib.ids import parse_id
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui import display
 from evalhub.ui.admin import ProjectAdmin
@@ -19,23 +21,34 @@ from evalhub.ui.model_forms import ProjectModelForm
 from evalhub.ui.pages import download, editor_action, editor_page, find, list_of, page, show
 
 from .. import services
-from ..files.import_export import FORMATS
-from ..models import Dataset, Item
+from ..files.exporting import FORMATS
+from ..models import Dataset, ItemQuerySet
 from . import collecting, importing
+
+_NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]+')
 
 
 def show_tab(request: ProjectRequest, dataset: Dataset, template: str, **context: object) -> HttpResponse:
     return show(request, template, dataset, [list_of(Dataset)], dataset=dataset, **context)
 
 
-def export_items(dataset: Dataset, items: QuerySet[Item], extension: str) -> HttpResponseBase:
-    return download(slugify(dataset.name) or "dataset", extension, FORMATS, items)
+def shown_version(request: ProjectRequest, dataset: Dataset) -> int:
+    """The one that the address names, or else the present one."""
+    return min(parse_id(request.GET.get("version")) or dataset.version, dataset.version)
+
+
+def export_items(dataset: Dataset, version: int, items: ItemQuerySet, extension: str) -> HttpResponseBase:
+    stem = _NOT_IN_FILE_NAMES.sub("-", dataset.name) + (f"-v{version}" if version < dataset.version else "")
+    response = download("dataset", extension, FORMATS, items)
+    response["Content-Disposition"] = content_disposition_header(True, f"{stem}.{extension}") or ""
+    return response
 
 
 def _export(request: ProjectRequest, pk: object, extension: str) -> HttpResponseBase:
     """The file has one version, whatever changes while it is written."""
     dataset = find(request, Dataset.objects, pk)
-    return export_items(dataset, dataset.items.at(dataset.version), extension)
+    version = shown_version(request, dataset)
+    return export_items(dataset, version, dataset.items.at(version), extension)
 
 
 def _versions(request: ProjectRequest, pk: str) -> HttpResponse:

@@ -1,8 +1,7 @@
 """A dataset's items. A row is one version of an item and never changes, so each edit writes the next."""
 
-import uuid
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from django import forms
@@ -20,20 +19,36 @@ from evalhub.projects.middleware import ProjectRequest
 from evalhub.traces.conversation import input_preview, output_preview
 from evalhub.ui import display
 from evalhub.ui.admin import Context, ProjectAdmin
-from evalhub.ui.forms import DataField
-from evalhub.ui.model_forms import ProjectModelForm
-from evalhub.ui.pages import find, list_of, set_crumbs
+from evalhub.ui.pages import find, list_of, set_crumbs, show
+from evalhub.ui.submissions import posted_fields
 
 from .. import services
-from ..models import CONTENT, Dataset, Item
-from ..writing import Entry
-from .datasets import export_items
+from ..models import CONTENT, Dataset, Item, ItemQuerySet
+from .datasets import export_items, shown_version
+from .item_forms import BulkEditForm, ItemForm
+
+_AFTER_DELETION = "Earlier versions of the dataset, and the experiments that ran on them, stay as they are."
 
 
 def _listed(request: ProjectRequest) -> tuple[Dataset, int]:
-    """The dataset and the version of it that the list's address names."""
-    dataset = find(request, Dataset.objects, request.GET.get("dataset"))
-    return dataset, min(parse_id(request.GET.get("version")) or dataset.version, dataset.version)
+    """The dataset and the version of it that the list's address names. An action gets the one that its rows are of."""
+    if "listed_dataset" not in vars(request):
+        vars(request)["listed_dataset"] = find(request, Dataset.objects, request.GET.get("dataset"))
+    dataset = vars(request)["listed_dataset"]
+    return dataset, shown_version(request, dataset)
+
+
+def _is_earlier(request: ProjectRequest, dataset: Dataset) -> bool:
+    return shown_version(request, dataset) < dataset.version
+
+
+def _is_past(request: ProjectRequest, item: Item) -> bool:
+    """Whether its page shows an earlier version, which cannot be edited."""
+    return _is_earlier(request, item.dataset) or (item.is_removed and item.versions()[0] != item)
+
+
+def _count(number: int) -> str:
+    return f"{number:,} item{pluralize(number)}"
 
 
 class _List(ChangeList):
@@ -43,6 +58,10 @@ class _List(ChangeList):
     def get_queryset(self, request: ProjectRequest, exclude_parameters: object = None) -> QuerySet[Item]:
         dataset, version = _listed(request)
         return super().get_queryset(request, exclude_parameters).filter(dataset=dataset).at(version)
+
+    def url_for_result(self, result: Item) -> str:
+        version = parse_id(self.params.get("version"))
+        return result.get_absolute_url() + (f"?version={version}" if version else "")
 
 
 class _StateFilter(admin.SimpleListFilter):
@@ -59,31 +78,6 @@ class _StateFilter(admin.SimpleListFilter):
         return queryset.filter(is_archived=self.value() == "archived")
 
 
-class ItemForm(ProjectModelForm):
-    input = DataField(rows=6, help_text="Text, or a JSON object or array.")
-    expected_output = DataField(rows=6)
-    metadata = DataField(placeholder='{"difficulty": "hard"}')
-    is_archived = forms.BooleanField(label="Archived: new experiments leave it out", required=False)
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.before = Entry.of(self.instance) if self.instance.pk else Entry(str(uuid.uuid4()))
-        self.fields["dataset"].disabled = bool(self.instance.pk)
-
-    def clean_metadata(self) -> object:
-        value = self.cleaned_data["metadata"]
-        if "metadata" in self.changed_data and isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-            raise forms.ValidationError("This starts like JSON, but is not valid JSON.")
-        return value
-
-    def clean_whole(self) -> None:
-        """A field that was not edited keeps its stored value, and with it its type."""
-        edited = {name: self.cleaned_data[name] for name in self.changed_data if name != "dataset"}
-        summary = f"Changed the item {self.instance.item_id}" if self.instance.pk else "Added an item"
-        entries = [replace(self.before, **edited)]
-        self.writer = services.check_items(self.instance.dataset, entries, summary, self.request.user)
-
-
 @admin.register(Item)
 class ItemAdmin(ProjectAdmin[Item, ItemForm]):
     # An item's history is its versions, which stand beside the form.
@@ -96,9 +90,8 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
     search_fields = ("=item_id", *CONTENT)
     search_help_text = "Search text and ids"
     ordering = ("position",)
-    actions = ("archive", "restore", "export_csv", "export_jsonl")
+    actions = ("edit", "archive", "restore", "export_csv", "export_jsonl", "delete_selected")
     form = ItemForm
-    fields = ("dataset", *CONTENT, "is_archived")
 
     def get_changelist(self, request: ProjectRequest, **kwargs: object) -> type[ChangeList]:
         return _List
@@ -107,7 +100,10 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
         if "dataset" not in request.GET:
             return redirect(list_of(Dataset)[1])
         dataset, version = _listed(request)
-        response = super().changelist_view(request, {"title": dataset.name, "dataset": dataset, "version": version})
+        earlier = (
+            {"earlier": version, "count": dataset.active_items(version).count()} if version < dataset.version else {}
+        )
+        response = super().changelist_view(request, {"title": dataset.name, "dataset": dataset} | earlier)
         if request.method != "POST":
             set_crumbs(request, dataset, [list_of(Dataset)])
         return response
@@ -115,7 +111,8 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
     def get_actions(self, request: ProjectRequest) -> dict[str, object]:
         """An earlier version can only be exported."""
         actions = super().get_actions(request)
-        return {name: one for name, one in actions.items() if "version" not in request.GET or "export" in name}
+        is_earlier = "version" in request.GET and "dataset" in request.GET and _is_earlier(request, _listed(request)[0])
+        return {name: one for name, one in actions.items() if not is_earlier or "export" in name}
 
     def trail(self, request: ProjectRequest) -> list[tuple[str, str]]:
         row = request.resolver_match and request.resolver_match.kwargs.get("object_id")
@@ -126,12 +123,39 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
         ]
 
     def get_object(self, request: ProjectRequest, object_id: str, from_field: str | None = None) -> Item:
-        """The address of any version opens the newest."""
+        """An address shows the item as it was in its row. A form that is sent to it changes the newest."""
         row = super().get_object(request, object_id, from_field)
-        return find(request, Item.objects, row.versions().values_list("pk", flat=True).first())
+        versions = row.versions().values_list("pk", flat=True)
+        is_shown = not request.POST and row.added_in <= row.dataset.version
+        return row if is_shown else find(request, Item.objects, versions.first())
+
+    def has_change_permission(self, request: ProjectRequest, obj: Item | None = None) -> bool:
+        return super().has_change_permission(request) and not (obj and _is_past(request, obj))
+
+    def has_delete_permission(self, request: ProjectRequest, obj: Item | None = None) -> bool:
+        return super().has_delete_permission(request) and not (obj and obj.is_removed and not request.POST)
+
+    def get_fieldsets(self, request: ProjectRequest, obj: Item | None = None) -> Sequence[object]:
+        if obj and _is_past(request, obj):
+            return [(None, {"fields": ("dataset", *CONTENT, "is_archived")})]
+        fields = ("dataset", *CONTENT, "is_archived", *(["bring_back"] if obj and obj.is_removed else []))
+        types = {"fields": [f"{name}_type" for name in CONTENT], "classes": ["collapse"]}
+        return [(None, {"fields": fields}), ("Types", types)]
+
+    def form_context(self, request: ProjectRequest, obj: Item | None, form: ItemForm) -> dict[str, object]:
+        if not obj:
+            return {}
+        newest = obj.versions()[0]
+        return {
+            "tabs_template": "datasets/item_notices.html",
+            "newest": newest,
+            "deleted_in": newest.removed_in if newest.is_removed else None,
+            "is_past": _is_past(request, obj),
+            "version": min(shown_version(request, obj.dataset), (obj.removed_in or math.inf) - 1),
+        }
 
     def save_model(self, request: ProjectRequest, obj: Item, form: ItemForm, change: bool) -> None:
-        if not services.write_unless_changed(form.writer, obj.item_id, obj.pk):
+        if not services.write_unless_changed(form.writer, obj.item_id, None if form.was_removed else obj.pk):
             raise forms.ValidationError("Someone else saved this at the same moment, so nothing was saved. Save again.")
         obj.item_id = obj.item_id or form.before.key
         obj.pk = obj.versions()[0].pk
@@ -142,17 +166,14 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
     response_post_save_add = response_post_save_change
 
     def deletion_consequence(self, request: ProjectRequest, rows: Sequence[Item]) -> str:
-        return "Earlier versions of the dataset, and the experiments that ran on them, stay as they are."
+        return _AFTER_DELETION
 
     def delete_model(self, request: ProjectRequest, obj: Item) -> None:
-        services.delete_items(obj.dataset, [obj], request.user)
+        services.delete_items(obj.dataset, obj.versions().current(), request.user)
 
     def response_delete(self, request: ProjectRequest, obj_display: str, obj_id: int) -> HttpResponse:
         super().response_delete(request, obj_display, obj_id)
         return redirect(self.trail(request)[-1][1])
-
-    def delete_queryset(self, request: ProjectRequest, queryset: QuerySet[Item]) -> None:
-        services.delete_items(_listed(request)[0], list(queryset), request.user)
 
     @admin.display(description="Input")
     def question(self, item: Item) -> str:
@@ -169,15 +190,39 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
     def source(self, item: Item) -> str:
         return display.trace_link(item.source_trace_id, item.source_span_id, "Observation")
 
+    @admin.action(description="Edit", permissions=["change"])
+    def edit(self, request: ProjectRequest, items: ItemQuerySet) -> HttpResponse | None:
+        form = BulkEditForm(request.POST if "within" in request.POST else None)
+        try:
+            if form.is_valid():
+                count = services.edit_items(_listed(request)[0], items, form.edit, "Edited", request.user)
+                self.message_user(request, f"Changed {_count(count)}.")
+                return None
+        except forms.ValidationError as error:
+            form.add_error(None, error)
+        ticked = [(name, value) for name, value in posted_fields(request) if name not in form.fields]
+        title = f"Edit {_count(items.count())}"
+        return show(request, "datasets/bulk_edit.html", title, self.trail(request), form=form, repeat=ticked)
+
     @admin.action(description="Archive", permissions=["change"])
-    def archive(self, request: ProjectRequest, items: QuerySet[Item]) -> None:
+    def archive(self, request: ProjectRequest, items: ItemQuerySet) -> None:
         count = services.set_archived(_listed(request)[0], items, True, request.user)
-        self.message_user(request, f"Archived {count:,} item{pluralize(count)}.")
+        self.message_user(request, f"Archived {_count(count)}.")
 
     @admin.action(description="Restore", permissions=["change"])
-    def restore(self, request: ProjectRequest, items: QuerySet[Item]) -> None:
+    def restore(self, request: ProjectRequest, items: ItemQuerySet) -> None:
         count = services.set_archived(_listed(request)[0], items, False, request.user)
-        self.message_user(request, f"Restored {count:,} item{pluralize(count)}.")
+        self.message_user(request, f"Restored {_count(count)}.")
 
-    def export(self, request: ProjectRequest, rows: QuerySet[Item], extension: str) -> HttpResponseBase:
-        return export_items(_listed(request)[0], rows, extension)
+    @admin.action(description="Delete", permissions=["delete"])
+    def delete_selected(self, request: ProjectRequest, items: ItemQuerySet) -> HttpResponse | None:
+        """Django's own would load every item, and put each into the page that asks."""
+        if "post" not in request.POST:
+            context = {"consequence": _AFTER_DELETION, "repeat": [*posted_fields(request), ("post", "yes")]}
+            return show(request, "confirm.html", f"Delete {_count(items.count())}?", self.trail(request), **context)
+        count = services.delete_items(_listed(request)[0], items, request.user)
+        self.message_user(request, f"Deleted {_count(count)}.")
+        return None
+
+    def export(self, request: ProjectRequest, rows: ItemQuerySet, extension: str) -> HttpResponseBase:  # type: ignore[override]
+        return export_items(*_listed(request), rows, extension)

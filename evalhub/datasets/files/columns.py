@@ -1,15 +1,16 @@
 """What each column of a file is for, and the items that follow from that."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from evalhub.lib.text import as_text, decode, parse_json
 
-from ..models import CONTENT, fingerprint
+from ..models import CONTENT
+from ..values import cell_value
 from ..writing import Entry
-from .tables import MAX_ROWS, FileError, Table
+from .limits import MAX_ROWS, TOO_MANY_ROWS, FileError
+from .names import NAMES, UNCALCULATED, plain_name
+from .tables import Table, quoted
 
 ROLES = {
     "input": "Input",
@@ -22,115 +23,101 @@ ROLES = {
     "as_json": "JSON cells",
     "": "Leave out",
 }
-# By role, the names that show it, the surest first. Names that stand together are equally sure.
-_NAMES = {
-    "input": ["input inputs", "question query prompt instruction message userinput problem", "text"],
-    "expected_output": [
-        "expectedoutput expectedoutputs",
-        "expected expectedanswer expectedresponse groundtruth reference referenceanswer referenceoutput target ideal",
-        "answer output outputs response completion label",
-    ],
-    "key": ["id", "itemid"],
-    "source_trace_id": ["sourcetraceid"],
-    "source_span_id": ["sourceobservationid"],
-    "as_json": ["jsoncells"],
-    "status": ["itemstatus"],
-}
-_KNOWN = {"metadata", *(name for tiers in _NAMES.values() for tier in tiers for name in tier.split())}
+_TEXTS = ("key", "status", "source_trace_id", "source_span_id")
 
 # Column → role.
 Roles = dict[str, str]
 
 
-def plain_name(column: str) -> str:
-    return re.sub(r"[\W_]+", "", column.casefold())
-
-
-def is_known(column: str, *also: str) -> bool:
-    return plain_name(column) in _KNOWN or bool(column.strip() and plain_name(column) in map(plain_name, also))
-
-
-def guess_roles(table: Table, named: dict[str, list[str]]) -> tuple[Roles, list[str]]:
-    """The roles, and what is left in doubt. Other columns become metadata, unless those for it are named."""
-    roles, doubts = {}, []
-    listed = ", ".join(f"“{column}”" for column in table.columns[:30])
-    for role, names in named.items():
-        for name in names:
-            alike = [column for column in table.columns if plain_name(column) == plain_name(name)]
-            if name not in table.columns and len(alike) != 1:
-                raise FileError(f"The file has no column “{name}”. It has {listed}.")
-            roles[name if name in table.columns else alike[0]] = role
-    for role, tiers in _NAMES.items():
-        for tier in [] if named.get(role) else tiers:
-            found = [column for column in table.columns if column not in roles and plain_name(column) in tier.split()]
-            if len({plain_name(column) for column in found}) > 1 or (len(found) > 1 and table.is_text):
-                doubts.append(f"Both “{found[0]}” and “{found[1]}” could be the {ROLES[role].lower()}. Say which is.")
+def guess_roles(table: Table) -> Roles:
+    """Other columns become metadata, unless those for it are named. What is left in doubt is added to the table."""
+    roles, named = {}, table.named
+    plain = {column: plain_name(column) for column in table.columns}
+    for role, texts in named.items():
+        # A comma separates names, unless the whole text is a column's name.
+        for name in (name.strip() for text in texts for name in ([text] if text in plain else text.split(",")) if name):
+            alike = [column for column in plain if plain[column] == plain_name(name)]
+            if name not in plain and len(alike) != 1:
+                raise FileError(f"The file has no column “{name}”. It has {quoted(plain)}.")
+            roles[name if name in plain else alike[0]] = role
+    for role, tiers in NAMES.items():
+        for tier in [] if role in roles.values() else tiers:
+            found = [column for column in plain if column not in roles and plain[column] in tier.split()]
+            if len({plain[column] for column in found}) > 1 or (len(found) > 1 and table.is_text):
+                table.doubts.append(
+                    f"Both “{found[0]}” and “{found[1]}” could be the {ROLES[role].lower()}. Say which is."
+                )
             if found:
                 roles |= dict.fromkeys(found, role)
                 break
     if "input" not in roles.values():
-        doubts.append(f"No column is named like an input. Say which of these it is: {listed}.")
-    return {column: roles.get(column, "" if named.get("metadata") else "metadata") for column in table.columns}, doubts
+        table.doubts.append(f"No column is named like an input. Say which of these it is: {quoted(plain)}.")
+    other = "" if "metadata" in roles.values() else "metadata"
+    return {column: roles.get(column, other) for column in table.columns}
 
 
 def entries_of(table: Table, roles: Roles) -> Iterator[tuple[int, Entry]]:
-    """Each with its row. Without an id, an item's content is its id, so that a second import doubles nothing."""
+    """Each with the number of its row. The key of a row without an id is empty."""
     columns = {role: [column for column in table.columns if roles.get(column) == role] for role in ROLES}
     if not columns["input"]:
         raise FileError("Choose at least one column as the input.")
-    seen: Counter[str] = Counter()
-    for count, (number, record) in enumerate(table.records):
+    plain = {column: plain_name(column) for column in table.columns}
+    for count, (number, record) in enumerate(table.records()):
         if count >= MAX_ROWS:
-            raise FileError(f"The file has more than {MAX_ROWS:,} rows. Split it.")
+            raise FileError(TOO_MANY_ROWS)
         if table.is_text:
-            record = _with_values(number, record, columns)
+            record = _with_values(table, number, record, roles, _text(columns["as_json"], record).split())
+        key, status, trace_id, span_id = [_text(columns[role], record) for role in _TEXTS]
         if not any(column in record for column in columns["input"]):
             raise FileError(f"Row {number}, column “{columns['input'][0]}”: the input is empty.")
-        texts = {
-            role: next((as_text(record[c]) or "" for c in columns[role] if c in record), "")
-            for role in ("key", "status", "source_trace_id", "source_span_id")
-        }
-        status = texts.pop("status").strip().upper()
-        if status not in ("", "ACTIVE", "ARCHIVED"):
+        if (status := status.strip().upper()) not in ("", "ACTIVE", "ARCHIVED"):
             raise FileError(f"Row {number}, column “{columns['status'][0]}”: the status must be ACTIVE or ARCHIVED.")
-        content = [_content(role, columns[role], record) for role in CONTENT]
-        if not (key := texts["key"] if texts["key"].strip() else ""):
-            seen[digest := fingerprint(*content)] += 1
-            key = f"{digest}-{seen[digest]}"
-        input, expected, metadata = content
-        yield (
-            number,
-            Entry(
-                key, input, expected, metadata, status == "ARCHIVED", texts["source_trace_id"], texts["source_span_id"]
-            ),
-        )
+        input, expected, metadata = [_content(role, columns[role], record, plain) for role in CONTENT]
+        is_archived = status == "ARCHIVED"
+        yield number, Entry(key if key.strip() else "", input, expected, metadata, is_archived, trace_id, span_id)
 
 
-def _with_values(number: int, record: dict[str, str], columns: dict[str, list[str]]) -> dict[str, Any]:
+def _text(columns: list[str], record: dict[str, Any]) -> str:
+    for column in columns:
+        if column in record:
+            return as_text(record[column]) or ""
+    return ""
+
+
+def _with_values(table: Table, number: int, cells: dict[str, str], roles: Roles, listed: list[str]) -> dict[str, Any]:
     """A cell stays text unless it holds a JSON object or array, or an export has listed it as JSON."""
-    listed = [name for column in columns["as_json"] for name in record.get(column, "").split()]
-    values = {}
-    for column, cell in record.items():
-        try:
-            values[column] = parse_json(cell) if column in listed else cell_value(cell)
-        except ValueError:
-            raise FileError(f"Row {number}, column “{column}”: json_cells lists it, but it is not JSON.") from None
+    values: dict[str, Any] = dict(cells)
+    for column, cell in cells.items():
+        if cell == UNCALCULATED and roles.get(column):
+            raise FileError(
+                f"Row {number}, column “{column}”: the workbook holds no result for this formula. "
+                "Open it in a spreadsheet program and save it."
+            )
+        if column in listed:
+            try:
+                values[column] = parse_json(cell)
+            except ValueError:
+                raise FileError(f"Row {number}, column “{column}”: json_cells lists it, but it is not JSON.") from None
+        elif cell.lstrip().startswith(("{", "[")) and roles.get(column) in CONTENT:
+            # Metadata is used by its keys, so an object is worth more there than the spelling of its numbers.
+            values[column] = decode(cell) if plain_name(column) == "metadata" else cell_value(cell)
+            if values[column] is cell and decode(cell) is not cell:
+                table.note(
+                    f"In the column “{column}”, JSON with numbers such as 1.10 stays text, to keep their digits."
+                )
     return values
 
 
-def cell_value(cell: str) -> Any:
-    return decode(cell) if cell.lstrip().startswith(("{", "[")) else cell
-
-
-def _content(role: str, columns: list[str], record: dict[str, Any]) -> Any:
+def _content(role: str, columns: list[str], record: dict[str, Any], plain: dict[str, str]) -> Any:
     """One column gives its value, and several an object. Metadata is named after its column unless that is so named."""
-    values = {column: record[column] for column in columns if column in record}
+    if not (values := {column: record[column] for column in columns if column in record}):
+        return None
     if role != "metadata":
-        is_one = len(set(map(plain_name, columns))) == 1 and len(values) == 1
-        return next(iter(values.values())) if is_one else values or None
-    whole = next((column for column in values if plain_name(column) == "metadata"), None)
+        is_one = len(values) == 1 and (len(columns) == 1 or len({plain[column] for column in columns}) == 1)
+        return next(iter(values.values())) if is_one else values
+    whole = next((column for column in values if plain[column] == "metadata"), None)
     if whole is None:
-        return values or None
+        return values
     own, others = values[whole], {column: value for column, value in values.items() if column != whole}
     if not others:
         return own

@@ -1,6 +1,6 @@
-// Sends the file, and shows the progress that the server reports line by line.
+// Renews the preview with every choice. Then it sends the file, and shows the progress that comes back line by line.
 const form = document.getElementById("import");
-const [progress, status, problem] = ["progress", "status", "problem"].map((id) => document.getElementById(id));
+const [preview, progress, status, problem] = ["preview", "progress", "status", "problem"].map((id) => document.getElementById(id));
 const count = (number) => number.toLocaleString("en");
 
 function complain(text) {
@@ -10,43 +10,69 @@ function complain(text) {
   status.textContent = "";
 }
 
+// By the name of a choice, the others that were guessed from it, and that are guessed anew when it changes.
+const FOLLOWERS = { sheet: ["header_row", "role"], encoding: ["header_row", "role"], header_row: ["role"] };
+
+// Until the new preview is there, the old one cannot be confirmed.
+function askForPreview() {
+  preview.querySelector("button.primary")?.setAttribute("disabled", "");
+  htmx.trigger(preview, "preview");
+  status.textContent = "Reading the file…";
+}
+
 // Stopped on its way down, since Unfold's own handler expects the markup of Unfold's file widget.
 form.addEventListener(
   "change",
   (event) => {
     const { target } = event;
-    if (target.type !== "file") return;
     event.stopPropagation();
-    document.getElementById("preview").replaceChildren();
-    const isTooLarge = target.files[0]?.size > Number(form.dataset.limit);
-    complain(isTooLarge ? form.dataset.tooLarge : "");
-    if (target.files[0] && !isTooLarge) htmx.trigger(target, "chosen");
+    if ("changesNothing" in target.dataset) return;
+    complain("");
+    if (target.type === "file") {
+      htmx.trigger(preview, "htmx:abort");
+      preview.replaceChildren();
+      if (target.files[0]?.size > Number(form.dataset.limit)) return complain(form.dataset.tooLarge);
+      if (!target.files[0]) return;
+    }
+    for (const name of FOLLOWERS[target.name] ?? []) for (const field of form.querySelectorAll(`[name=${name}]`)) field.disabled = true;
+    askForPreview();
   },
   true,
 );
+preview.addEventListener("click", ({ target }) => "preview" in target.dataset && askForPreview());
+preview.addEventListener("htmx:afterSwap", () => (status.textContent = ""));
+preview.addEventListener("htmx:sendError", () => complain("The file could not be sent. If you have edited it, choose it again."));
+// Without this, choosing the same file after editing it would be no change.
+form.elements.file.addEventListener("click", ({ target }) => {
+  target.value = "";
+  preview.replaceChildren();
+});
 
 // Returns whether this was the last report.
-function show({ read, stored, created, updated, url, problem: reason }) {
+function show({ read, stored, toStore, summary, url, isStale, problem: reason }) {
   if (reason) complain(reason);
   else if (url) {
-    sessionStorage.setItem("evalhub-toast", `Imported: ${count(created)} new, ${count(updated)} already there.`);
+    sessionStorage.setItem("evalhub-toast", `Imported: ${summary}.`);
     location.assign(url);
   } else {
-    status.textContent = stored ? `Stored ${count(stored)} of ${count(read)} rows…` : `Read ${count(read)} rows…`;
-    if (stored) progress.value = stored / read;
+    status.textContent = stored ? `Stored ${count(stored)} of ${count(toStore)} items…` : `Read ${count(read)} rows…`;
+    if (stored) progress.value = stored / toStore;
   }
+  if (isStale) askForPreview();
   return Boolean(reason || url);
 }
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
+  if (!event.submitter) return;
   complain("");
   progress.removeAttribute("value");
   progress.hidden = false;
-  event.submitter.disabled = true;
+  const body = new FormData(form);
+  preview.inert = event.submitter.disabled = true;
   let ended = false;
   try {
-    const response = await fetch(location.pathname, { method: "POST", body: new FormData(form) });
+    const response = await fetch(location.pathname, { method: "POST", body });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     for (let rest = "", part; !(part = await reader.read()).done; ) {
       const lines = (rest + part.value).split("\n");
@@ -57,5 +83,5 @@ form.addEventListener("submit", async (event) => {
     ended = false;
   }
   if (!ended) complain("The connection broke, or you are signed out. Import again: no row is stored twice.");
-  event.submitter.disabled = false;
+  preview.inert = event.submitter.disabled = false;
 });

@@ -204,10 +204,17 @@ def test_the_command_imports_and_too_much_is_refused_before_it_is_sent(server, t
     server.start("--no-worker")
     (file := tmp_path / "a.csv").write_text("q,a\n" + "".join(f"{n},{n}\n" for n in range(3000)))
 
-    assert command(server, "dataset", "import", file, "--name", "d", "--input", "q") == (
-        0,
-        "Imported into “d”: 3,000 new, 0 already there.\n",
-    )
+    arguments = ("dataset", "import", file, "--name", "d", "--input", "q")
+
+    code, output = command(server, *arguments)
+    assert (code, output.splitlines()[-1]) == (0, "Imported into “d”: 3,000 new, 0 changed, 0 unchanged.")
+    file.write_text("q,a\n7,seven\n")
+    assert command(server, *arguments, "--dry-run", "--archive-missing")[1].splitlines()[2:5] == [
+        "Columns: q (input), a (metadata)",
+        "Row 2, changed: '7'",
+        """  Metadata: '{"a":"7"}' → '{"a":"seven"}'""",
+    ]
+    assert server.api.call("GET", ITEMS, datasetName="d")["meta"]["totalItems"] == 3000
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
         connection.sendall(
             b"POST /api/v1/dataset-imports HTTP/1.1\r\nHost: localhost\r\nContent-Length: 220000000\r\n\r\n"

@@ -1,4 +1,7 @@
 import json
+import re
+from html import unescape
+from urllib.parse import unquote
 
 import pytest
 from pytest_django.asserts import assertContains
@@ -149,3 +152,81 @@ def test_observations_are_added_once_with_their_source(api, editor):
     assertContains(answer, "Added 0 items")
     [item] = items_of(api, "collected")
     assert (item["input"], item["expectedOutput"], item["sourceObservationId"]) == ({"q": 1}, "a", first["spanId"])
+
+
+def test_an_edited_number_stays_a_number(api, editor, item_page):
+    editor.post(item_page, opened(editor, item_page) | {"input": "8", "expected_output": "8"})
+
+    assert contents(api) == [(8, "8")]
+
+
+@pytest.mark.parametrize(("text", "reason"), [('{"q": 1,}', "not valid JSON"), (" ", "needs an input")])
+def test_a_typo_or_an_empty_input_is_refused(api, editor, project, item_page, text, reason):
+    assertContains(editor.post(item_page, opened(editor, item_page) | {"input": text}), reason)
+    assertContains(editor.post(f"{ITEM_PAGES}/add/", {"dataset": project.datasets.get().pk, "input": text}), reason)
+    assert contents(api) == [(7, "7")]
+
+
+def test_an_earlier_version_has_its_own_list_pages_and_export(api, editor, project):
+    dataset = make_dataset(api, 2, name="質問 集")
+    api.call("POST", ITEMS, {"datasetName": "質問 集", "id": "質問 集-0", "expectedOutput": "today"})
+    api.call("DELETE", f"{ITEMS}/質問 集-1")
+
+    listed = editor.get(f"{ITEM_PAGES}/", {"dataset": dataset, "version": 2})
+    first, second = map(
+        editor.get, dict.fromkeys(re.findall(rf'href="({ITEM_PAGES}/\d+/[^"]*)"', unescape(listed.text)))
+    )
+    export = editor.get(f"{PAGES}/{dataset}/export.jsonl?version=2")
+
+    assertContains(listed, "Items (2)")
+    assertContains(listed, "export.jsonl?version=2")
+    assert (first.context["form"]["expected_output"].value(), first.context["is_read_only"]) == ("a0", True)
+    assertContains(second, "deleted in version 4")
+    assert [json.loads(line)["expected_output"] for line in export.getvalue().splitlines()] == ["a0", "a1"]
+    assert unquote(export["Content-Disposition"]) == "attachment; filename*=utf-8''質問 集-v2.jsonl"
+
+
+def test_saving_brings_a_deleted_item_back_only_when_asked(api, editor, project, item_page):
+    tab = opened(editor, item_page) | {"expected_output": "edited"}
+    api.call("DELETE", f"{ITEMS}/{project.dataset_items.get().item_id}")
+
+    assertContains(editor.post(item_page, tab), "This item has been deleted")
+    assert contents(api) == []
+    editor.post(item_page, tab | {"bring_back": "on"})
+    assert contents(api) == [(7, "edited")]
+
+
+def edit_all(editor, project, **fields):
+    ticked = {"action": "edit", "select_across": 1, "_selected_action": 1, "within": "expected_output"}
+    return editor.post(f"{ITEM_PAGES}/?dataset={project.datasets.get().pk}", ticked | fields, follow=True)
+
+
+def test_items_are_edited_in_bulk_as_one_version(api, editor, project):
+    make_dataset(api, 2)
+
+    assertContains(edit_all(editor, project, find="a1", replacement="答", key="parity", value="odd"), "Changed 2 items")
+    assert [(item["expectedOutput"], item["metadata"]) for item in items_of(api, "quiz")] == [
+        ("a0", {"parity": "odd"}),
+        ("答", {"parity": "odd"}),
+    ]
+    assert project.datasets.get().changes.last().summary == "Edited 2 items"
+    assertContains(edit_all(editor, project, key="parity", value="odd"), "Changed 0 items")
+    assert project.datasets.get().version == 3
+
+
+def test_a_bulk_edit_that_one_item_refuses_changes_none(api, editor, project):
+    make_dataset(api, 2)
+    api.call("POST", ITEMS, {"datasetName": "quiz", "id": "quiz-1", "metadata": "text"})
+
+    assertContains(edit_all(editor, project, expected_output="x", key="a", value="b"), "quiz-1 is no object")
+    assert [expected for _, expected in contents(api)] == ["a0", "a1"]
+
+
+def test_an_observation_is_shown_and_added_with_its_right_answer(api, editor):
+    api.ingest(span(input="Capital of Australia?", output="Sydney"))
+    page = f"{PAGES}/collect/?q=reply"
+
+    assertContains(editor.get(page), "Sydney")
+    for answer in ("Canbera", "Canberra"):
+        editor.post(page, {"name": "quiz", "expected_output": answer})
+        assert contents(api) == [("Capital of Australia?", answer)]

@@ -1,0 +1,43 @@
+"""A dataset's items as CSV or JSONL, which an import reads back as the same items."""
+
+from collections.abc import Iterator
+
+from evalhub.lib.spreadsheets import as_cell, csv_lines
+from evalhub.lib.text import dump_json
+
+from ..models import Item, ItemQuerySet
+from ..values import cell_value
+
+_COLUMNS = ("id", "input", "expected_output", "metadata", "item_status", "source_trace_id", "source_observation_id")
+
+
+def export_jsonl(items: ItemQuerySet) -> Iterator[str]:
+    for page in items.pages():
+        yield "".join(dump_json(_record(item)) + "\n" for item in page)
+
+
+def export_csv(items: ItemQuerySet) -> Iterator[str]:
+    yield csv_lines([[*_COLUMNS, "json_cells"]], is_start=True)
+    for page in items.pages():
+        yield csv_lines([_cells(_record(item)) for item in page])
+
+
+def _record(item: Item) -> dict[str, object]:
+    rare = ("ARCHIVED" if item.is_archived else "", item.source_trace_id, item.source_span_id)
+    values = (item.key, item.input, item.expected_output, item.metadata, *(text or None for text in rare))
+    return {name: value for name, value in zip(_COLUMNS, values, strict=True) if value is not None or name == "input"}
+
+
+def _cells(record: dict[str, object]) -> list[object]:
+    """What would not come back as it is, or would run as a formula, is written as JSON and listed as such."""
+    listed = [
+        name
+        for name, value in record.items()
+        if not isinstance(value, list | dict)
+        and not (isinstance(value, str) and value and as_cell(value) == value and cell_value(value) is value)
+    ]
+    written = record | {name: dump_json(record[name]) for name in listed if type(record[name]) not in (int, float)}
+    return [*(written.get(name) for name in _COLUMNS), " ".join(listed)]
+
+
+FORMATS = {"csv": export_csv, "jsonl": export_jsonl}
