@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from .datasets import dataset
 from .release_check import gate
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -142,29 +143,5 @@ def check(folder: Path) -> None:
     check(folder)
 
 
-@main.group()
-def dataset() -> None:
-    """Work with datasets."""
-
-
-@dataset.command("import")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--name", required=True, help="The dataset, which is made if it is new.")
-@click.option("--input", multiple=True, metavar="COLUMN", help="Guessed from the header if left out.")
-@click.option("--expected-output", multiple=True, metavar="COLUMN")
-@click.option("--metadata", multiple=True, metavar="COLUMN", help="All other columns if left out.")
-def import_dataset(file: Path, name: str, input: list[str], expected_output: list[str], metadata: list[str]) -> None:
-    """Import a CSV, TSV, XLSX, JSON or JSONL file, all or nothing."""
-    from evalhub.datasets.files.tables import MAX_FILE_BYTES, TOO_LARGE
-
-    from .client import Client
-
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise click.ClickException(TOO_LARGE)
-    fields = {"datasetName": name, "input": input, "expectedOutput": expected_output, "metadata": metadata}
-    with file.open("rb") as content:
-        counts = Client().call("POST", "/api/v1/dataset-imports", data=fields, files={"file": content}, timeout=1800)
-    click.echo(f"Imported into “{name}”: {counts['created']:,} new, {counts['updated']:,} already there.")
-
-
+main.add_command(dataset)
 main.add_command(gate)
