@@ -14,7 +14,7 @@ from ..parameters import Parameters, read_defaults
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 # What a new parameter of each type starts with.
-_STARTS = {"Text": "", "Number": 0, "Yes or no": False, "List of texts": [], "List of numbers": [0], "JSON object": {}}
+_STARTS = {"Text": "", "Number": 0, "Yes or no": False, "List of texts": [], "List of numbers": [0], "JSON": {}}
 
 
 class _Row(NamedTuple):

@@ -3,6 +3,7 @@ const STEP = String.raw`\??\.get\(\s*(?:"[^"]*"|'[^']*')[^()]*\)|\??\.\w+|(?:\?\
 const CHAIN = String.raw`\b([A-Za-z_]\w*)((?:${STEP})*)`;
 const OPEN_MEMBER = new RegExp(String.raw`${CHAIN}(\??\.|(?:\?\.)?\[\s*["']|\.get\(\s*["'])\w*$`);
 const WHOLE_CHAIN = new RegExp(`${CHAIN}$`);
+const TRIGGERS = [".", '"', "'", "(", "/"];
 const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
 
 export class Assistant {
@@ -16,7 +17,7 @@ export class Assistant {
     editor.setOptions({ enableBasicAutocompletion: true, enableLiveAutocompletion: true });
     editor.completers = [
       {
-        triggerCharacters: [".", '"', "'", "(", "/"],
+        triggerCharacters: TRIGGERS,
         getCompletions: (_, session, position, prefix, done) => {
           const found = this.importing(position) ?? this.completions(position, prefix);
           if (found) return done(null, found);
@@ -29,6 +30,10 @@ export class Assistant {
     const popup = ace.require("ace/autocomplete").Autocomplete.for(editor);
     popup.autoSelect = false;
     popup.keyboardHandler.bindKey("Tab", () => popup.insertMatch(popup.popup.getData(Math.max(popup.popup.getRow(), 0))));
+    // Ace ignores a trigger while the list for the word before it is still open.
+    editor.commands.on("exec", ({ command, args }) => {
+      if (command.name === "insertstring" && TRIGGERS.includes(args) && popup.activated) popup.detach();
+    });
     this.addHover();
   }
 

@@ -133,8 +133,9 @@ language.addEventListener("change", () => {
 form.addEventListener("htmx:afterSwap", ({ target }) => target.id === "result" && markFailure(target));
 
 const fold = form.querySelector(".header");
-if (fold) fold.open = localStorage.getItem("evalhub-header") !== "folded";
-fold?.addEventListener("toggle", () => localStorage.setItem("evalhub-header", fold.open ? "open" : "folded"));
+// Where there are parameters, they take the header's room.
+if (fold) fold.open = localStorage.getItem("evalhub-header") !== "folded" && !form.querySelector(".parameter");
+fold?.firstElementChild.addEventListener("click", () => localStorage.setItem("evalhub-header", fold.open ? "folded" : "open"));
 
 new MutationObserver(applyTheme).observe(document.documentElement, { attributeFilter: ["class"] });
 applyTheme();
