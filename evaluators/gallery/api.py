@@ -30,12 +30,13 @@ class TemplateEvaluatorSerializer(ProgramSerializer):
     testCases = serializers.ListField(child=serializers.DictField())
 
     class Meta:
-        optional = (*OF_ONE_KIND, "parameters", "testCases")
+        optional = (*OF_ONE_KIND, "testCases")
 
     def to_representation(self, draft: Draft) -> dict[str, Any]:
         # Creating an evaluator runs its test cases, and those of a judge would be paid calls.
         offered = self.fields.keys() - ({"testCases"} if draft.program.is_paid else set())
-        return {key: value for key, value in draft.to_json().items() if key in offered}
+        body = draft.to_json() | {"parameters": draft.program.parameters}
+        return {key: value for key, value in body.items() if key in offered}
 
 
 class TemplateSerializer(Serializer):
