@@ -10,7 +10,7 @@ from .steps import Figure
 
 # The number of items, and how many pairs of runs are drawn of that size.
 _EQUAL = (100, 1000)
-_WORSE = [(100, 300), (500, 200), (2000, 50)]
+_WORSE = [(100, 300), (500, 200), (2000, 100)]
 
 
 def _figures(folder: str) -> list[Figure]:

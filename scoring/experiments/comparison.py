@@ -153,7 +153,19 @@ class Comparison:
         if not before or not after:
             return found
         found.has_different_rulers = before.ruler != after.ruler
-        return found.pair(before.means, after.means, self.keys if within is None else set(within) - self.edited)
+        keys = self.keys if within is None else sorted(set(within) - self.edited)
+        found.pair(before.means, after.means, keys)
+        if found.test and (self.baseline.is_repeated or self.candidate.is_repeated):
+            found.test = _allowing_for_repetitions(found.test, before, after, keys)
+        return found
+
+
+def _allowing_for_repetitions(test: "Test", before: Measure, after: Measure, keys: list[str]) -> "Test":
+    from .statistics import UnevenlyRepeated
+
+    both = (key for key in keys if key in before.values and key in after.values)
+    groups = [(before.values[key].values(), after.values[key].values()) for key in both]
+    return UnevenlyRepeated(test, groups) if any(len(a) != len(b) for a, b in groups) else test
 
 
 def _first_reply(results: list[Result]) -> int:

@@ -52,7 +52,7 @@ class RunScores:
         traces = self.experiment.items.values("trace_id")
         scores = Score.objects.current().filter(project_id=self.experiment.project_id, trace_id__in=traces)
         alike = defaultdict(list)
-        for row in scores.exclude(data_type=DataType.TEXT).values_list(*_COLUMNS, *_OF_EXECUTION):
+        for row in scores.values_list(*_COLUMNS, *_OF_EXECUTION):
             alike[not row[1], *row[5:]].append(row[:5])
         given: dict[tuple[str, Ruler], _Given] = defaultdict(dict)
         types = defaultdict(set)
@@ -60,12 +60,15 @@ class RunScores:
             saw_trace = is_on_trace and evaluator_id is not None
             which = name, Ruler(source, evaluator_id, "", overrides or "", variant, saw_trace, version_id)
             values = given[which]
-            types[which].add(data_type)
+            types[which] |= {data_type} - {DataType.TEXT}
             for trace_id, span_id, number, label, execution_id in rows:
                 for key, result in by_trace.get(trace_id, ()):
                     if is_on_trace or span_id == result.span_id:
-                        values.setdefault((key, result.pk), ([], []))[is_on_trace].append(label or number)
-                        self.scored.add(result.pk)
+                        if data_type != DataType.TEXT:
+                            values.setdefault((key, result.pk), ([], []))[is_on_trace].append(
+                                number if label is None else label
+                            )
+                            self.scored.add(result.pk)
                         if execution_id and not is_on_trace:
                             by = result.pk, evaluator_id
                             self.latest[by] = max(self.latest.get(by, (0, 0)), (version_id, execution_id))

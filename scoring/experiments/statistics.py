@@ -1,8 +1,9 @@
 """Whether paired differences are more than noise. An interval excludes zero exactly when its test is significant."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from statistics import NormalDist
 from typing import Protocol
 
 import numpy as np
@@ -35,6 +36,32 @@ def paired_test(before: Sequence[float], after: Sequence[float]) -> Test:
     # Means of the same numbers in another order may differ in their last digits.
     differences[np.abs(differences) <= 1e-12 * np.abs(both).max(axis=0)] = 0
     return SignFlip(differences, float(np.ptp(both) or np.abs(both).max()))
+
+
+class UnevenlyRepeated:
+    """A test of runs that repeat their items a different number of times. `groups` has each item's values in both.
+
+    Their differences are skewed even between equal systems, which misleads a test that flips signs. So the difference
+    must also stand out from those that dealing each item's values out anew between the runs would give.
+    """
+
+    def __init__(self, test: Test, groups: Sequence[tuple[Collection[float], Collection[float]]]) -> None:
+        sizes = np.array([[len(before), len(after)] for before, after in groups])
+        values = np.array([value for both in groups for own in both for value in own]).clip(-_HUGE, _HUGE)
+        self._test, self._scale = test, float(np.abs(values).max()) or 1.0
+        values, counts = values / self._scale, sizes.sum(axis=1)
+        side = np.arange(sizes.size).repeat(sizes.ravel())
+        means, item = np.bincount(side, values).reshape(-1, 2) / sizes, side // 2
+        variances = np.bincount(item, (values - (np.bincount(item, values) / counts)[item]) ** 2) / (counts - 1)
+        self._mean = float((means[:, 1] - means[:, 0]).mean())
+        self._error = math.sqrt(variances @ (1 / sizes).sum(axis=1)) / len(groups)
+        self.p_value = max(test.p_value, math.erfc(abs(self._mean) / self._error / math.sqrt(2)) if self._error else 1)
+
+    def interval(self, alpha: float) -> Interval | None:
+        if not (own := self._test.interval(alpha)):
+            return None
+        margin = -NormalDist().inv_cdf(alpha / 2) * self._error
+        return min(own[0], (self._mean - margin) * self._scale), max(own[1], (self._mean + margin) * self._scale)
 
 
 def holm(p_values: Sequence[float], alpha: float) -> tuple[list[float], float]:

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.editing import click, paste
 from tests.support.experiments import MATCHES, make_dataset, run_named
-from tests.support.listener import Answer, chat
+from tests.support.listener import Answer, chat, verdict
 
 pytestmark = pytest.mark.without_database
 
@@ -52,12 +52,23 @@ def test_import_a_file_run_two_prompts_and_compare_them(page, server, provider):
 
     page.goto(results)
     page.get_by_label("Compare with").select_option(label="plain")
+    expect(page.locator("#results")).to_contain_text("8 improved and 0 regressed of 9 pairs")
+    expect(page.locator(".verdict .badge")).to_contain_text("passed")
+    page.get_by_label("Baseline").select_option(label="careful")
+    expect(page.locator(".verdict .badge")).to_contain_text("failed")
     expect(page.locator("#results")).to_contain_text("0 improved and 8 regressed of 9 pairs")
     expect(page.locator("#results .badge", has_text="worse")).to_be_visible()
     click(page, "Regressed (8)")
     expect(page.locator("#items del")).to_have_text([str(n) for n in range(1, 9)])
     page.get_by_label("Break down by").select_option("Stufe")
     expect(page.locator("#results")).to_contain_text("right where Stufe is 1")
+
+    provider.respond = lambda request: verdict("A")
+    click(page, "Judge pairwise")
+    expect(page.locator("#estimate")).to_contain_text("9 pairs need 16 calls")
+    page.get_by_label("The question for the judge").fill("Which is right?")
+    click(page, "Start judging")
+    expect(page.locator("#pairwise")).to_contain_text("0 wins, 0 losses, 9 ties")
 
 
 def another_dataset_changes_only_the_evaluators(page, listener):

@@ -5,6 +5,25 @@ import os
 from langfuse import Evaluation, Langfuse
 
 langfuse = Langfuse(base_url=os.environ["LANGFUSE_BASE_URL"])
+
+
+def repeat(outputs):
+    """Runs France and Peru once for each output."""
+    items = [item for item in langfuse.get_dataset("geo/capitals v1").items if item.input["country"] != "Chad"]
+    left = {item.id: list(outputs) for item in items}
+    langfuse.run_experiment(
+        name="quiz",
+        run_name="repeated",
+        data=items * len(outputs),
+        task=lambda *, item, **_: left[item.id].pop() and item.expected_output,
+    )
+    langfuse.flush()
+
+
+if os.environ.get("AGAIN"):
+    repeat([True])
+    raise SystemExit
+
 langfuse.create_dataset(name="geo/capitals v1")
 for country, capital in {"France": "Paris", "Peru": "Lima", "Chad": "N'Djamena"}.items():
     langfuse.create_dataset_item(
@@ -28,4 +47,4 @@ langfuse.get_dataset("geo/capitals v1").run_experiment(name="quiz", run_name="on
 langfuse.run_experiment(
     name="quiz", run_name="local", data=[{"input": {"country": "France"}, "expected_output": "Paris"}] * 2, **options
 )
-langfuse.flush()
+repeat([True, False, False, False, False])

@@ -38,16 +38,28 @@ def older_sdk():
 
 
 @pytest.mark.parametrize("client", ["python 5", "python 4", "javascript"])
-def test_an_sdk_runs_experiments_on_a_dataset_and_on_local_data(server, client):
+def test_an_sdk_runs_experiments_on_a_dataset_and_on_local_data(server, client, monkeypatch):
     api = server.start().api
     api.call("POST", DATASETS, {"name": "geo/capitals v1"})
     attach(api, "geo/capitals v1", api.evaluator(WITH_LEVEL))
 
-    if client == "javascript":
-        run_script("experiment.js", server)
-    else:
-        environment = server.client_environment | ({"PYTHONPATH": older_sdk()} if client == "python 4" else {})
-        subprocess.run([sys.executable, Path(__file__).with_name("experiment.py")], env=environment, check=True)
+    def run_program():
+        if client == "javascript":
+            run_script("experiment.js", server)
+        else:
+            environment = server.client_environment | ({"PYTHONPATH": older_sdk()} if client == "python 4" else {})
+            subprocess.run([sys.executable, Path(__file__).with_name("experiment.py")], env=environment, check=True)
+
+    def repeated(scored):
+        eventually(
+            lambda: (
+                (run := run_named(api, "repeated")) and run["items"]["scored"] == scored and not run["items"]["pending"]
+            )
+        )
+        [score] = (run := run_named(api, "repeated"))["scores"]
+        return run["replaced"], score["mean"], score["passAtK"], score["passAllK"], score["flaky"]
+
+    run_program()
 
     eventually(
         lambda: all((run := run_named(api, name)) and run["items"]["scored"] == 2 for name in ("on dataset", "local"))
@@ -63,6 +75,10 @@ def test_an_sdk_runs_experiments_on_a_dataset_and_on_local_data(server, client):
         [{"name": "answered", "value": 2}],
     )
     assert [(score["name"], score["n"]) for score in local["scores"]] == [("length", 2)]
+    assert repeated(scored=10) == (0, 0.2, 1, 0, 2)
+    monkeypatch.setenv("AGAIN", "yes")
+    run_program()
+    assert repeated(scored=2) == (10, 1, None, None, 0)
 
 
 @pytest.mark.without_database

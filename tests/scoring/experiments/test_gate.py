@@ -26,8 +26,8 @@ def test_the_gate_passes_fails_or_cannot_tell(server, provider):
 
     code, table = gate("fine", "--baseline", "good", "--min", "right=0.9")
     assert code == 0
-    assert "| right | 1 | 0.9 | -0.1 (-0.556 to +0.352) | 10 | 0 | 1 | 1 | no detectable difference |" in table
-    assert "A drop of up to 55.6 points could have been missed" in table
+    assert "| right | 1 | 0.9 | -0.1 (-0.445 to +0.259) | 10 | 0 | 1 | 1 | no detectable difference |" in table
+    assert "A drop of up to 44.5 points could have been missed" in table
     for arguments, code, words in [
         (["fine", "--min", "right=0.95"], 1, "“right” is 0.9, and must be ≥ 0.95"),
         (["bad|<b>", "--baseline", "good"], 1, r"Failed: bad\|\<b\> against good"),

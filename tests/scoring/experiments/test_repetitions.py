@@ -1,13 +1,17 @@
 """Repetitions, and runs that are made again."""
 
 import time
+from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
+from django.apps import apps
+from django.db import connection
 from pytest_django.asserts import assertContains
 
 from tests.support.api import EVALUATORS
-from tests.support.experiments import ITEMS, MATCHES, attach, compare, make_dataset, run_named, send_run
-from tests.support.spans import span
+from tests.support.experiments import ITEMS, MATCHES, attach, compare, item_span, make_dataset, run_named, send_run
+from tests.support.spans import as_attributes, span
 
 PAGE = "/project/shop/experiments/results"
 NOW = time.time() - 60
@@ -139,3 +143,38 @@ def test_local_items_with_one_input_and_two_expected_outputs_are_two_items(api, 
     work()
 
     assert summary(api) == (3, 0, 0.5)
+
+
+def test_a_run_is_on_the_version_that_its_sender_names(api, project, work, right):
+    dataset = make_dataset(api, 3, right)
+    moment = project.datasets.get().changes.get(number=2).created_at.isoformat()
+    api.call("POST", ITEMS, {"datasetName": "quiz", "id": "quiz-0", "expectedOutput": "edited"})
+    spans = [item_span(dataset, "a", f"quiz-{n}", f"a{n}") for n in range(2)]
+    for one in spans:
+        one["attributes"] += as_attributes({"langfuse.experiment.item.version": moment})
+    api.ingest(*spans)
+    work()
+
+    assert (run_named(api, "a")["datasetVersion"], summary(api)) == (2, (2, 0, 1))
+
+
+def test_rare_failures_that_only_repetitions_show_are_no_regression(api, work, right):
+    dataset = make_dataset(api, 7, right)
+    send_run(api, dataset, "a", "1" * 7)
+    send_run(api, dataset, "b", "0" * 7, *["1" * 7] * 4)
+    work()
+
+    assert compare(api, "a", "b")["scores"][0]["verdict"] == "no detectable difference"
+
+
+def test_results_from_before_an_upgrade_pair_with_new_ones(api, project, work, right):
+    dataset = make_dataset(api, 2, right)
+    send_run(api, dataset, "a", "11")
+    work()
+    project.run_items.update(fingerprint="of the metadata")
+    migration = import_module("scoring.experiments.migrations.0006_pair_by_input")
+    migration.take_fingerprints(apps, SimpleNamespace(connection=connection))
+    send_run(api, dataset, "b", "11")
+    work()
+
+    assert compare(api, "a", "b")["scores"][0]["paired"] == 2

@@ -4,7 +4,7 @@ import pytest
 from pytest_django.asserts import assertContains, assertNotContains
 
 from tests.support.api import eventually
-from tests.support.experiments import ITEMS, MATCHES, make_dataset, run_named
+from tests.support.experiments import ITEMS, MATCHES, attach, make_dataset, run_named
 from tests.support.listener import Answer, chat, failure
 from tests.support.pages import signed_in
 
@@ -207,3 +207,18 @@ def test_a_header_is_corrected_and_only_credentials_are_struck_only_from_errors(
 
     assert (counts(api), listener.requests[-1].headers["X-Key"]) == ({"total": 3, "scored": 3}, "secret-value")
     assert {one["output"] for one in api.observations()} == {said}
+
+
+def test_a_run_from_the_browser_scores_with_the_parameters_of_its_form(api, editor, work, form):
+    source = 'def evaluate(ctx):\n    return {"scores": [{"name": "limit", "value": ctx.parameters["limit"]}]}'
+    attach(
+        api,
+        "quiz",
+        {"evaluatorId": (evaluator := api.evaluator(source, parameters={"limit": 1})), "parameters": {"limit": 7}},
+    )
+    assertContains(editor.get(f"{PAGES}/add/"), 'value="7"')
+
+    editor.post(f"{PAGES}/add/", form | {"evaluators": evaluator, f"parameter_{evaluator}-limit": "7"})
+    work()
+
+    assert [(one["mean"], one["scoredBy"]) for one in run_named(api, "run")["scores"]] == [(7, "check 2, limit=7")]

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.simulation import simulate
-from scoring.experiments.statistics import McNemar, holm, paired_test
+from scoring.experiments.statistics import McNemar, UnevenlyRepeated, holm, paired_test
 
 pytestmark = pytest.mark.without_database
 
@@ -102,3 +102,18 @@ def test_equal_systems_seldom_raise_a_false_alarm(scores, repetitions, rounds):
 
 def test_a_drop_of_five_points_fails_the_gate_at_two_thousand_items():
     assert simulate(1, 1, items=2000, drop=0.05, rounds=20).failed >= 0.9
+
+
+@pytest.mark.parametrize(("rate", "least", "most"), [(0.95, 0, 0.05), (0.6, 0.9, 1)])
+def test_a_run_with_more_repetitions_than_its_baseline_is_judged_fairly(rate, least, most):
+    random, found = np.random.default_rng(3), []
+    for _ in range(200):
+        before, after = (random.random((30, k)) < chance for k, chance in ((1, 0.95), (5, rate)))
+        test = UnevenlyRepeated(
+            paired_test(before.mean(1), after.mean(1)), list(zip(before * 1.0, after * 1.0, strict=True))
+        )
+        low, high = test.interval(0.05)
+        assert (not low <= 0 <= high) == (test.p_value < 0.05)
+        found.append(test.p_value < 0.05)
+
+    assert least <= np.mean(found) <= most

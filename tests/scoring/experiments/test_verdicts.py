@@ -161,7 +161,7 @@ def test_runs_scored_with_other_parameters_are_compared_only_once_scored_again(a
     url = editor.get(PAGE, {"baseline": "a", "candidate": "b"}).context["rescore_url"]
     initial = editor.get(url).context["form"].initial
     assert [one.parameters for one in initial["evaluators"]] == [{"least": 5}]
-    editor.post(url, form | {"experiment": initial["experiment"], "sampling": 100})
+    editor.post(url, form | {"experiment": initial["experiment"], "sampling": 100, "target": "observation"})
     work()
     found = compare(api, "a", "b")
     assert (found["verdict"], found["scores"][0]["baselineMean"]) == ("passed", 0)

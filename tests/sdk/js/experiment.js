@@ -9,6 +9,19 @@ provider.register();
 const langfuse = new LangfuseClient({ baseUrl });
 
 const datasetName = "geo/capitals v1";
+
+// Runs France and Peru once for each output, and ends the program.
+async function repeat(outputs) {
+  const items = (await langfuse.dataset.get(datasetName)).items.filter((item) => item.input.country !== "Chad");
+  const left = Object.fromEntries(items.map((item) => [item.id, [...outputs]]));
+  const task = async (item) => left[item.id].pop() && item.expectedOutput;
+  await langfuse.experiment.run({ name: "quiz", runName: "repeated", data: outputs.flatMap(() => items), task });
+  await provider.shutdown();
+  await langfuse.flush();
+  process.exit();
+}
+if (process.env.AGAIN) await repeat([true]);
+
 await langfuse.api.datasets.create({ name: datasetName });
 for (const [country, expectedOutput] of Object.entries({ France: "Paris", Peru: "Lima", Chad: "N'Djamena" })) {
   await langfuse.dataset.createItem({ datasetName, input: { country }, expectedOutput, metadata: { level: 2 } });
@@ -25,5 +38,4 @@ const options = {
 await (await langfuse.dataset.get(datasetName)).runExperiment({ ...options, runName: "on dataset" });
 const item = { input: { country: "France" }, expectedOutput: "Paris" };
 await langfuse.experiment.run({ ...options, runName: "local", data: [item, item] });
-await provider.shutdown();
-await langfuse.flush();
+await repeat([true, false, false, false, false]);
