@@ -1,14 +1,12 @@
 """A corrected output, and the dataset items that have it as their expected output."""
 
-from dataclasses import replace
 from typing import Any
 
 from django.contrib.auth.models import User
 
 from evalhub.datasets.files.columns import cell_value
 from evalhub.datasets.models import Dataset, Item, fingerprint
-from evalhub.datasets.services import entry_from, save_dataset, write_items
-from evalhub.datasets.writing import Entry
+from evalhub.datasets.services import save_dataset, set_expected_output
 from evalhub.lib.text import decode
 
 from .models import QueueItem
@@ -25,19 +23,11 @@ def expects(copy: Item, item: QueueItem, correction: str) -> bool:
     return fingerprint(copy.expected_output) == fingerprint(_expected(item, correction))
 
 
-def update_copy(copy: Item, item: QueueItem, author: User) -> None:
-    """Only the expected output changes. Raises ValidationError."""
-    entry = replace(Entry.of(copy), expected_output=_expected(item, item.correction))
-    write_items(copy.dataset, [entry], f"Corrected an item in {item.queue}", author)
-
-
-def add_to_dataset(item: QueueItem, name: str, author: User) -> None:
+def put_in_dataset(item: QueueItem, name: str, author: User) -> None:
     """The dataset is made if there is none of this name. Raises ValidationError."""
     dataset = item.project.datasets.filter(name=name).first() or save_dataset(Dataset(project=item.project, name=name))
-    there = (Entry.of(copy) for copy in copies_of(item) if copy.dataset_id == dataset.pk)
-    entry = next(there, None) or entry_from(item.observation, with_output=True)
-    entry = replace(entry, expected_output=_expected(item, item.correction), is_archived=False)
-    write_items(dataset, [entry], f"Added a reviewed observation from {item.queue}", author)
+    summary = f"Took a reviewed observation from {item.queue}"
+    set_expected_output(dataset, item.observation, _expected(item, item.correction), summary, author)
 
 
 def _expected(item: QueueItem, correction: str) -> Any:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from scoring.analytics.statistics import rate_interval
 
 MIN_LABELS = 5
+# A verdict may have too few labels if its unlabelled items are at most this share of all items.
+_NEGLIGIBLE = 0.02
 
 
 class Stratum(NamedTuple):
@@ -20,6 +22,10 @@ class Stratum(NamedTuple):
     n: int
     labelled: int
     passed: int
+
+    @property
+    def unlabelled(self) -> int:
+        return self.n - self.labelled
 
     @property
     def missing(self) -> int:
@@ -35,7 +41,7 @@ class Stratum(NamedTuple):
         """Wilson's interval, corrected for drawing without replacement."""
         if self.labelled >= self.n:
             return self.rate, self.rate
-        return rate_interval(self.rate, self.labelled * (self.n - 1) / (self.n - self.labelled))
+        return rate_interval(self.rate, self.labelled * (self.n - 1) / self.unlabelled)
 
 
 class Estimate(NamedTuple):
@@ -49,20 +55,25 @@ class Estimate(NamedTuple):
         return self.low, self.high
 
 
+def lacking(strata: Sequence[Stratum]) -> list[Stratum]:
+    """Those whose want of labels stands in the way of an estimate."""
+    total = sum(stratum.n for stratum in strata)
+    return [stratum for stratum in strata if stratum.missing and stratum.unlabelled > total * _NEGLIGIBLE]
+
+
 def estimate(strata: Sequence[Stratum]) -> Estimate | None:
-    """None if a verdict has too few labels. The strata's margins add as independent errors do, on each side."""
-    total, present = sum(stratum.n for stratum in strata), [stratum for stratum in strata if stratum.n]
-    if not total or any(stratum.missing for stratum in strata):
+    """None if the labels cannot support one. The strata's margins add as independent errors do, on each side."""
+    total = sum(stratum.n for stratum in strata)
+    if not total or lacking(strata):
         return None
-    rate = sum(stratum.n * stratum.rate for stratum in present) / total
-    below, above = (
-        math.hypot(*(stratum.n * (stratum.interval[side] - stratum.rate) for stratum in present)) / total
-        for side in (0, 1)
-    )
-    # The labelled items are known, whatever the others are.
-    least = sum(stratum.passed for stratum in strata) / total
-    most = least + sum(stratum.n - stratum.labelled for stratum in strata) / total
-    return Estimate(rate, min(max(rate - below, least), rate), max(min(rate + above, most), rate))
+    sampled, rare = [one for one in strata if one.n and not one.missing], [one for one in strata if one.missing]
+    passing = sum(one.n * one.rate for one in sampled)
+    below, above = (math.hypot(*(one.n * (one.interval[side] - one.rate) for one in sampled)) for side in (0, 1))
+    # The unlabelled items of a rare verdict count as the judge said, and the interval allows for all being wrong.
+    passing += sum(one.passed + one.unlabelled * one.verdict for one in rare)
+    below += sum(one.unlabelled for one in rare if one.verdict)
+    above += sum(one.unlabelled for one in rare if not one.verdict)
+    return Estimate(passing / total, max(passing - below, 0) / total, min(passing + above, total) / total)
 
 
 def allocate(strata: Sequence[Stratum], labels: int) -> list[int]:

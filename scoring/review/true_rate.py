@@ -21,7 +21,7 @@ from scoring.scores.selection import ScoreSelection
 from scoring.scores.services import save_config
 
 from ..models import Score, ScoreConfig
-from .estimation import Estimate, Stratum, allocate, estimate
+from .estimation import Estimate, Stratum, allocate, estimate, lacking
 from .filling import add_picked
 from .models import Queue
 
@@ -40,8 +40,7 @@ def questions_for(project: Project, judged: ScoreSelection) -> list[str]:
     fits = Q(data_type=DataType.BOOLEAN) | Q(data_type=DataType.NUMERIC, number__in=(0, 1))
     if judged.data_type == DataType.CATEGORICAL:
         fits = Q(name=judged.name)
-    same = judged.scores().filter(trace_id=OuterRef("trace_id"), session_id=OuterRef("session_id"))
-    given = project.scores.filter(Exists(same), source=_PEOPLE)
+    given = project.scores.filter(_shares_a_trace_with(judged), source=_PEOPLE)
     counts = given.values_list("name").annotate(n=Count("*"), fitting=Count("pk", filter=fits))
     answered = {name: n for name, n, fitting in counts if n == fitting}
     configs = project.score_configs.filter(is_archived=False, data_type=DataType.BOOLEAN)
@@ -50,6 +49,10 @@ def questions_for(project: Project, judged: ScoreSelection) -> list[str]:
         {judged.name or "", *answered, *asked},
         key=lambda name: (name not in answered, name != judged.name, -answered.get(name, 0), name),
     )
+
+
+def _shares_a_trace_with(judged: ScoreSelection) -> Exists:
+    return Exists(judged.scores().filter(trace_id=OuterRef("trace_id"), session_id=OuterRef("session_id")))
 
 
 def _labels_of(judged: ScoreSelection) -> list[str]:
@@ -129,7 +132,8 @@ class TrueRate:
     @cached_property
     def left_out(self) -> int:
         """How many labels were passed over because another score picked their items."""
-        return beside(comparable(self.truth).filter(self._skewed), self.judged.scores()).count() if self._skewed else 0
+        labels = comparable(self.truth).filter(_shares_a_trace_with(self.judged))
+        return labels.filter(self._skewed).count() if self._skewed else 0
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -142,12 +146,11 @@ class TrueRate:
             return "A true rate needs a judge's booleans, labels, or zeros and ones, and another score as the truth."
         if not self._is_comparable:
             return f"“{self.truth.name}” does not have the kind of values that “{self.judged.name}” has."
-        lacking = [
+        needs = [
             f"{one.missing} more label{pluralize(one.missing)} where “{self.judged.name}” said {self.said(one)}"
-            for one in self.strata
-            if one.missing
+            for one in lacking(self.strata)
         ]
-        return f"The labels cannot support a true rate yet. It needs {' and '.join(lacking)}." if lacking else ""
+        return f"The labels cannot support a true rate yet. It needs {' and '.join(needs)}." if needs else ""
 
     @cached_property
     def caveat(self) -> str:
@@ -194,7 +197,10 @@ class TrueRate:
         with write_transaction(self.project.pk):
             if not question.pk:
                 save_config(question)
-            queue = self.project.queues.create(name=f"True rate of {self.judged}"[:200])
+            queue = self.project.queues.create(
+                name=f"True rate of {full_name(self.judged.name or '', self.judged.variant or '')}"[:200],
+                instructions=f"These items were drawn at random from the scores {self.judged}.",
+            )
             queue.configs.add(question)
             add_picked(queue, picked)
         return queue

@@ -12,7 +12,7 @@ from scoring.models import ScoreConfig
 from scoring.review.models import Queue
 from scoring.scores.sent import store_scores
 
-LABEL = "model-labelled answer"
+LABEL = "model-labelled answered"
 # The model that wrote this Demo read every wording that its replies have. Those that begin so do not answer the
 # question, and the others do.
 _NO_ANSWERS = (

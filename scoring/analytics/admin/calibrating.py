@@ -59,11 +59,12 @@ def _choices(project: Project, sources: list[str]) -> list[tuple[str, str]]:
 
 
 def _first_beside(project: Project, reference: str, choices: list[str]) -> str:
-    """An evaluator's score that the reference's newest traces have too, by preference of the same name."""
+    """An evaluator's score that the reference's newest traces have too, by preference one that it is named after."""
     truth = comparable(chosen(project, reference, as_truth=True))
     traces = list(truth.order_by("-timestamp").values_list("trace_id", flat=True)[:100])
     made = project.scores.current().filter(trace_id__in=traces, source=Score.Source.EVAL).values_list("name", flat=True)
-    names = sorted(Counter(made).items(), key=lambda pair: (pair[0] != reference.partition(":")[2], -pair[1], pair[0]))
+    own = reference.partition(":")[2]
+    names = sorted(Counter(made).items(), key=lambda pair: (pair[0] != own, pair[0] not in own, -pair[1], pair[0]))
     return next((choice for name, _ in names if (choice := f"EVAL:{name}") in choices and choice != reference), "")
 
 

@@ -1,7 +1,5 @@
 """What a review leads to: a corrected output, a dataset item, an evaluator's test case."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from django.contrib import messages
@@ -54,21 +52,18 @@ def correct(request: ProjectRequest, item: QueueItem) -> HttpResponse | None:
             if copy.dataset.name == name or corrections.expects(copy, item, typed_text):
                 continue
             if corrections.expects(copy, item, earlier):
-                with _telling(request, copy.dataset.name):
-                    corrections.update_copy(copy, item, request.user)
+                _put_in_dataset(request, item, copy.dataset.name)
             elif copy.expected_output is not None:
                 kept = f"The dataset “{copy.dataset}” expects something else, and keeps it."
                 messages.warning(request, f"{kept} To replace that, enter the dataset's name and save.")
     if name:
-        with _telling(request, name):
-            corrections.add_to_dataset(item, name, request.user)
+        _put_in_dataset(request, item, name)
     return None
 
 
-@contextmanager
-def _telling(request: ProjectRequest, dataset: str) -> Iterator[None]:
+def _put_in_dataset(request: ProjectRequest, item: QueueItem, dataset: str) -> None:
     try:
-        yield
+        corrections.put_in_dataset(item, dataset, request.user)
     except ValidationError as error:
         messages.error(request, f"The correction is saved, but not in the dataset “{dataset}”. {error.messages[0]}")
     else:

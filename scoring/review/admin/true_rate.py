@@ -13,6 +13,7 @@ from evalhub.ui.extending import panel
 from evalhub.ui.pages import list_of, redirect_back
 from scoring.analytics.trends import Trend
 from scoring.scores.selection import ScoreSelection
+from scoring.scores.summaries import headline_number
 
 from ...models import Score
 from ..models import Queue
@@ -35,6 +36,9 @@ def beside_a_trend(request: ProjectRequest, trend: Trend) -> str:
 def card(request: ProjectRequest, found: TrueRate, **context: object) -> str:
     if not found.applies:
         return ""
+    if found.estimate and found.raw is not None:
+        shares = {"raw": found.raw, **found.estimate._asdict()}
+        context["shares"] = {key: headline_number(share, True) for key, share in shares.items()}
     context |= {
         "found": found,
         "strata": [(found.said(stratum), stratum) for stratum in found.strata],

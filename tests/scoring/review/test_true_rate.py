@@ -47,6 +47,12 @@ def test_labels_on_every_item_leave_no_doubt_and_get_no_more():
 
 
 @pytest.mark.without_database
+def test_only_a_rare_verdict_may_lack_labels_and_then_may_be_all_wrong():
+    assert estimate([Stratum(True, 98, 98, 90), Stratum(False, 2, 0, 0)]) == (0.9, 0.9, 0.92)
+    assert estimate([Stratum(True, 97, 97, 90), Stratum(False, 3, 0, 0)]) is None
+
+
+@pytest.mark.without_database
 def test_further_labels_go_where_they_are_missing_and_then_where_most_is_unknown():
     assert allocate([Stratum(True, 10_000, 50, 25), Stratum(False, 20, 1, 0)], 10) == [6, 4]
     assert allocate([Stratum(True, 900, 5, 4), Stratum(False, 100, 60, 6)], 50) == [50, 0]
