@@ -13,7 +13,7 @@ _Z = statistics.NormalDist().inv_cdf(0.975)
 _T_OF_FEW = {1: 12.706205, 2: 4.302653, 3: 3.182446, 4: 2.776445}
 
 
-def rate_interval(share: float, n: int) -> tuple[float, float]:
+def rate_interval(share: float, n: float) -> tuple[float, float]:
     """Wilson's interval at 95 %."""
     middle = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
     margin = _Z * math.sqrt(max(share * (1 - share), 0) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)

@@ -114,7 +114,7 @@ class ScoreQuerySet(models.QuerySet["Score"]):
         return self.filter(superseded=False)
 
     def sent(self) -> Self:
-        """Those that an application or a person gave, and no evaluator."""
+        """Those that belong to no execution: an application, a person or an inline check gave them."""
         return self.filter(execution=None)
 
     def with_public_ids(self, ids: Collection[str]) -> Self:
@@ -133,8 +133,10 @@ class ScoreQuerySet(models.QuerySet["Score"]):
 class _Join(models.ForeignObject):
     """A relation over columns that exist already. Migrations and forms do not see it."""
 
-    def contribute_to_class(self, cls: type[models.Model], name: str, private_only: bool = False) -> None:
-        super().contribute_to_class(cls, name, private_only=True)
+    def contribute_to_class(
+        self, cls: type[models.Model], name: str, private_only: bool = False, **kwargs: Any
+    ) -> None:
+        super().contribute_to_class(cls, name, private_only=True, **kwargs)
 
 
 class Score(models.Model):

@@ -99,7 +99,7 @@ class ScoreSelection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
 
     def observation_ids(self) -> QuerySet[Score, Any]:
         """A subquery for the ids of the observations that the scores are on, or that stand for what they are on."""
-        return self.scores().values(its_id=of_observation("id")).filter(its_id__isnull=False)
+        return self.scores().values(its_id=of_observation("id"))
 
     def observations(self) -> QuerySet[Observation]:
         return Observation.objects.filter(project_id=self.project_id, pk__in=self.observation_ids())

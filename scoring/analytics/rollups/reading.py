@@ -58,7 +58,8 @@ class Sums:
         """All the numbers of the buckets from `first` on, in sorted runs."""
         stored = self._rollups(first, conditions, "").values_list("numbers", flat=True)
         runs: list[Sequence[float]] = [array("d", b64decode(text)) for text in stored]
-        runs += [sorted(scores.values_list("number", flat=True)) for scores, *_ in self._scores(first, conditions)]
+        for scores, *_ in self._scores(first, conditions):
+            runs.append(sorted(number or 0.0 for number in scores.values_list("number", flat=True)))
         return [run for run in runs if run]
 
     def _rollups(self, first: int, conditions: dict[str, object], dimension: str) -> QuerySet[Rollup]:

@@ -67,7 +67,7 @@ class HistoryFilter(admin.SimpleListFilter):
 class VariantFilter(RowFilter):
     title = parameter_name = "variant"
 
-    def lookups(self, request: ProjectRequest, model_admin: object) -> list[tuple[str, str]]:
+    def lookups(self, request: Any, model_admin: object) -> list[tuple[str, str]]:
         recent = request.project.scores.order_by("-timestamp").values_list("variant", flat=True)[:5000]
         return [(variant or _DEFAULTS, variant or "The defaults") for variant in sorted(set(recent))[:_MAX_VARIANTS]]
 
