@@ -10,6 +10,8 @@ from django.urls import URLResolver, get_resolver, resolve
 
 from evalhub.projects.models import Role
 from evalhub.projects.services import create_project
+from evaluators.models import Module
+from scoring.experiments.models import Judging
 from tests.support.everything import MARK
 
 # Each page's name, the roles that GET and POST need (Viewer, Editor, Owner, Administrator, or - for nobody), and
@@ -36,6 +38,8 @@ editor_agreement -E; editor_cases -E; editor_assistance -E; editor_completions -
 editor_prompt -E; evaluators_evaluator_change VE judge; evaluator_versions V- evaluator; restore_version -E evaluator 1
 set_evaluator_state -E evaluator; dismiss_missed -E evaluator; attach_evaluator -E evaluator; clone_evaluator -E evaluator
 evaluators_evaluator_delete EE evaluator; evaluators_evaluator_history VV evaluator
+editor_imports -E; evaluators_module_changelist VV; evaluators_module_add EE; evaluators_module_change VE module
+evaluators_module_delete EE module; evaluators_module_history VV module; module_impact -E
 rules_rule_changelist VV; rules_rule_add EE; preview_rule VV; rules_rule_change VE rule; rule_counts V- rule; clone_rule -E rule
 rules_rule_delete EE rule; rules_rule_history VV rule
 scoring_batch_changelist VV; scoring_batch_add EE; estimate_batch -E; scoring_batch_change VE batch; batch_results V- batch
@@ -47,10 +51,10 @@ scoring_scoreconfig_history VV config
 experiments_experiment_changelist VV; experiments_experiment_add EE; estimate_experiment -E; set_score_direction -E
 cancel_experiment -E experiment; retry_experiment -E experiment; experiment_results V-; experiments_experiment_change V- experiment
 experiments_experiment_delete EE experiment; experiments_experiment_history VV experiment
-dataset_run V- dataset run
+dataset_run V- dataset run; start_judging EE; change_judging -E judging; correct_experiment_headers EE application_run
 review_queue_changelist VV; review_queue_add EE; collect_for_review EE; annotate VE; review_item VE review_item
 correct_output -E review_item; pin_reviewed -E review_item; review_queue_change V- queue; start_review -E queue
-queue_settings EE queue; review_queue_delete EE queue; review_queue_history VV queue
+narrow_true_rate -E; queue_settings EE queue; review_queue_delete EE queue; review_queue_history VV queue
 analytics V-; calibration V-; analytics_dashboard_changelist VV; pin_chart -E; analytics_dashboard_change V- dashboard
 unpin_chart -E dashboard; dashboard_settings EE dashboard; analytics_dashboard_delete EE dashboard
 analytics_dashboard_history VV dashboard
@@ -71,7 +75,9 @@ public/v2/evaluators/{evaluator}; public/v2/evaluators/{evaluator}/versions; pub
 public/v2/evaluation-rules/{rule}; v1/test-runs; v1/impact-previews; v1/batches; v1/batches/{batch}; v1/batches/{batch}/cancel
 v1/batches/{batch}/retry; v1/dataset-imports; v1/datasets/{d1}/evaluators; v1/experiments; v1/experiments/compare
 v1/score-analytics; v1/calibration; v1/metrics; v1/executions; v1/executions/{execution}; v1/observations/{span}/explanation
-v1/templates; public/models; public/models/{model}
+v1/templates; public/models; public/models/{model}; v1/checks; v1/modules; v1/modules/{text}; v1/true-rate
+v1/experiments/verdict; v1/pairwise-judgings; v1/pairwise-judgings/estimate; v1/pairwise-judgings/{judging}
+v1/pairwise-judgings/{judging}/items; v1/pairwise-judgings/{judging}/cancel
 """
 KNOWN_PAGES = {name: (roles, fillers) for name, roles, *fillers in map(str.split, re.split("[;\n]", PAGES.strip()))}
 KNOWN_ENDPOINTS = {
@@ -103,8 +109,20 @@ def stored(project):
 
 
 @pytest.fixture
-def ids(project, everything):
+def ids(project, everything, api, editor, work):
+    api.call("PUT", "/api/v1/modules/text", {"language": "PYTHON", "sourceCode": f"WORD = '{MARK}'\n"})
+    request_rule = api.rule(everything["evaluator"], name=f"{MARK} guard", target="request")
+    second = {"kind": "prompt", "name": "r2", "dataset": everything["dataset"], "prompt": everything["prompt"]}
+    editor.post("/project/shop/experiments/experiment/add/", second)
+    work()
+    other = project.experiments.get(name="r2")
+    api.call("POST", "/api/v1/pairwise-judgings", {"baseline": everything["run"], "candidate": other.public_id})
+    work()
+    project.experiments.filter(pk=other.pk).update(kind=other.Kind.ENDPOINT)
+    more = {"request_rule": request_rule, "application_run": other.pk, "other_run": other.public_id}
     rows = {
+        "module": Module.objects,
+        "judging": Judging.objects,
         "key": project.keys,
         "member": project.memberships,
         "price": project.model_prices,
@@ -114,7 +132,8 @@ def ids(project, everything):
     }
     return (
         everything
-        | {name: manager.first().pk for name, manager in rows.items()}
+        | more
+        | {name: manager.order_by("pk").first().pk for name, manager in rows.items()}
         | {"user": project.memberships.first().user_id}
     )
 
@@ -123,7 +142,7 @@ def visits(ids, slug):
     """Each page with each method, carrying the project's ids in every parameter that some page reads."""
     names = {
         name: ids[name]
-        for name in ("evaluator", "rule", "dataset", "prompt", "experiment", "observation", "batch", "queue")
+        for name in ("evaluator", "rule", "dataset", "prompt", "experiment", "observation", "batch", "queue", "module")
     }
     query = names | {
         "ids": ids["observation"],
@@ -131,7 +150,7 @@ def visits(ids, slug):
         "template": "blank",
         "column": "name",
         "reference": "ok",
-        "candidate": ids["run"],
+        "candidate": ids["other_run"],
     }
     form = query | {
         "evaluators": ids["evaluator"],
@@ -197,10 +216,13 @@ def calls(ids):
         "runName": "r1",
         "traceId": ids["trace"],
         "newLabels": ["x"],
+        "ruleId": ids["request_rule"],
+        "baseline": ids["run"],
+        "candidate": ids["other_run"],
     }
     query = {
         "baseline": ids["run"],
-        "candidate": ids["run"],
+        "candidate": ids["other_run"],
         "reference": "ok",
         "datasetId": ids["dataset"],
         "runName": "r1",

@@ -14,7 +14,7 @@ from evalhub.llm.models import Connection
 from evalhub.site import demo as package
 from evalhub.site.demo import add_demo
 from evalhub.site.demo.agent import ROOT_NAME
-from evaluators.contract.cases import read_cases, run_cases
+from evaluators.drafts import Draft
 from evaluators.models import Evaluator
 from scoring.models import Batch, Execution, JudgeCall, Score
 from tests.support import listener
@@ -121,6 +121,6 @@ def test_a_connected_model_replaces_the_recorded_verdicts(demo, api_of, provider
 def test_the_demos_own_checks_pass_their_cases(demo, name):
     check = Evaluator.objects.get(name=name)
 
-    outcomes = run_cases(check.current.program.evaluate, name, read_cases(check.cases))
+    outcomes = Draft.of(check).run_cases()
 
     assert [complaint for _, complaint in outcomes] == [""]
