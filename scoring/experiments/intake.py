@@ -237,7 +237,7 @@ def _find_sources(experiment: Experiment, pairs: list[Pair]) -> None:
     if not pairs or not (dataset := experiment.dataset):
         return
     same = dataset.items.filter(project_id=experiment.project_id, item_id__in={one.item_id for one, _ in pairs})
-    versions = defaultdict(list)
+    versions: dict[str, list[Item]] = defaultdict(list)
     for item in same.published():
         is_of_run = item.added_in <= experiment.dataset_version < (item.removed_in or math.inf)
         versions[item.item_id].insert(0 if is_of_run else len(versions[item.item_id]), item)

@@ -45,17 +45,18 @@ class RunScores:
     def _read(
         self, items: Mapping[str, Sequence["Result"]]
     ) -> tuple[dict[tuple[str, Ruler], _Given], dict[tuple[str, Ruler], set[str]]]:
-        by_trace = defaultdict(list)
+        by_trace: dict[str, list[tuple[str, Result]]] = defaultdict(list)
         for key, own in items.items():
             for result in own:
                 by_trace[result.trace_id] += [] if result.is_failed else [(key, result)]
         traces = self.experiment.items.values("trace_id")
         scores = Score.objects.current().filter(project_id=self.experiment.project_id, trace_id__in=traces)
-        alike = defaultdict(list)
+        # Sorted first by what they have in common, since there are many scores and few rulers.
+        alike: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         for row in scores.values_list(*_COLUMNS, *_OF_EXECUTION):
             alike[not row[1], *row[5:]].append(row[:5])
         given: dict[tuple[str, Ruler], _Given] = defaultdict(dict)
-        types = defaultdict(set)
+        types: dict[tuple[str, Ruler], set[str]] = defaultdict(set)
         for (is_on_trace, name, data_type, source, evaluator_id, overrides, variant, version_id), rows in alike.items():
             saw_trace = is_on_trace and evaluator_id is not None
             which = name, Ruler(source, evaluator_id, "", overrides or "", variant, saw_trace, version_id)

@@ -84,7 +84,9 @@ class _Tested(Serializer):
     )
     confidence = Number(help_text="The interval's level: 0.95, or more after Holm's correction.")
     pValue = Number(allow_null=True)
-    adjustedPValue = Number(allow_null=True, help_text="After Holm's correction. Below 0.05 is significant.")
+    adjustedPValue = Number(
+        source="adjusted_p_value", allow_null=True, help_text="After Holm's correction. Below 0.05 is significant."
+    )
     missedDrop = Number(allow_null=True, help_text="If nothing was detected, how large a worsening may be hidden.")
     verdict = serializers.ChoiceField([BETTER, WORSE, UNDETECTED, CANNOT_TELL])
 

@@ -27,7 +27,7 @@ class Outcome:
     def __init__(self, judging: Judging, replies: Mapping[str, tuple[int, int]]) -> None:
         self.judging, self.name, self.replies, self.total = judging, judging.name, replies, len(replies)
         rows = judging.calls.values_list("first_id", "second_id", "pk", "choice", "error", "due_at")
-        calls = {(first, second): rest for first, second, *rest in rows}
+        calls = {row[:2]: row[2:] for row in rows}
 
         def answer(order: tuple[int, int], candidate: str) -> Answer:
             pk, choice, error, due_at = calls.get(order, (0, "", "", None))

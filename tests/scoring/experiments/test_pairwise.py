@@ -63,6 +63,7 @@ def test_losses_fail_the_run_with_their_reasoning_and_their_cost(api, editor, pr
     [judging] = found["pairwise"]
     assert (found["verdict"], counts(judging), judging["interval"][1] < 0) == ("failed", {"losses": 7, "ties": 1}, True)
     assert (len(provider.requests), judging["cost"]) == (14, pytest.approx(14 * 0.00021))
+    assert (judging["pValue"], judging["adjustedPValue"], judging["winRate"]) == pytest.approx((1 / 64, 1 / 64, 1 / 16))
     assert counts(compare(api, "b", "a")["pairwise"][0]) == {"wins": 7, "ties": 1}
     first = api.call("GET", f"{JUDGINGS}/{id}/items")["data"][0]
     assert (first["outcome"], first["candidateFirst"]) == (
