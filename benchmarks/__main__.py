@@ -3,8 +3,10 @@ import click
 from tests.support import postgres
 
 from . import measurements as each
+from .analytics import analytics
 from .checks import checks
 from .cliffs import cliffs
+from .datasets import dataset_imports
 from .experiments import experiments
 from .ingestion import ingestion_memory, small_requests
 from .phoenix import phoenix
@@ -27,7 +29,7 @@ _USUAL = (
     each.many_rules,
     each.footprint,
 )
-_ON_REQUEST = (each.workers, templates, ingestion_memory, scale, true_rate)
+_ON_REQUEST = (each.workers, templates, ingestion_memory, scale, analytics, true_rate, dataset_imports)
 _ALL = {function.__name__: function for function in (*_USUAL, *_ON_REQUEST)}
 
 

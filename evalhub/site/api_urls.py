@@ -24,6 +24,7 @@ MODULES = [
     "evaluators.gallery.api",
     "scoring.review.api",
     "scoring.analytics.api",
+    "scoring.analytics.causes.api",
     "scoring.previews.api",
     "rules.api",
     "rules.checks.api",

@@ -55,6 +55,7 @@ dataset_run V- dataset run; start_judging EE; change_judging -E judging; correct
 review_queue_changelist VV; review_queue_add EE; collect_for_review EE; annotate VE; review_item VE review_item
 correct_output -E review_item; pin_reviewed -E review_item; review_queue_change V- queue; start_review -E queue
 narrow_true_rate -E; queue_settings EE queue; review_queue_delete EE queue; review_queue_history VV queue
+causes V-; cause_themes VE
 analytics V-; calibration V-; analytics_dashboard_changelist VV; pin_chart -E; analytics_dashboard_change V- dashboard
 unpin_chart -E dashboard; dashboard_settings EE dashboard; analytics_dashboard_delete EE dashboard
 analytics_dashboard_history VV dashboard
@@ -75,7 +76,7 @@ public/v2/evaluators/{evaluator}; public/v2/evaluators/{evaluator}/versions; pub
 public/v2/evaluation-rules/{rule}; v1/test-runs; v1/impact-previews; v1/batches; v1/batches/{batch}; v1/batches/{batch}/cancel
 v1/batches/{batch}/retry; v1/dataset-imports; v1/datasets/{d1}/evaluators; v1/experiments; v1/experiments/compare
 v1/score-analytics; v1/calibration; v1/metrics; v1/executions; v1/executions/{execution}; v1/observations/{span}/explanation
-v1/templates; public/models; public/models/{model}; v1/checks; v1/modules; v1/modules/{text}; v1/true-rate
+v1/templates; public/models; public/models/{model}; v1/checks; v1/modules; v1/modules/{text}; v1/true-rate; v1/score-causes
 v1/experiments/verdict; v1/pairwise-judgings; v1/pairwise-judgings/estimate; v1/pairwise-judgings/{judging}
 v1/pairwise-judgings/{judging}/items; v1/pairwise-judgings/{judging}/cancel
 """
@@ -126,7 +127,7 @@ def ids(project, everything, api, editor, work):
         "key": project.keys,
         "member": project.memberships,
         "price": project.model_prices,
-        "item": project.dataset_items,
+        "item": project.datasets.get().active_items(),
         "experiment": project.experiments,
         "observation": project.observations,
     }
