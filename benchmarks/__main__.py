@@ -14,6 +14,7 @@ from .scale import scale
 from .software import software
 from .templates import templates
 from .true_rate import true_rate
+from .verdicts import verdicts
 
 _USUAL = (
     each.throughput,
@@ -29,7 +30,7 @@ _USUAL = (
     each.many_rules,
     each.footprint,
 )
-_ON_REQUEST = (each.workers, templates, ingestion_memory, scale, analytics, true_rate, dataset_imports)
+_ON_REQUEST = (each.workers, templates, ingestion_memory, scale, analytics, true_rate, verdicts, dataset_imports)
 _ALL = {function.__name__: function for function in (*_USUAL, *_ON_REQUEST)}
 
 
