@@ -116,6 +116,8 @@ class DatasetImportViewSet(ProjectViewSet):
         table = Table(named, body.get("sheet"), body.get("header_row"), body.get("encoding"))
         job = Import(services.named_or_new(self.project, body["dataset_name"]), body["file"], table)
         job.archive_missing = body["archive_missing"]
+        if not job.dataset.pk:
+            job.dataset.clean()
         try:
             if body["dry_run"]:
                 job.preview()

@@ -2,7 +2,9 @@ import hashlib
 import json
 from collections.abc import Iterator
 from datetime import datetime
+from functools import reduce
 from itertools import chain
+from operator import add
 from typing import Self
 
 from django.conf import settings
@@ -104,13 +106,13 @@ class ItemQuerySet(models.QuerySet["Item"]):
 
     def pages(self) -> Iterator[list["Item"]]:
         """The items of one dataset in their order, and only a few at a time where they are large."""
-        sizes = {f"{name}_size": Coalesce(Length(name), 0) for name in CONTENT}
+        sized = self.annotate(size=reduce(add, (Coalesce(Length(name), 0) for name in CONTENT)))
         items = Item.objects.defer("created_at", "updated_at").order_by("position")
-        for rows in Keyset("position").pages(self.values("pk", "position", **sizes), ROWS_PER_STEP):
+        for rows in Keyset("position").pages(sized.values("pk", "position", "size"), ROWS_PER_STEP):
             ids, size = [], 0
             for row in rows:
                 ids.append(row["pk"])
-                if (size := size + sum(row[name] for name in sizes)) > SIZE_PER_STEP or row is rows[-1]:
+                if (size := size + row["size"]) > SIZE_PER_STEP or row is rows[-1]:
                     yield list(items.filter(among("pk", ids)))
                     ids, size = [], 0
 

@@ -50,7 +50,8 @@ class Guard:
             values = {
                 place: getattr(item, field)
                 for place, item in enumerate(items)
-                if not item.is_archived and (field == "input" or item.expected_output is not None)
+                if not (item.is_archived or getattr(item, "is_deleted", False))
+                and (field == "input" or item.expected_output is not None)
             }
             if values and (found := _ask(schema, list(values.values()))):
                 objections.append(Objection(list(values)[found[0]], field, f"the {field.replace('_', ' ')} {found[1]}"))

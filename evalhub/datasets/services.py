@@ -54,6 +54,8 @@ def _naming_the_item(*, is_one: bool = False) -> Iterator[None]:
 
 def check_items(dataset: Dataset, entries: Sequence[Entry], summary: str, author: User | None = None) -> Writer:
     """The writer of the entries, or a ValidationError. This applies the schemas, so call it outside a transaction."""
+    if len({entry.key for entry in entries}) < len(entries):
+        raise ValidationError("Not saved: two of the items have the same id.")
     with _naming_the_item(is_one=len(entries) == 1):
         entries = list(checked(dataset, entries))
     if dataset.writer:

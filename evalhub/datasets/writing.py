@@ -3,10 +3,11 @@
 import math
 import secrets
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import chain, islice
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -136,7 +137,7 @@ class Writer:
 
     def __iter__(self) -> Iterator[int]:
         steps = _in_steps(self._entries)
-        first = list(islice(steps, 2))
+        first = deque(islice(steps, 2))
         # Clearing away what an earlier writer left can take many transactions.
         if len(first) <= 1 and not self.dataset.writer:
             with write_transaction(self.dataset.project_id, DATASETS):
@@ -146,7 +147,7 @@ class Writer:
             return
         try:
             self._begin()
-            for step in chain(first, steps):
+            while step := first.popleft() if first else next(steps, None):
                 with write_transaction(self.dataset.project_id, DATASETS):
                     self._hold()
                     self._stage(step)
@@ -176,9 +177,9 @@ class Writer:
                 raise StaleError(dataset)
             Dataset.objects.filter(pk=dataset.pk).update(writer=self._token, writing_until=timezone.now() + _LEASE)
         left = dataset.items.filter(Q(added_in__gt=dataset.version) | Q(removed_in__gt=dataset.version))
-        pages = Keyset("position").pages(left.values_list("pk", "position", named=True), ROWS_PER_STEP)
+        pages = Keyset("position").pages(left.values("pk", "position"), ROWS_PER_STEP)
         for page in pages if dataset.writer else ():
-            rows = Item.objects.filter(among("pk", (row.pk for row in page)))
+            rows = Item.objects.filter(among("pk", (row["pk"] for row in page)))
             with write_transaction(dataset.project_id, DATASETS):
                 self._hold()
                 rows.filter(added_in__gt=dataset.version).only("pk").delete()

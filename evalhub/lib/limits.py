@@ -56,13 +56,17 @@ def count_values(text: str) -> None:
 
 
 def _count_on(count: int, text: str) -> int:
-    """Add the values within the JSON text. Each follows a comma or an opening bracket that is outside any string."""
+    for more in values_in(text):
+        check_values(count := count + more)
+    return count
+
+
+def values_in(text: str) -> Iterator[int]:
+    """Count the values of JSON, part by part. Each follows a comma or an opening bracket that is outside any string."""
     plain = text.replace("\\\\", "").replace('\\"', "") if "\\" in text else text
     quotes = 0
     for start in range(0, len(plain), _STEP):
         pieces = plain[start : start + _STEP].split('"')
         outside = "".join(pieces[quotes % 2 :: 2])
         quotes += len(pieces) - 1
-        count += outside.count(",") + outside.count("[") + outside.count("{")
-        check_values(count)
-    return count
+        yield outside.count(",") + outside.count("[") + outside.count("{")

@@ -65,7 +65,7 @@ class ItemForm(ProjectModelForm):
             is_edited = name in self.changed_data or data.get(f"{name}_type")
             data[name] = read_typed(self, name, before) if is_edited else before
         needs_input = not self.instance.pk or "input" in self.changed_data
-        if needs_input and "input" not in self.errors and not self["input"].data.strip():
+        if needs_input and "input" not in self.errors and not (self["input"].data or "").strip():
             self.add_error("input", "An item needs an input.")
         return data
 

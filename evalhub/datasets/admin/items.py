@@ -60,8 +60,8 @@ class _List(ChangeList):
         return super().get_queryset(request, exclude_parameters).filter(dataset=dataset).at(version)
 
     def url_for_result(self, result: Item) -> str:
-        version = parse_id(self.params.get("version"))
-        return result.get_absolute_url() + (f"?version={version}" if version else "")
+        dataset, version = _listed(self.request)
+        return result.get_absolute_url() + (f"?version={version}" if version < dataset.version else "")
 
 
 class _StateFilter(admin.SimpleListFilter):

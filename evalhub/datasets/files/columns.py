@@ -8,7 +8,7 @@ from evalhub.lib.text import as_text, decode, parse_json
 from ..models import CONTENT
 from ..values import cell_value
 from ..writing import Entry
-from .limits import MAX_ROWS, TOO_MANY_ROWS, FileError
+from .limits import MAX_ROWS, TOO_MANY_ROWS, FileError, check_row_values
 from .names import NAMES, UNCALCULATED, plain_name
 from .tables import Table, quoted
 
@@ -87,6 +87,9 @@ def _text(columns: list[str], record: dict[str, Any]) -> str:
 def _with_values(table: Table, number: int, cells: dict[str, str], roles: Roles, listed: list[str]) -> dict[str, Any]:
     """A cell stays text unless it holds a JSON object or array, or an export has listed it as JSON."""
     values: dict[str, Any] = dict(cells)
+    structures = {column: cell for column, cell in cells.items() if cell.lstrip().startswith(("{", "["))}
+    if structures:
+        check_row_values(number, *structures.values())
     for column, cell in cells.items():
         if cell == UNCALCULATED and roles.get(column):
             raise FileError(
@@ -98,7 +101,7 @@ def _with_values(table: Table, number: int, cells: dict[str, str], roles: Roles,
                 values[column] = parse_json(cell)
             except ValueError:
                 raise FileError(f"Row {number}, column “{column}”: json_cells lists it, but it is not JSON.") from None
-        elif cell.lstrip().startswith(("{", "[")) and roles.get(column) in CONTENT:
+        elif column in structures and roles.get(column) in CONTENT:
             # Metadata is used by its keys, so an object is worth more there than the spelling of its numbers.
             values[column] = decode(cell) if plain_name(column) == "metadata" else cell_value(cell)
             if values[column] is cell and decode(cell) is not cell:

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from evalhub.lib.spreadsheets import as_cell, csv_lines
-from evalhub.lib.text import dump_json
+from evalhub.lib.text import decode, dump_json
 
 from ..models import Item, ItemQuerySet
-from ..values import cell_value
 
 _COLUMNS = ("id", "input", "expected_output", "metadata", "item_status", "source_trace_id", "source_observation_id")
 
@@ -30,14 +29,15 @@ def _record(item: Item) -> dict[str, object]:
 
 def _cells(record: dict[str, object]) -> list[object]:
     """What would not come back as it is, or would run as a formula, is written as JSON and listed as such."""
-    listed = [
-        name
-        for name, value in record.items()
-        if not isinstance(value, list | dict)
-        and not (isinstance(value, str) and value and as_cell(value) == value and cell_value(value) is value)
-    ]
+    listed = [name for name, value in record.items() if not isinstance(value, list | dict) and not _is_plain(value)]
     written = record | {name: dump_json(record[name]) for name in listed if type(record[name]) not in (int, float)}
     return [*(written.get(name) for name in _COLUMNS), " ".join(listed)]
+
+
+def _is_plain(value: object) -> bool:
+    if not isinstance(value, str) or not value or as_cell(value) != value:
+        return False
+    return not value.lstrip().startswith(("{", "[")) or decode(value) is value
 
 
 FORMATS = {"csv": export_csv, "jsonl": export_jsonl}

@@ -64,6 +64,7 @@ class Import:
 
     def _steps(self, author: User | None, token: str, *, is_dry: bool) -> Iterator[Progress]:
         table, dataset = self.table, self.dataset
+        assert self.file.file
         with reading(table, self.file.name or "", self.file.file):
             self._choose_roles()
             with closing(Plan(dataset, table, self.roles, archive_missing=self.archive_missing)) as plan:

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalhub.lib.text import parse_json
 
-from .limits import MAX_ROW_LENGTH, FileError, too_long
+from .limits import MAX_ROW_LENGTH, FileError, check_row_values, too_long
 from .texts import Text
 
 # The keys under which an object may hold the list of items.
@@ -67,11 +67,14 @@ class _Scanner:
         while True:
             try:
                 end = _find_end(self._buffer, self._place)[1]
-                value = parse_json(self._buffer[self._place : end])
+                check_row_values(number, text := self._buffer[self._place : end])
+                value = parse_json(text)
             except json.JSONDecodeError as error:
                 is_cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - 16
                 if is_cut_off and len(self._buffer) - self._place > MAX_ROW_LENGTH:
                     raise too_long(number) from None
+                if is_cut_off:
+                    check_row_values(number, self._buffer[self._place :])
                 if not (is_cut_off and self._read_more()):
                     line = self.line + self._buffer.count(self._newline, self._place, error.pos)
                     raise FileError(f"Row {number} is not valid JSON, in line {line}: {error.msg}.") from None

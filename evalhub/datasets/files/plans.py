@@ -45,22 +45,17 @@ _TABLES = f"""
 """
 # Among those that are alike in some fields, the first row is the first item, the second the second, and so on.
 _PAIR_IN_ORDER = """
-    WITH r AS MATERIALIZED (
-        SELECT id, {fields}, row_number() OVER (PARTITION BY {fields} ORDER BY is_archived, id) AS nth
-        FROM free_rows WHERE input IN (SELECT input FROM free_items)
-    ), i AS MATERIALIZED (
-        SELECT id, {fields}, row_number() OVER (PARTITION BY {fields} ORDER BY is_archived, id) AS nth
-        FROM free_items WHERE input IN (SELECT input FROM r) AND {items}
-    )
-    INSERT INTO pairs SELECT r.id, i.id FROM r JOIN i USING ({fields}, nth)
-"""
-# With fewer rows than items, nothing tells which of the items the rows are.
-_UNLESS_TOO_FEW = """
-    WHERE ({of_row}) NOT IN (
-        SELECT {fields} FROM (SELECT {fields}, 1 AS n FROM r UNION ALL SELECT {fields}, -1 FROM i)
-        GROUP BY {fields} HAVING sum(n) < 0
-    )
-"""
+    CREATE TABLE i AS SELECT id, {fields}, row_number() OVER alike AS nth, count(*) OVER alike AS size
+        FROM free_items WHERE input IN (SELECT input FROM free_rows) AND {items}
+        WINDOW alike AS (PARTITION BY {fields} ORDER BY is_archived, id {whole});
+    CREATE INDEX in_order ON i ({fields}, nth);
+    INSERT INTO pairs SELECT r.id, i.id FROM (
+        SELECT id, {fields}, row_number() OVER alike AS nth, count(*) OVER alike AS size
+        FROM free_rows WHERE input IN (SELECT input FROM i)
+        WINDOW alike AS (PARTITION BY {fields} ORDER BY is_archived, id {whole})
+    ) AS r CROSS JOIN i USING ({fields}, nth) WHERE {pairs};
+    DROP TABLE i;
+""".replace("{whole}", "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING")
 
 
 @dataclass
@@ -181,16 +176,14 @@ class Plan:
         """A row without an id is an item that equals it, or else one with its input. Active items come first."""
         others = [name for name in CONTENT[1:] if name in self._fields]
         alike = [*(["input", name] for name in others if len(others) > 1), ["input"]]
-        statements = [_PAIR_IN_ORDER.format(fields=", ".join(["input", *others]), items="true")] + [
-            (_PAIR_IN_ORDER + _UNLESS_TOO_FEW).format(
-                fields=", ".join(names), items=items, of_row=", ".join(f"r.{name}" for name in names)
-            )
-            for items in ("NOT is_archived", "is_archived")
-            for names in alike
+        passes = [(["input", *others], "true", "true")]
+        # With fewer rows than items, nothing tells which of the items the rows are.
+        passes += [
+            (names, items, "r.size >= i.size") for items in ("NOT is_archived", "is_archived") for names in alike
         ]
-        for statement in statements:
+        for names, items, pairs in passes:
             if self._count("(SELECT 1 FROM free_items LIMIT 1)") and self._count("(SELECT 1 FROM free_rows LIMIT 1)"):
-                self._scratch.execute(statement)
+                self._scratch.executescript(_PAIR_IN_ORDER.format(fields=", ".join(names), items=items, pairs=pairs))
 
     def warnings(self) -> Iterator[str]:
         paired = "pairs JOIN rows ON rows.id = row JOIN items ON items.id = item"

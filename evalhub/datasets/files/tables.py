@@ -11,7 +11,16 @@ from pathlib import PurePath
 from typing import IO, TYPE_CHECKING
 
 from .json_rows import Record, json_records
-from .limits import MAX_COLUMNS, MAX_FILE_BYTES, MAX_ROWS, TOO_LARGE, TOO_MANY_COLUMNS, TOO_MANY_ROWS, FileError
+from .limits import (
+    MAX_COLUMNS,
+    MAX_FILE_BYTES,
+    MAX_ROW_LENGTH,
+    MAX_ROWS,
+    TOO_LARGE,
+    TOO_MANY_COLUMNS,
+    TOO_MANY_ROWS,
+    FileError,
+)
 from .names import UNCALCULATED, Named, Row, Top, filled
 from .texts import Text, csv_rows, guess_separator
 
@@ -90,21 +99,23 @@ def _choose_sheet(table: Table, workbook: "Workbook") -> str:
             raise FileError(f"The workbook has no sheet “{table.sheet}”. It has {quoted(table.sheets)}.")
         table.sheet = alike[0]
         return table.sheet
-    roles: dict[str, set[str] | None] = {}
+    # For each sheet that holds anything, whether it names an input, and how many of its first rows are data.
+    merits: dict[str, tuple[bool, int]] = {}
     for sheet in workbook.visible:
         try:
             if (top := Top(workbook.rows(sheet, is_glance=True), table.named)).rows:
-                roles[sheet] = top.roles(top.index) if len(top.rows) > top.index + 1 else None
+                rows = len(top.rows) - top.index - 1
+                merits[sheet] = (rows > 0 and "input" in top.roles(top.index), rows)
         except FileError:
             # It is refused with its cause if it is chosen.
-            roles[sheet] = None
-    if not roles:
+            merits[sheet] = (False, 0)
+    if not merits:
         raise FileError("The file is empty.")
-    candidates = [sheet for sheet, found in roles.items() if "input" in (found or ())] or list(roles)
-    table.sheet = max(candidates, key=lambda sheet: len(roles[sheet] or ()))
+    candidates = [sheet for sheet, (has_input, _) in merits.items() if has_input] or list(merits)
+    table.sheet = max(candidates, key=merits.__getitem__)
     if len(candidates) > 1:
         table.doubts.append(f"Several sheets could hold the items: {quoted(candidates)}. Choose the sheet.")
-    elif others := [sheet for sheet in roles if sheet != table.sheet]:
+    elif others := [sheet for sheet in merits if sheet != table.sheet]:
         table.note(f"These sheets are not read: {quoted(others)}.")
     return table.sheet
 
@@ -112,6 +123,11 @@ def _choose_sheet(table: Table, workbook: "Workbook") -> str:
 def _read_json(table: Table, text: Text) -> None:
     """Any row may bring a new key, so this reads them all."""
     table.header_row, table.is_text, table.records = None, False, partial(json_records, text)
+    # Counting lines is many times quicker than reading them as JSON.
+    if text.line_count > MAX_ROWS and next(table.records(), None):
+        lines = iter(partial(text.from_start().readline, MAX_ROW_LENGTH), "")
+        if next(islice((line for line in lines if line.startswith('{"')), MAX_ROWS, None), None):
+            raise FileError(TOO_MANY_ROWS)
     columns: dict[str, None] = {}
     for count, (_, record) in enumerate(table.records(), 1):
         columns |= dict.fromkeys(record)

@@ -9,10 +9,11 @@ from typing import IO
 
 from evalhub.lib.text import clean
 
-from .limits import MAX_ROW_LENGTH, FileError, too_long
+from .limits import MAX_ROW_LENGTH, MAX_ROWS, TOO_MANY_ROWS, FileError, too_long
 from .names import Named, Row, Top
 
 _BLOCK = 2**18
+_MAX_ROWS_WITH_EMPTY = 3 * MAX_ROWS
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 # It may follow a few words of introduction, which a colon or an empty line ends.
 _OPENING_FENCE = re.compile(r'(\s*|[^"]{0,500}?(?:[:：]|\n)[ \t\r]*\n)(```|~~~)[`~]* ?\w*[ \t]*(?:\r\n?|\n)')
@@ -90,13 +91,16 @@ def _guess_encoding(file: IO[bytes]) -> str:
 
 
 def _telling_lines(file: IO[bytes]) -> bytes:
-    """A large file cannot be looked at whole, and lines of plain ASCII tell nothing. UTF-16, with its NULs, stays whole."""
+    """A sample of a file of any size. Lines of ASCII tell nothing, but UTF-16, which has NULs, needs them all."""
     file.seek(0)
-    sample = bytearray()
-    while len(sample) < _BLOCK and (line := file.readline(_BLOCK)):
-        if not sample or not line.isascii() or b"\0" in sample[:99]:
-            sample += line
-    return bytes(sample)
+    if b"\0" in (start := file.read(_BLOCK)):
+        return start
+    file.seek(0)
+    sample = file.readline(_BLOCK)
+    while len(sample) < _BLOCK and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
+        if not block.isascii():
+            sample += b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
+    return sample
 
 
 def csv_rows(text: Text, separator: str) -> Iterator[Row]:
@@ -115,6 +119,8 @@ def csv_rows(text: Text, separator: str) -> Iterator[Row]:
     try:
         for number, cells in enumerate(reader, 1):
             length = 0
+            if number > _MAX_ROWS_WITH_EMPTY:
+                raise FileError(TOO_MANY_ROWS)
             if text.fence and len(cells) == 1 and cells[0].rstrip() == text.fence:
                 raise FileError(f"Row {number} ends a Markdown fence, and another follows. Keep only one.")
             yield number, cells

@@ -37,6 +37,7 @@ from .names import UNCALCULATED, Row
 # Small, since one block may name a long text hundreds of times.
 _BLOCK = 2**12
 _MAX_SHEETS = 200
+_ROWS_OF_A_SHEET = 2**20
 _MAX_CELLS = 20_000_000
 _MAX_MERGES = 300_000
 # For the parts that openpyxl reads whole.
@@ -111,10 +112,15 @@ class Workbook:
         return [by_id[one] for one in ids]
 
     def _merges(self, sheet: str) -> dict[int, list[tuple[int, int]]]:
-        """By its first row, each merged cell's place and last row. They follow the cells, so this skims the bytes."""
-        merges, count, cells, rest = defaultdict(list), 0, 0, b""
+        """By its first row, each merged cell's place and last row.
+
+        They follow the cells, so this skims the bytes, which also tells early whether the sheet is too large.
+        """
+        merges, count, rows, cells, rest = defaultdict(list), 0, 0, 0, b""
         with self._archive.open(self.paths[sheet]) as part:
             while block := part.read(2**20):
+                if (rows := rows + block.count(b"</row>")) > _ROWS_OF_A_SHEET:
+                    raise FileError(TOO_MANY_ROWS)
                 if (cells := cells + block.count(b"<c ") + block.count(b"<c/") + block.count(b"<c>")) > _MAX_CELLS:
                     raise FileError(
                         f"The sheet has more than {_MAX_CELLS:,} cells. Delete its unused rows and columns."
@@ -244,7 +250,7 @@ class _Cells(_Handler):
             self.number = int(attributes.get("r", self.number + 1))
             self._cells, self._place, self._length = [], 0, 0
             self._row_count += 1
-            if self._row_count > 2**20:
+            if self._row_count > _ROWS_OF_A_SHEET:
                 raise FileError(TOO_MANY_ROWS)
 
     def leave(self, tag: str) -> None:

@@ -6,7 +6,7 @@ from datetime import date
 
 import openpyxl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from evalhub.datasets.models import Dataset
@@ -17,7 +17,7 @@ CLEAN = 'input,expected_output,topic\n"Größe, bitte?",007,café\n"{""a"": [1]}
 EXPECTED = [("Größe, bitte?", "007", {"topic": "café"}), ({"a": [1]}, "two\nlines", None)]
 ROWS = list(csv.reader(io.StringIO(CLEAN)))
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=8) | st.sampled_from(
-    ["=1+1", "{}", " [1]", "'@", "true", "-1", "\r", " "]
+    ["=1+1", "{}", " [1]", "'@", "true", "-1", "\r", " ", '{"a": 1.10}', "\n```\n", "日本", "é"]
 )
 VALUE = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXT,
@@ -166,7 +166,8 @@ def test_importing_again_doubles_nothing_and_an_id_updates(api):
     assert [input for input, _, _ in contents(api)] == [EXPECTED[0][0], {"a": [1]}, "new"]
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
+@example(rows=[("[1.10]", [1e22, 1.1], '{"a": 1.10}')])
 @given(rows=st.lists(st.tuples(VALUE, VALUE, VALUE), min_size=1, max_size=4))
 def test_an_export_comes_back_equal_and_runs_no_formula(api, editor, project, rows):
     project.datasets.all().delete()

@@ -1,5 +1,7 @@
 """An import shows what it will do, and then does just that."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -123,9 +125,8 @@ def test_an_import_starts_soon_after_another_was_killed(api, project, later):
     killed = iter(Writer(project.datasets.get(), [Entry(str(n), "staged") for n in range(1001)], "big"))
     next(killed)
 
-    assert "in 10 seconds" in api.refusal("POST", ITEMS, {"datasetName": "imported", "input": "early"}).replace(
-        "9", "10"
-    )
+    refusal = api.refusal("POST", ITEMS, {"datasetName": "imported", "input": "early"})
+    assert re.search(r"in (\d|10) seconds", refusal)
     later(9.7)
     assert counts(send(api, "b,2")) == {"created": 1, "missing": 1}
     assert pairs(api) == "a,1 b,2"

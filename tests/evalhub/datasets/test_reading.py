@@ -225,6 +225,8 @@ def with_long_styles():
         ("a.json", lambda: '[{"input": "' + "a" * MAX_ROW_LENGTH * 2, "Row 1 is larger"),
         ("a.jsonl", lambda: "".join(f'{{"{n}": 1, "a{n}": 1}}\n' for n in range(40)), "more than 1,000 columns"),
         ("a.xlsx", lambda: with_sheet(f"<row>{'<c/>' * 110_000}</row>"), "more cells than a sheet has columns"),
+        ("a.csv", lambda: f'input\n"[{"1," * 200_001}1]"', "Row 2 holds more than 200,000 JSON values"),
+        ("a.json", lambda: f'{{"input": [{"1," * 200_001}1]}}', "Row 1 holds more than 200,000 JSON values"),
         ("a.xlsx", with_long_styles, "too many styles"),
     ],
 )
