@@ -10,6 +10,9 @@ from evalhub.projects.models import Project
 
 from .rollups.slots import HOUR, around
 
+# In place of a dimension, this marks the roll-ups that hold the values of numeric scores, in which bins are counted.
+NUMBERS = "numbers"
+
 
 class Pin(TypedDict, total=False):
     """The query of a score's trend page. These parameters are also a pinned chart's identity."""
@@ -80,7 +83,7 @@ class Rollup(models.Model):
     total = models.FloatField()
     squares = models.FloatField()
     unsquared = models.IntegerField()
-    # Of numeric scores that are split by nothing, all values in order, as doubles in Base64. Bins are counted in them.
+    # For `NUMBERS`, all the values in order, as doubles in Base64.
     numbers = models.TextField()
 
     objects = RollupQuerySet.as_manager()

@@ -25,7 +25,7 @@ from .rollups.reading import Sums
 
 MAX_SERIES = 6
 _MAX_NAMES = 200
-_MAX_LABELS = 50
+_MAX_LABELS = _MAX_EDITS = 50
 # Where no source is asked for, a name means the first of these that has scores.
 _SOURCES = [Score.Source.EVAL.value, Score.Source.API.value, Score.Source.ANNOTATION.value]
 
@@ -65,13 +65,36 @@ def latest_name(project: Project) -> str:
 
 
 class Totals:
-    """The unsplit sums of some names, which their trends share. Bucket 0 is the period before."""
+    """What the trends of some names share, read once for all. Bucket 0 is the period before."""
 
     def __init__(self, project: Project, names: list[str], period: Period, with_trials: bool) -> None:
         self.sums = Sums(project.pk, [period.previous_start, *period.edges], with_trials)
         self.cells: dict[str, list[Cell]] = defaultdict(list)
         for cell in self.sums.cells(name__in=names):
             self.cells[cell.kind.name].append(cell)
+        self._period, self._with_trials = period, with_trials
+        self._evaluator_ids = {pk for cells in self.cells.values() for cell in cells if (pk := cell.kind.evaluator_id)}
+
+    @cached_property
+    def edits(self) -> list[Version]:
+        versions = Version.objects.filter(evaluator__in=self._evaluator_ids, number__gt=1)
+        made = versions.filter(created_at__gte=self._period.start, created_at__lt=self._period.end)
+        return list(made.select_related("evaluator").order_by("created_at")[: _MAX_EDITS * len(self._evaluator_ids)])
+
+    @cached_property
+    def unscored(self) -> Counter[tuple[int, str, str]]:
+        """How many executions ended without a score, by evaluator, variant and status."""
+        executions = Execution.objects.unscored(self._evaluator_ids).standing().filter(due_at=None)
+        executions = executions.filter(
+            observation__start_time__gte=self._period.start,
+            observation__start_time__lt=self._period.end,
+            **({} if self._with_trials else {"observation__experiment_id": ""}),
+        )
+        counts: Counter[tuple[int, str, str]] = Counter()
+        for row in executions.values("evaluator_id", "status", "overrides_key").annotate(n=Count("*"), one=Max("pk")):
+            variant = Execution.objects.get(pk=row["one"]).overrides.variant if row["overrides_key"] else ""
+            counts[row["evaluator_id"], variant, row["status"]] += row["n"]
+        return counts
 
     def origins(self, name: str) -> dict[Origin, int]:
         """How many scores the period has of each origin. Evaluators come first, and their defaults before variants."""
@@ -110,7 +133,7 @@ class Trend:
     shared: Totals | None = None
 
     def __post_init__(self) -> None:
-        totals = self.shared or Totals(self.project, [self.name], self.period, self.with_non_production)
+        totals = self._totals = self.shared or Totals(self.project, [self.name], self.period, self.with_non_production)
         self._sums, self.origins = totals.sums, totals.origins(self.name)
         fitting = (o for o in self.origins if self.source in (None, o.source) and self.variant in (None, o.variant))
         self.source, self.variant = next(fitting, (self.source, self.variant))
@@ -234,31 +257,19 @@ class Trend:
     def _number_bars(self) -> list[Bar]:
         return number_bars(self._sums.numbers(1, **self._conditions))
 
-    def evaluator_ids(self) -> set[int]:
-        """The ids of the evaluators that made this score in the period."""
+    @cached_property
+    def _evaluator_ids(self) -> set[int]:
         return {cell.kind.evaluator_id for cell in self._cells if cell.kind.evaluator_id}
 
-    @cached_property
+    @property
     def edits(self) -> list[Version]:
         """Its evaluators' new versions. A change of the default parameters makes one too."""
-        if not self.evaluator_ids():
-            return []
-        versions = Version.objects.filter(evaluator__in=self.evaluator_ids(), number__gt=1)
-        made = versions.filter(created_at__gte=self.period.start, created_at__lt=self.period.end)
-        return list(made.select_related("evaluator").order_by("created_at")[:50])
+        return [version for version in self._totals.edits if version.evaluator_id in self._evaluator_ids][:_MAX_EDITS]
 
     def without_score(self) -> Unscored:
         """Counts its evaluators' executions of this variant on the period's observations that ended without a score."""
-        if not self.evaluator_ids():
-            return Unscored(0, 0)
-        executions = Execution.objects.unscored(self.evaluator_ids()).standing().filter(due_at=None)
-        executions = executions.filter(
-            observation__start_time__gte=self.period.start,
-            observation__start_time__lt=self.period.end,
-            **({} if self.with_non_production else {"observation__experiment_id": ""}),
+        errors, skipped = (
+            sum(self._totals.unscored[pk, self.variant or "", status] for pk in self._evaluator_ids)
+            for status in (Status.ERROR, Status.SKIPPED)
         )
-        counts: Counter[str] = Counter()
-        for row in executions.values("status", "overrides_key").annotate(n=Count("*"), one=Max("pk")):
-            variant = Execution.objects.get(pk=row["one"]).overrides.variant if row["overrides_key"] else ""
-            counts[row["status"]] += row["n"] * (variant == self.variant)
-        return Unscored(counts[Status.ERROR], counts[Status.SKIPPED])
+        return Unscored(errors, skipped)

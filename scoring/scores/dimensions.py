@@ -34,7 +34,7 @@ def _by_target(field: str, of_spans: Callable[[QuerySet[Observation]], QuerySet[
     return Case(
         When(span_id__gt="", then=F(f"observation__{field}")),
         When(trace_id__gt="", then=Subquery(of_spans(spans.filter(trace_id=OuterRef("trace_id"))))),
-        When(session_id__gt="", then=Subquery(of_spans(spans.filter(session_id=OuterRef("session_id"))))),
+        When(session_id__gt="", then=Subquery(of_spans(spans.in_sessions().filter(session_id=OuterRef("session_id"))))),
     )
 
 

@@ -1,7 +1,9 @@
 """Which scores a figure counts. The figure and the list behind its link both come from one `ScoreSelection`."""
 
+from collections.abc import Iterable
 from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Annotated, Any, Self
+from urllib.parse import quote
 
 import msgspec
 from django.core.exceptions import ValidationError
@@ -18,6 +20,7 @@ from scoring.models import Score
 
 from .dimensions import DIMENSIONS, TAG, brief, of_observation
 from .models import ScoreQuerySet
+from .parts import Part
 
 # The list's parameter, and the filter's column, that carry a selection.
 PARAMETER, COLUMN = "selection", "scoreSelection"
@@ -74,6 +77,8 @@ class ScoreSelection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     # Conditions on the score's observation, in the language of the observation list.
     filter: list[Entry] = []
     ids: Annotated[tuple[_Id, ...], msgspec.Meta(max_length=1000)] | None = None
+    # A batch, an experiment, a sample, or a group of the causes of failures.
+    part: Part = Part()
 
     def where(self, **changes: object) -> Self:
         """A copy with other values for these fields."""
@@ -84,7 +89,9 @@ class ScoreSelection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
 
     def scores(self) -> ScoreQuerySet:
         given = {lookup: value for field, lookup in _LOOKUPS.items() if (value := getattr(self, field)) is not None}
-        scores = Score.objects.current().filter(project_id=self.project_id, **given).exclude(label__in=self.other_than)
+        # A batch's figures include the scores that have since been superseded.
+        scores = self.part.narrow(Score.objects.all() if self.part.batch_id else Score.objects.current())
+        scores = scores.filter(project_id=self.project_id, **given).exclude(label__in=self.other_than)
         scores = scores if self.with_trials else scores.of_production(self.project_id)
         for dimension, value in self.dimensions.items():
             alias = f"its_{dimension}"
@@ -107,7 +114,16 @@ class ScoreSelection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     @property
     def url(self) -> str:
         """The address of the list of exactly these scores."""
-        return reverse("admin:scoring_score_changelist", query={PARAMETER: self.as_text()})
+        return reverse("admin:scoring_score_changelist") + self._query
+
+    def urls(self, periods: Iterable[tuple[datetime, datetime]]) -> list[str]:
+        """The address for each of these starts and ends. A page of charts has hundreds, so the list's is found once."""
+        page = reverse("admin:scoring_score_changelist")
+        return [page + self.where(start=start, end=end)._query for start, end in periods]
+
+    @property
+    def _query(self) -> str:
+        return f"?{PARAMETER}={quote(self.as_text(), safe=':,')}"
 
     def observations_url(self, page: str = "admin:traces_observation_changelist") -> str:
         """The address of the list of their observations, or of another page that takes that list's filter."""
@@ -165,6 +181,7 @@ class ScoreSelection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
                 for key, value in self.dimensions.items()
             ),
             str(self._filter) if self.filter else "",
+            str(self.part),
             "" if self.ids is None else f"a group of {len(self.ids):,}",
             " ".join(f"{word} {timezone.localtime(moment):%Y-%m-%d %H:%M}" for word, moment in times if moment),
             "with inactive evaluators and experiments" if self.with_trials else "",

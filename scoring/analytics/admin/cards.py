@@ -1,7 +1,6 @@
 """A trend as a chart, each of whose points leads to the scores that it counted."""
 
-from collections.abc import Callable, Mapping
-from datetime import datetime
+from collections.abc import Mapping
 from typing import cast
 
 from django import forms
@@ -77,7 +76,7 @@ def chart_of(trend: Trend, height: int) -> Chart:
     period = trend.period
     series: dict[str, list[Point | None]] = {}
     for key, tallies in list(trend.series.items())[:MAX_SERIES]:
-        selection = trend.selection_of(key)
+        urls = trend.selection_of(key).urls(period.buckets)
         title = trend.titles[key] or ("(none)" if trend.split else trend.name)
         while title in series:
             # Two evaluators may have had the same name.
@@ -86,23 +85,21 @@ def chart_of(trend: Trend, height: int) -> Chart:
             Point(
                 tally.mean,
                 f"{label}{f', {title}' if key or trend.split else ''}: {_counted(trend, tally)}",
-                selection.where(start=start, end=end).url,
+                url,
                 *(tally.interval(trend.is_rate) or ()),
             )
             if tally.mean is not None
             else None
-            for tally, label, (start, end) in zip(tallies, period.labels, period.buckets, strict=True)
+            for tally, label, url in zip(tallies, period.labels, urls, strict=True)
         ]
     marks = [(period.place_of(version.created_at), f"v{version.number}") for version in trend.edits]
     return Chart(trend.name, period.labels, series, "%" if trend.is_rate else "", marks, height=height)
 
 
-def count_chart(
-    title: str, period: Period, counts: list[int], url: Callable[[datetime, datetime], str], height: int = Chart.height
-) -> Chart:
+def count_chart(title: str, period: Period, counts: list[int], urls: list[str], height: int = Chart.height) -> Chart:
     points = [
-        Point(count, f"{label}: n = {count:,}", url(*bucket))
-        for count, label, bucket in zip(counts, period.labels, period.buckets, strict=True)
+        Point(count, f"{label}: n = {count:,}", url)
+        for count, label, url in zip(counts, period.labels, urls, strict=True)
     ]
     return Chart(title, period.labels, {title: points}, "n", height=height)
 

@@ -60,7 +60,9 @@ def overview(request: ProjectRequest) -> HttpResponse:
         has_more=len(cards) == _MAX_CARDS,
         traffic=sum(traffic),
         traffic_before=before,
-        chart=count_chart("Observations", period, traffic, _observations_url, height=140),
+        chart=count_chart(
+            "Observations", period, traffic, [_observations_url(*one) for one in period.buckets], height=140
+        ),
         traffic_url=_observations_url(period.start, period.end),
         since=period.start.isoformat(),
         errors=_most_errors(project, period),

@@ -40,7 +40,7 @@ def analytics(request: ProjectRequest) -> HttpResponse:
         parameters=card.pin,
         origins=origins if len(origins) > 1 or not card.n else [],
         card=card,
-        counts=count_chart("Scores", trend.period, trend.counts, lambda a, b: selection.where(start=a, end=b).url),
+        counts=count_chart("Scores", trend.period, trend.counts, selection.urls(trend.period.buckets)),
         rows=[_row(trend, key) for key in list(trend.series)[:_MAX_ROWS]],
         bars=[(bar, selection.where(**bar.conditions).url) for bar in trend.bars()],
         dashboards=project.dashboards.all(),

@@ -1,11 +1,11 @@
 """Sums scores that are alike. Roll-ups store these sums, and figures ask for them where there is no roll-up yet."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from django.db.models import Count, F, Q, QuerySet, Sum
+import msgspec
+from django.db.models import Count, F, Q, QuerySet, Sum, Value
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Abs
 
@@ -19,7 +19,7 @@ from ..statistics import mean_interval, rate_interval
 _SQUARABLE, _SCALABLE = 1e140, 1e-290
 
 
-@dataclass(slots=True)
+@dataclass
 class Tally:
     n: int = 0
     # The scaled sum of the numbers, the sum of their squares, and how many were too large to be squared.
@@ -67,17 +67,15 @@ class Cell(NamedTuple):
 
 def cells_of(scores: QuerySet[Score], place: Combinable, dimensions: Sequence[str]) -> Iterator[Cell]:
     """Each score is in one cell of each dimension, but in one for each of its tags. Several cells may be alike."""
-    values = {f"by_{key}": DIMENSIONS[key].expression() for key in dimensions if key}
-    groups = scores.alias(size=Abs("number")).values(*Kind._fields, place=place, **values)
-    for row in groups.annotate(
+    values = [DIMENSIONS[key].expression() if key else Value("") for key in dimensions]
+    groups = scores.alias(size=Abs("number")).values_list(place, *values, *Kind._fields)
+    for where, *row, n, total, squares, unsquared in groups.annotate(
         n=Count("*"),
         total=Sum(F("number") * SUM_SCALE, filter=Q(size__gt=_SCALABLE), default=0),
         squares=Sum(F("number") * F("number"), filter=Q(size__range=(1 / _SQUARABLE, _SQUARABLE)), default=0),
         unsquared=Count("number", filter=Q(size__gt=_SQUARABLE)),
     ):
-        kind = Kind._make(row[field] for field in Kind._fields)
-        tally = Tally(row["n"], row["total"], row["squares"], row["unsquared"])
-        for key in dimensions:
-            text = row.get(f"by_{key}", "")
-            for value in set(json.loads(text)) or [""] if key == TAG else [text]:
-                yield Cell(row["place"], kind, key, value, tally)
+        kind, tally = Kind._make(row[len(values) :]), Tally(n, total, squares, unsquared)
+        for key, text in zip(dimensions, row, strict=False):
+            for value in set(msgspec.json.decode(text)) or [""] if key == TAG else [text]:
+                yield Cell(where, kind, key, value, tally)

@@ -4,7 +4,6 @@ import time
 from array import array
 from base64 import b64encode
 from collections import defaultdict
-from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
@@ -16,7 +15,7 @@ from evaluators.contract.values import DataType
 from scoring.models import Score
 from scoring.scores.dimensions import DIMENSIONS
 
-from ..models import Rollup, StaleSlot
+from ..models import NUMBERS, Rollup, StaleSlot
 from .cells import Kind, Tally, cells_of
 from .slots import DAY, HOUR, SlotOf, around, start_of, stretches
 
@@ -109,10 +108,13 @@ def _rollups(project_id: int, slots: list[int], fine: set[range]) -> list[dict[s
         numeric = scores.filter(data_type=DataType.NUMERIC.value)
         for number, slot, *alike in numeric.values_list("number", SlotOf("timestamp"), *Kind._fields).iterator():
             numbers[homes[slot], *alike].append(number)
+    tallies |= {(slot, kind, NUMBERS, ""): Tally() for slot, kind, *_ in tallies if (slot, *kind) in numbers}
+    # Rows that are read together are stored together.
+    keys = sorted(tallies, key=lambda key: (key[2], key[1].name, key[0]))
     return [
         {"slot": slot, "is_fine": around(slot, HOUR) in fine, "dimension": dimension, "value": value}
         | kind._asdict()
-        | asdict(tally)
-        | {"numbers": b64encode(array("d", [] if dimension else sorted(numbers[slot, *kind]))).decode()}
-        for (slot, kind, dimension, value), tally in tallies.items()
+        | vars(tallies[slot, kind, dimension, value])
+        | {"numbers": b64encode(array("d", sorted(numbers[slot, *kind]) if dimension == NUMBERS else [])).decode()}
+        for slot, kind, dimension, value in keys
     ]

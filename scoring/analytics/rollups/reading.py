@@ -13,7 +13,7 @@ from django.db.models.expressions import RawSQL
 from scoring.models import Score
 from scoring.scores.models import is_of_production
 
-from ..models import Rollup, StaleSlot
+from ..models import NUMBERS, Rollup, StaleSlot
 from .cells import Cell, Kind, Tally, cells_of
 from .slots import HOUR, around, slot_from, slot_of, start_of, stretches
 
@@ -56,7 +56,7 @@ class Sums:
 
     def numbers(self, first: int, **conditions: object) -> list[Sequence[float]]:
         """All the numbers of the buckets from `first` on, in sorted runs."""
-        stored = self._rollups(first, conditions, "").values_list("numbers", flat=True)
+        stored = self._rollups(first, conditions, NUMBERS).values_list("numbers", flat=True)
         runs: list[Sequence[float]] = [array("d", b64decode(text)) for text in stored]
         for scores, *_ in self._scores(first, conditions):
             runs.append(sorted(number or 0.0 for number in scores.values_list("number", flat=True)))

@@ -87,7 +87,7 @@ def _for_postgresql(name: str, table: str, event: str) -> str:
         )
     tables = " ".join(f"{row} TABLE AS {row}_rows" for row in _ROWS[event])
     return (
-        f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$ BEGIN "
+        f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off AS $$ BEGIN "
         f"{_MARK} SELECT DISTINCT changed.project_id, {SLOT_SQL['postgresql'].format(time)} FROM {rows}; "
         f"RETURN NULL; END $$; CREATE TRIGGER {name} AFTER {event} ON {table} REFERENCING {tables} "
         f"FOR EACH STATEMENT EXECUTE FUNCTION {name}()"

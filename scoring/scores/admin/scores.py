@@ -61,6 +61,8 @@ class HistoryFilter(admin.SimpleListFilter):
         return [default | {"display": "Current"}, *others]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Score]) -> QuerySet[Score]:
+        if PARAMETER in request.GET and not self.value():
+            return queryset
         return queryset.filter(superseded=self.value() == "superseded")
 
 

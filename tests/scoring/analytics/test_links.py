@@ -143,6 +143,7 @@ def test_every_point_split_and_bar_lists_what_it_counted(api, project, work, mon
         with timezone.override(zone):
             shown = Period.named(period)
         for place, split in enumerate(["", *DIMENSIONS]):
+            # Between them, the seeds and the steps take each name with each split.
             if not split or (number + place + seed) % 2:
                 check(project, Trend(project, ["ok", "level", "tone"][(number + place) % 3], shown, split))
     assert set(Rollup.objects.values_list("is_fine", flat=True)) == {True, False}
