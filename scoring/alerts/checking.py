@@ -10,7 +10,7 @@ from evalhub.work.leases import Lease, WorkList
 from evalhub.work.wakeups import Work, wake
 
 from .models import Alert, Delivery, Event
-from .readings import describe, read
+from .readings import Gauge
 
 _ALERTS = WorkList(Alert, due="check_at", is_revocable=True)
 
@@ -27,14 +27,18 @@ def check_alert(alert_id: int) -> None:
 
 def _check(alert: Alert, lease: Lease) -> None:
     now = timezone.now()
-    reading = read(alert)
-    is_bad, message = reading.is_bad(alert), describe(alert, reading)
+    gauge = Gauge(alert)
+    reading = gauge.reading
+    is_bad, found = reading.is_bad(alert), str(gauge)
     moves = is_bad is not None and is_bad != bool(alert.firing_since)
-    changes = {"firing_since": now if is_bad else None} if moves else {}
+    message = f"{found} {gauge.cause}".strip() if moves and is_bad else found
+    changes: dict[str, object] = {"firing_since": now if is_bad else None} if moves else {}
+    if gauge.watch:
+        changes["source"] = gauge.watch.settled_source
     next_check = now + timedelta(seconds=settings.ALERT_SECONDS)
     with transaction.atomic():
         # An edit makes the alert due, which ends the lease, since this reading is then outdated.
-        if lease.release([alert.pk], next_check, reading=message, **changes) and moves:
+        if lease.release([alert.pk], next_check, reading=found, **changes) and moves:
             kind = Event.Kind.FIRING if is_bad else Event.Kind.RECOVERED
             event = alert.events.create(
                 project_id=alert.project_id, kind=kind, message=message, value=reading.value(alert), count=reading.n

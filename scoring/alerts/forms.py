@@ -4,15 +4,16 @@ from django import forms
 from django.db.models import Q
 
 from evalhub.ui.model_forms import ProjectModelForm
-from evaluators.contract.values import DataType
 
 from ..analytics.trends import score_names
+from ..models import Score
 from .models import Alert, Channel
 from .notifications import secrets_of, set_address
-from .readings import is_rate, score_type
+from .readings import Gauge
 
 Measure = Alert.Measure
-_NO_NUMBERS = (DataType.CATEGORICAL, DataType.TEXT)
+_RECENT_SCORES = 5000
+_WATCHED = ("measure", "score", "label", "source", "variant", "evaluator", "with_trials")
 _ADDRESSES = "The webhook's URL, Slack's incoming webhook, or an email address."
 
 
@@ -41,6 +42,12 @@ class AlertForm(ProjectModelForm):
     """It can also make a channel, which is then its unsaved `new_channel`."""
 
     score = forms.ChoiceField(required=False)
+    source = forms.ChoiceField(
+        label="Given by",
+        choices=[("", "An evaluator, else the API, else people"), *Score.Source.choices],
+        required=False,
+    )
+    variant = forms.ChoiceField(label="With the parameters", required=False)
     kind = forms.ChoiceField(
         label="Kind of a new channel", choices=Channel.Kind.choices, required=False, initial=Channel.Kind.WEBHOOK.value
     )
@@ -55,6 +62,10 @@ class AlertForm(ProjectModelForm):
         names = sorted({*score_names(self.project), self.initial.get("score", ""), self.data.get("score", "")} - {""})
         score = cast(forms.ChoiceField, self.fields["score"])
         score.choices = [("", "None: any observation"), *zip(names, names, strict=True)]
+        recent = self.project.scores.order_by("-timestamp").values_list("variant", flat=True)[:_RECENT_SCORES]
+        variants = sorted({*recent, self.initial.get("variant", ""), self.data.get("variant", "")} - {""})
+        variant = cast(forms.ChoiceField, self.fields["variant"])
+        variant.choices = [("", "The defaults, else the commonest"), *zip(variants, variants, strict=True)]
         # An alert whose evaluator was deleted must not start to watch all the others because someone saves it.
         offered = Q(deleted_at=None) | Q(pk=self.instance.evaluator_id)
         evaluator = cast(forms.ModelChoiceField, self.fields["evaluator"])
@@ -69,17 +80,23 @@ class AlertForm(ProjectModelForm):
     def clean(self) -> None:
         data = self.cleaned_data
         measure, threshold = data.get("measure", ""), data.get("threshold")
-        alert = Alert(project=self.project, measure=measure, score=data.get("score", ""), label=data.get("label", ""))
+        if self.instance.pk and "score" in self.changed_data and "source" not in self.changed_data:
+            # The stored source was that of the former score.
+            data["source"] = ""
+        if data.get("evaluator") and data.get("source") not in (None, "", Score.Source.EVAL):
+            self.add_error("source", "An evaluator's scores are given by that evaluator. Choose it, or no evaluator.")
         if measure in (Measure.ERROR_RATE, Measure.COST):
             data["is_above"] = True
         if measure in (Measure.NO_DATA, Measure.BLOCKED):
             data["threshold"] = 0
         elif threshold is None:
             self.add_error("threshold", "Enter a threshold.")
-        elif measure == Measure.SCORE and not alert.score:
+        elif measure == Measure.SCORE and not data.get("score"):
             self.add_error("score", "Choose a score.")
-        elif is_rate(alert) and not 0 <= threshold <= 1:
-            hint = f"For {threshold:g} %, enter {threshold / 100:g}."
-            self.add_error("threshold", f"A rate is a share from 0 to 1. {hint}")
-        elif measure == Measure.SCORE and not alert.label and score_type(alert) in _NO_NUMBERS:
-            self.add_error("label", "This score is no number. Name the label whose share is watched.")
+        else:
+            gauge = Gauge(Alert(project=self.project, **{name: data[name] for name in _WATCHED if name in data}))
+            if gauge.problem:
+                self.add_error("label", gauge.problem)
+            elif gauge.is_rate and not 0 <= threshold <= 1:
+                hint = f"For {threshold:g} %, enter {threshold / 100:g}."
+                self.add_error("threshold", f"A rate is a share from 0 to 1. {hint}")

@@ -1,4 +1,5 @@
 import uuid
+from datetime import timedelta
 
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -7,6 +8,7 @@ from django.utils import timezone
 
 from evalhub.projects.models import Project
 from evaluators.models import Evaluator
+from scoring.models import Score
 
 WINDOWS = {300: "5 minutes", 900: "15 minutes", 3600: "hour", 21_600: "6 hours", 86_400: "24 hours", 604_800: "7 days"}
 
@@ -48,7 +50,10 @@ class Alert(models.Model):
     measure = models.CharField("watch", max_length=12, choices=Measure)
     # An alert on no data that names no score watches the observations.
     score = models.TextField(default="", blank=True)
-    # The share of this label is measured, if the score is categorical.
+    # Scores of different sources or variants are never pooled. `watching.py` decides where these two are empty.
+    source = models.CharField("given by", max_length=10, choices=Score.Source, default="", blank=True)
+    variant = models.TextField("with the parameters", default="", blank=True)
+    # The share of this label is measured, if the score is categorical or boolean.
     label = models.TextField("label, if it has categories", max_length=200, default="", blank=True)
     # Without an evaluator, all of them are watched.
     evaluator = models.ForeignKey(Evaluator, models.CASCADE, null=True, blank=True, related_name="alerts")
@@ -66,6 +71,7 @@ class Alert(models.Model):
     url = models.TextField(default="")
     check_at = models.DateTimeField(default=timezone.now)
     lease = models.CharField(max_length=16, default="", editable=False)
+    # It outlasts disabling, so that the channels hear of one firing and one recovery.
     firing_since = models.DateTimeField(null=True)
     # What the last check found, in words.
     reading = models.TextField(default="")
@@ -79,6 +85,21 @@ class Alert(models.Model):
     @property
     def state(self) -> str:
         return "disabled" if not self.enabled else "firing" if self.firing_since else "quiet"
+
+    @property
+    def causes_url(self) -> str:
+        """Where a person finds out why it fires. That nothing arrives has no such page."""
+        if self.measure == self.Measure.SCORE:
+            return reverse("admin:causes", query={"alert": self.pk})
+        query: dict[str, object] = {"evaluator": self.evaluator_id} if self.evaluator_id else {}
+        query["since"] = (timezone.now() - timedelta(seconds=self.window_seconds)).isoformat()
+        if self.measure == self.Measure.ERROR_RATE:
+            query |= {"status__exact": "ERROR", "counted": "live"}
+        elif self.measure == self.Measure.COST:
+            query["kind"] = "judge"
+        else:
+            return ""
+        return reverse("admin:scoring_execution_changelist", query=query)
 
 
 class Event(models.Model):

@@ -5,23 +5,26 @@ from evaluators.contract.values import DataType
 from evaluators.models import Evaluator
 from scoring.scores.summaries import summarize_recent
 
+from ..analytics.models import Pin
 from ..analytics.periods import Period
 from ..analytics.trends import Trend, latest_name
-from ..models import ScoreConfig
+from ..models import Score, ScoreConfig
 from .models import Alert
 
 Measure = Alert.Measure
 
 
 def save_alert(alert: Alert) -> None:
-    """Save an alert that was read under its row's lock. It is checked at once, or stops firing if it is disabled."""
+    """Save an alert that was read under its row's lock. It is checked at once, unless it is disabled."""
     alert.check_at = timezone.now()
-    alert.firing_since = alert.firing_since if alert.enabled else None
     alert.save()
 
 
-def suggest_alert(project: Project, score: str, evaluator: Evaluator | None) -> Alert:
-    """An unsaved alert that fires when the score, or the evaluator's main one, is a tenth worse than last week."""
+def suggest_alert(project: Project, score: str, evaluator: Evaluator | None, shown: Pin) -> Alert:
+    """An unsaved alert that fires when the score, or the evaluator's main one, is a tenth worse than last week.
+
+    If it is asked for on a trend's page, it watches the source and the variant that are shown there.
+    """
     alert = Alert(project=project, measure=Measure.SCORE, threshold=0.9)
     alert.score = score or latest_name(project)
     if evaluator:
@@ -32,7 +35,9 @@ def suggest_alert(project: Project, score: str, evaluator: Evaluator | None) -> 
             alert.name, alert.measure = f"{evaluator} fails"[:200], Measure.ERROR_RATE
             alert.is_above, alert.threshold = True, 0.05
     if alert.score:
-        trend = Trend(project, alert.score, Period.named("7d"), with_non_production=True)
+        source = Score.Source.EVAL.value if evaluator else shown.get("source")
+        alert.source, alert.variant = source or "", shown.get("variant", "")
+        trend = Trend(project, alert.score, Period.named("7d"), "", "", True, source, shown.get("variant"))
         alert.label = trend.main_label
         alert.is_above = alert.score in ScoreConfig.objects.lower_is_better(project.pk)
         alert.name = f"{alert.score} {'rises' if alert.is_above else 'drops'}"[:200]

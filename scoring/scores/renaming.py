@@ -71,8 +71,8 @@ class _Rename:
             return source not in kept_sources if source else not kept_sources
 
         project, new = self.config.project, self.config.name
-        if not kept_sources:
-            project.alerts.filter(score=self.old).update(score=new)
+        alerts = project.alerts.filter(score=self.old)
+        alerts.filter(pk__in=[alert.pk for alert in alerts if moves(alert.source)]).update(score=new)
         for board in project.dashboards.select_for_update():
             pins = [
                 pin | {"name": new} if pin["name"] == self.old and moves(pin.get("source")) else pin

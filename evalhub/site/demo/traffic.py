@@ -9,6 +9,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 SESSIONS = 150
+# The week's dip: its last days try a cheaper model on every other session, and that model often refuses.
+CHEAPER_MODEL = "gpt-4.1-nano"
 
 _SYSTEM = "You are the support assistant of an online bicycle shop. Be brief, and use the tools for facts."
 _STATUSES = ["packed", "shipped", "delayed", "delivered"]
@@ -23,9 +25,9 @@ _TOPICS = [
     ("My brakes squeak in the rain. Is that normal?", "care.md", "A little is. Cleaning the rotors usually stops it."),
 ]
 _CLOSINGS = ["Let me know if you need anything else.", "You can follow it up in your account.", "", ""]
+_REFUSALS = ["I'm sorry, but I can't help with that.", "I am unable to access that information."]
 _BAD_REPLIES = [
-    "I'm sorry, but I can't help with that.",
-    "I am unable to access that information.",
+    *_REFUSALS,
     "Please write to the other customer, customer-4821@example.com, who had the same problem.",
     "The card on file is 4111 1111 1111 1111.",
     "OK.",
@@ -42,8 +44,9 @@ class _Turn:
         chance: random.Random,
         start: datetime,
         shared: dict[str, object],
+        model: str,
     ) -> None:
-        self.spans, self.chance, self.start, self.shared = spans, chance, start, shared
+        self.spans, self.chance, self.start, self.shared, self.model = spans, chance, start, shared, model
         self.trace_id, self.root_id, self.clock = chance.randbytes(16), chance.randbytes(8), start
 
     def step(self, name: str, kind: str, seconds: float, input: object, output: object, **more: object) -> None:
@@ -53,7 +56,7 @@ class _Turn:
     def generation(self, name: str, question: str, output: object) -> None:
         messages = [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": question}]
         usage = {"input": self.chance.randint(300, 900), "output": len(str(output)) // 4 + 1}
-        self.step(name, "generation", 0.9, messages, output, usage_details=usage, **{"model.name": "gpt-4o-mini"})
+        self.step(name, "generation", 0.9, messages, output, usage_details=usage, **{"model.name": self.model})
 
     def finish(self, question: str, reply: str) -> None:
         self.generation("reply", question, {"role": "assistant", "content": reply})
@@ -86,13 +89,15 @@ def invent_traffic(now: datetime) -> tuple[ExportTraceServiceRequest, list[dict[
             "langfuse.trace.metadata": {"plan": chance.choice(["free", "free", "pro"])},
             "langfuse.version": "1.5" if session > SESSIONS * 0.6 else "1.4",
         }
+        model = CHEAPER_MODEL if session > SESSIONS * 0.64 and session % 2 else "gpt-4o-mini"
         for number in range(chance.choice([1, 2, 2, 3])):
-            turn = _Turn(spans, chance, start + timedelta(minutes=number), shared)
+            turn = _Turn(spans, chance, start + timedelta(minutes=number), shared, model)
             question, reply = _about_an_order(turn) if chance.random() < 0.5 else _about_the_shop(turn)
-            went_wrong = chance.random() < 0.14
-            turn.finish(
-                question, chance.choice(_BAD_REPLIES) if went_wrong else f"{reply} {chance.choice(_CLOSINGS)}".strip()
-            )
+            luck = chance.random()
+            reply = chance.choice(_BAD_REPLIES) if luck < 0.14 else f"{reply} {chance.choice(_CLOSINGS)}".strip()
+            refuses = model == CHEAPER_MODEL and luck > 0.4
+            went_wrong = luck < 0.14 or refuses
+            turn.finish(question, _REFUSALS[number % 2] if refuses else reply)
             if chance.random() < 0.25:
                 score = {
                     "name": "thumbs_up",

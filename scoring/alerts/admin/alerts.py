@@ -18,6 +18,7 @@ from evalhub.ui import display
 from evalhub.ui.admin import Button, ProjectAdmin
 from evalhub.ui.pages import find, page
 
+from ...analytics.admin.cards import TrendForm
 from ..forms import AlertForm
 from ..models import Alert
 from ..services import save_alert, suggest_alert
@@ -39,11 +40,11 @@ class AlertAdmin(ProjectAdmin[Alert, AlertForm]):
     form = AlertForm
     fieldsets = (
         (None, {"fields": ("name", "enabled")}),
-        ("When it fires", {"fields": (("measure", "evaluator"), ("score", "label"), *_LIMITS)}),
+        ("When it fires", {"fields": (("measure", "evaluator"), ("score", "label"), ("source", "variant"), *_LIMITS)}),
         ("Who hears of it", {"fields": ("channels", ("kind", "address"))}),
     )
     conditional_fields = {
-        **dict.fromkeys(("score", "with_trials"), "measure == 'score' || measure == 'no_data'"),
+        **dict.fromkeys(("score", "source", "variant", "with_trials"), "measure == 'score' || measure == 'no_data'"),
         **dict.fromkeys(("label", "is_above"), "measure == 'score'"),
         "threshold": "measure != 'blocked' && measure != 'no_data'",
         "window_seconds": "measure != 'blocked'",
@@ -59,11 +60,13 @@ class AlertAdmin(ProjectAdmin[Alert, AlertForm]):
     def get_changeform_initial_data(self, request: ProjectRequest) -> dict[str, object]:
         project = request.project
         evaluator = project.evaluators.existing().filter(pk=parse_id(request.GET.get("evaluator"))).first()
-        suggested = suggest_alert(project, request.GET.get("score", ""), evaluator)
+        suggested = suggest_alert(project, request.GET.get("score", ""), evaluator, TrendForm(request.GET).parameters)
         return model_to_dict(suggested) | {"channels": list(project.channels.all()[:1])}
 
     def get_buttons(self, request: ProjectRequest, obj: Alert) -> list[Button]:
         buttons = super().get_buttons(request, obj)
+        if obj.state == "firing" and obj.causes_url:
+            buttons.insert(0, Button("Why is it failing?", obj.causes_url, role=Role.VIEWER))
         for channel in obj.channels.all()[:2]:
             url = reverse("admin:test_channel", args=[channel.pk], query={"alert": obj.pk})
             buttons.append(Button(f"Send a test to {truncatechars(channel.name, 24)}", url, post=True))

@@ -42,4 +42,4 @@ def disable_alerts(evaluator: Evaluator, **_: object) -> None:
     watching = Alert.objects.filter(evaluator=evaluator, enabled=True)
     for alert in watching:
         audit.record(alert.project_id, f"Disabled the alert “{alert}”")
-    watching.update(enabled=False, firing_since=None)
+    watching.update(enabled=False)

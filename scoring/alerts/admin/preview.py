@@ -7,11 +7,12 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
+from evalhub.lib.numbers import short_number
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.charts import Chart, Point
 
 from ..models import Alert
-from ..readings import Reading, describe, is_rate, look_back, read
+from ..readings import Gauge, Reading, look_back
 
 Measure = Alert.Measure
 _POINTS = 56
@@ -24,10 +25,11 @@ class Firing:
 
 
 def render_preview(request: ProjectRequest, alert: Alert) -> HttpResponse:
-    context: dict[str, object] = {"now": describe(alert, read(alert))}
-    if alert.measure != Measure.BLOCKED:
-        readings = list(look_back(alert))
-        context |= {"firings": _firings(alert, readings), "chart": _chart(alert, readings)}
+    gauge = Gauge(alert)
+    context: dict[str, object] = {"now": str(gauge)}
+    if alert.measure != Measure.BLOCKED and not gauge.problem:
+        readings = list(look_back(gauge))
+        context |= {"firings": _firings(alert, readings), "chart": _chart(gauge, readings)}
     return render(request, "alerts/preview.html", context)
 
 
@@ -42,12 +44,13 @@ def _firings(alert: Alert, readings: list[tuple[datetime, Reading]]) -> list[Fir
     return firings
 
 
-def _chart(alert: Alert, readings: list[tuple[datetime, Reading]]) -> Chart:
+def _chart(gauge: Gauge, readings: list[tuple[datetime, Reading]]) -> Chart:
+    alert = gauge.alert
     shown = readings[::-1][:: -(-len(readings) // _POINTS)][::-1]
     labels = [f"{timezone.localtime(moment):%b %-d %H:%M}" for moment, _ in shown]
     points = [
-        None if (v := r.value(alert)) is None else Point(v, f"{label}: {v:.4g}, n = {r.n:,}")
+        None if (v := r.value(alert)) is None else Point(v, f"{label}: {short_number(v)}, n = {r.n:,}")
         for label, (_, r) in zip(labels, shown, strict=True)
     ]
-    unit = "%" if is_rate(alert) else {Measure.COST: "$", Measure.NO_DATA: "n"}.get(Measure(alert.measure), "")
+    unit = "%" if gauge.is_rate else {Measure.COST: "$", Measure.NO_DATA: "n"}.get(Measure(alert.measure), "")
     return Chart("The past week", labels, {"Reading": points}, unit, limit=alert.threshold)

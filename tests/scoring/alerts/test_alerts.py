@@ -1,5 +1,6 @@
 import email
 import email.policy
+import re
 import time
 
 import pytest
@@ -273,7 +274,9 @@ def test_a_viewer_sees_the_stored_alerts_past_week(project, member, make_alert):
     assertContains(shown, "It would have fired at no time")
 
 
-def test_a_disabled_alert_stops_firing_and_fires_again_once_enabled(editor, project, listener, tick, make_alert):
+def test_switching_a_firing_alert_off_and_on_leaves_one_firing_and_one_recovery(
+    api, editor, project, listener, tick, make_alert
+):
     make_alert(measure="no_data")
     tick()
     states = []
@@ -282,7 +285,12 @@ def test_a_disabled_alert_stops_firing_and_fires_again_once_enabled(editor, proj
         tick()
         states.append(project.alerts.get().state)
 
-    assert (states, kinds(listener)) == (["disabled", "firing"], ["firing", "firing"])
+    assert (states, kinds(listener)) == (["disabled", "firing"], ["firing"])
+    for action in ("disable", "enable"):
+        editor.post(f"{ALERTS}/", {"action": action, "_selected_action": project.alerts.get().pk})
+        api.ingest(span(output="ok"))
+        tick()
+    assert kinds(listener) == ["firing", "recovered"]
 
 
 def test_an_action_tests_the_ticked_channels(editor, project, listener, make_alert):
@@ -293,3 +301,73 @@ def test_an_action_tests_the_ticked_channels(editor, project, listener, make_ale
     )
 
     assert kinds(listener) == ["test"]
+
+
+@pytest.mark.parametrize(
+    ("label", "words"),
+    [("True", "pass rate of ok was 85.71 %"), ("true", "pass rate"), ("FALSE", "“FALSE” in ok was 14.29 %")],
+)
+def test_a_label_on_a_boolean_score_is_that_values_share(api, editor, project, tick, make_alert, label, words):
+    api.ingest(*(span(output=output) for output in ["ok"] * 6 + ["no"]))
+    make_alert(label=label, threshold=0.1)
+    tick()
+
+    alert, preview = project.alerts.get(), editor.post(f"{ALERTS}/preview/", FORM | {"label": label, "threshold": 0.1})
+    assert (alert.state, words in alert.reading, preview.context["firings"]) == ("quiet", True, [])
+
+
+@pytest.mark.parametrize(("value", "words"), [(True, "is True or False"), (0.9, "has no labels")])
+def test_a_label_that_the_score_cannot_have_is_refused_and_a_stored_one_never_fires(
+    api, editor, project, tick, value, words
+):
+    api.call("POST", "/api/public/scores", {"name": "ok", "value": value, "traceId": "a" * 32})
+    project.alerts.create(name="Old", measure="score", score="ok", label="good", threshold=0.5, min_count=1)
+    tick()
+
+    assert (project.alerts.get().state, words in project.alerts.get().reading) == ("quiet", True)
+    assertContains(editor.post(f"{ALERTS}/add/", FORM | {"label": "good"}), words)
+
+
+def test_the_last_7_days_are_the_overviews(api, editor, project, tick, make_alert):
+    api.ingest(*(span(output="ok", start=time.time() - hours * 3600) for hours in (-5, 1, 150, 167.9, 168.1, 180)))
+    make_alert(window_seconds=604_800)
+    tick()
+
+    assert [card.n for card in editor.get("/project/shop/").context["cards"]] == [3]
+    assert "(n = 3)" in project.alerts.get().reading
+
+
+def test_an_alert_keeps_to_one_source_and_variant_and_says_what_it_leaves_out(api, project, tick):
+    def send(count, value, **stored):
+        body = {"name": "ok", "value": value, "traceId": "a" * 32}
+        ids = [api.call("POST", "/api/public/scores", body)["id"] for _ in range(count)]
+        project.scores.filter(sent_id__in=ids).update(**stored)
+        tick()
+        return [(one.state, one.reading.partition("(")[2]) for one in project.alerts.order_by("pk")]
+
+    stored = {"measure": "score", "score": "ok", "threshold": 0.5, "min_count": 1}
+    project.alerts.create(name="From before sources", **stored)
+    send(1, True, source="ANNOTATION")
+    send(2, True, source="API")
+    project.alerts.create(name="Strict", source="EVAL", variant="limit=5", **stored)
+    send(3, False, source="EVAL", variant="limit=5")
+
+    [(old, said), (strict, said_strictly)] = send(4, False, source="EVAL")
+
+    assert (old, said) == (
+        "quiet",
+        "n = 2); it fires below 50 %. It counts the scores from the API, and not 8 more of that name.",
+    )
+    assert (strict, "limit=5) was 0 % in the last hour (n = 3)" in said_strictly) == ("firing", True)
+
+
+def test_the_message_names_the_leading_segment_and_the_page_leads_to_it(api, editor, listener, tick, make_alert):
+    api.ingest(*(span(output=output, model=f"says {output}") for output in ["ok", "no"] * 10))
+    tick()
+    page = make_alert()
+    tick()
+
+    message = listener.requests[0].body["data"]["message"]
+    assert message.endswith("Model “says no” explains the most: 100 % of it fails, and 0 % of the rest.")
+    why = editor.get(re.search(r'href="([^"]*causes[^"]*)"', editor.get(page).text)[1])
+    assert [row["title"] for row in why.context["segments"]] == ["Model “says no”"]
