@@ -102,8 +102,10 @@ class Measure:
 
     def distribution(self, keys: Collection[str]) -> Distribution:
         counts = Counter(value for key in keys if key in self.values for value in self.values[key].values())
-        means = Counter(self.means[key] for key in keys if key in self.means)
-        return _ByItem(self.name, self.data_type, counts, item_means=means)
+        by_item = self.means
+        return _ByItem(
+            self.name, self.data_type, counts, item_means=Counter(by_item[key] for key in keys if key in by_item)
+        )
 
     def failing(self, *, lower_is_better: bool) -> set[str]:
         """The items that fail in any repetition. Only a score of passes and failures has any."""

@@ -148,7 +148,7 @@ class Results:
         """A score, or else the latency in milliseconds or the cost in US dollars."""
         if name in self.scores or name not in (LATENCY, COST) or name in self.run_numbers:
             return self.scores.get(name)
-        return self._latency if name == LATENCY else self._measured(COST, lambda one: self._costs.get(one.trace_id))
+        return self._measured(name, lambda one: one.latency_ms if name == LATENCY else self._costs.get(one.trace_id))
 
     def _measured(self, name: str, read: Callable[[Result], float | None]) -> Measure:
         values = {
@@ -232,12 +232,13 @@ class Results:
         return timedelta(seconds=(self.counts["total"] - self.done) / self.rate) if is_known else None
 
     @cached_property
-    def _latency(self) -> Measure:
-        return self._measured(LATENCY, lambda one: one.latency_ms)
-
-    @property
     def latency_ms(self) -> float | None:
-        return self._latency.overall.mean
+        timed = (
+            [one.latency_ms for one in own if one.latency_ms is not None and not one.is_failed]
+            for own in self.items.values()
+        )
+        means = [sum(own) / len(own) for own in timed if own]
+        return sum(means) / len(means) if means else None
 
     @cached_property
     def _costs(self) -> dict[str, float]:
@@ -268,6 +269,8 @@ class Results:
 
 def _by_item(results: list[Result]) -> dict[str, list[Result]]:
     """The SDKs name an item of local data by its input alone. One with another expected output is another item."""
+    if len(once := {one.item_id: [one] for one in results}) == len(results):
+        return once
     seen = Counter(item_id for item_id, _ in {(one.item_id, one.fingerprint) for one in results if one.fingerprint})
     items = defaultdict(list)
     for one in results:

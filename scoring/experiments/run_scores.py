@@ -20,8 +20,8 @@ _LABEL = Case(When(data_type=DataType.CATEGORICAL.value, then=F("text")), output
 _COLUMNS = ("trace_id", "span_id", "number", _LABEL, "execution_id", "name", "data_type", "source", "evaluator_id")
 _OF_EXECUTION = ("execution__overrides_key", "variant", "execution__version_id")
 
-# By the item's key and the result's id: the values on its observation, and those on its trace.
-_Given = dict[tuple[str, int], tuple[list[Any], list[Any]]]
+# By the result's id, the values on its observation, and then those on its trace.
+_Given = tuple[dict[int, list[Any]], dict[int, list[Any]]]
 
 
 class RunScores:
@@ -35,45 +35,43 @@ class RunScores:
         given, types = self._read(items)
         evaluator_ids = {ruler.evaluator_id for _, ruler in given} - {None}
         names = dict(Evaluator.objects.filter(pk__in=evaluator_ids).values_list("pk", "name"))
+        keys = {result.pk: key for key, own in items.items() for result in own}
         by_name = defaultdict(list)
         for (name, ruler), values in given.items():
             named = ruler._replace(evaluator_name=names.get(ruler.evaluator_id or 0, ""))
-            by_name[name].append(_measure(name, named, types[name, ruler], values))
+            by_name[name].append(_measure(name, named, types[name, ruler], values, keys))
         # The measures of each name, the one that counts first.
         self.measures = {name: self._ranked(by_name[name]) for name in sorted(by_name)}
 
     def _read(
         self, items: Mapping[str, Sequence["Result"]]
     ) -> tuple[dict[tuple[str, Ruler], _Given], dict[tuple[str, Ruler], set[str]]]:
-        by_trace: dict[str, list[tuple[str, Result]]] = defaultdict(list)
-        for key, own in items.items():
-            for result in own:
-                by_trace[result.trace_id] += [] if result.is_failed else [(key, result)]
+        by_trace: dict[str, list[Result]] = defaultdict(list)
+        for result in (one for own in items.values() for one in own if not one.is_failed):
+            by_trace[result.trace_id].append(result)
         traces = self.experiment.items.values("trace_id")
         scores = Score.objects.current().filter(project_id=self.experiment.project_id, trace_id__in=traces)
         # Sorted first by what they have in common, since there are many scores and few rulers.
         alike: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         for row in scores.values_list(*_COLUMNS, *_OF_EXECUTION):
             alike[not row[1], *row[5:]].append(row[:5])
-        given: dict[tuple[str, Ruler], _Given] = defaultdict(dict)
+        given: dict[tuple[str, Ruler], _Given] = defaultdict(lambda: (defaultdict(list), defaultdict(list)))
         types: dict[tuple[str, Ruler], set[str]] = defaultdict(set)
         for (is_on_trace, name, data_type, source, evaluator_id, overrides, variant, version_id), rows in alike.items():
             saw_trace = is_on_trace and evaluator_id is not None
             which = name, Ruler(source, evaluator_id, "", overrides or "", variant, saw_trace, version_id)
-            values = given[which]
+            values = given[which][is_on_trace]
             types[which] |= {data_type} - {DataType.TEXT}
             for trace_id, span_id, number, label, execution_id in rows:
-                for key, result in by_trace.get(trace_id, ()):
+                for result in by_trace.get(trace_id, ()):
                     if is_on_trace or span_id == result.span_id:
                         if data_type != DataType.TEXT:
-                            values.setdefault((key, result.pk), ([], []))[is_on_trace].append(
-                                number if label is None else label
-                            )
+                            values[result.pk].append(number if label is None else label)
                             self.scored.add(result.pk)
                         if execution_id and not is_on_trace:
                             by = result.pk, evaluator_id
                             self.latest[by] = max(self.latest.get(by, (0, 0)), (version_id, execution_id))
-        return {which: values for which, values in given.items() if values}, types
+        return {which: values for which, values in given.items() if any(values)}, types
 
     def _ranked(self, measures: list[Measure]) -> list[Measure]:
         """The run's own evaluators come first, then what scored the most. Of an evaluator's versions, one stays."""
@@ -112,13 +110,13 @@ def _result_ids(measure: Measure) -> set[int]:
     return {pk for own in measure.values.values() for pk in own}
 
 
-def _measure(name: str, ruler: Ruler, types: set[str], given: _Given) -> Measure:
+def _measure(name: str, ruler: Ruler, types: set[str], given: _Given, keys: Mapping[int, str]) -> Measure:
     """Several values of one ruler on one result are averaged. Those on its observation go before its trace's."""
     has_labels = DataType.CATEGORICAL in types
     values: dict[str, dict[int, Any]] = {}
-    for (key, pk), (on_observation, on_trace) in given.items():
-        own = on_observation or on_trace
-        values.setdefault(key, {})[pk] = ", ".join(sorted(set(map(str, own)))) if has_labels else mean_of(own)
+    on_observation, on_trace = given
+    for pk, own in (on_trace | on_observation).items():
+        values.setdefault(keys[pk], {})[pk] = ", ".join(sorted(set(map(str, own)))) if has_labels else mean_of(own)
     measure = Measure(name, DataType.CATEGORICAL if has_labels else DataType.NUMERIC, ruler, values)
     if types == {DataType.BOOLEAN} and measure.is_binary:
         measure.data_type = DataType.BOOLEAN

@@ -128,11 +128,11 @@ class SignFlip:
         ordered = differences[np.lexsort((differences, differences == 0))]
         self._scale, self._spread = float(np.abs(ordered).max()) or 1.0, spread
         self._values = ordered / self._scale
+        self._sums = _subset_sums(self._values)
 
     @cached_property
     def p_value(self) -> float:
-        values = self._values
-        sums = _subset_sums(values)
+        values, sums = self._values, self._sums
         # Flipping a subset leaves the total at least as large exactly when the subset's sum is not positive.
         extreme = min((sums <= _TOLERANCE).sum(), (sums >= -_TOLERANCE).sum())
         bound = 2 * math.exp(-(values.sum() ** 2) / (2 * (values @ values))) if values.any() else 1.0
@@ -141,7 +141,7 @@ class SignFlip:
     def interval(self, alpha: float) -> Interval | None:
         values, n = self._values, len(self._values)
         low, high = -math.inf, math.inf
-        means = np.sort(_subset_sums(values) / _subset_sums(np.ones(n)).clip(1))
+        means = np.sort(self._sums / _subset_sums(np.ones(n)).clip(1))
         if rank := int((2 * np.arange(1, len(means) + 1) / (len(means) + 1) < alpha).sum()):
             low, high = means[rank - 1], means[-rank]
         if n > (limit := 2 * math.log(2 / alpha)):
