@@ -63,7 +63,7 @@ def fill(server: Server, days: int, names: int) -> None:
     is_sqlite = not server.environment.get("DATABASE_URL")
     moment = f"{int(time.time()) - days * 86_400} + i * {days * 86_400 - 60} / {SCORES}"
     when = f"datetime({moment}, 'unixepoch')" if is_sqlite else f"to_timestamp({moment})"
-    ids = {"trace_id": "'t' || (10000000 + i / 2)", "span_id": "'s' || (10000000 + i)"}
+    ids = {"trace_id": f"(10000000 + i / 2) || '{'a' * 24}'", "span_id": f"(10000000 + i) || '{'a' * 8}'"}
     copies = {
         "traces_observation": ids
         | {"start_time": when, "model": "'model ' || (i % 5)", "name": "'step ' || (i % 7)"}
@@ -85,5 +85,7 @@ def fill(server: Server, days: int, names: int) -> None:
             values = ", ".join((changes | {"id": "i"}).get(column, f'one."{column}"') for column in columns)
             first = f"(SELECT * FROM {table} WHERE id = 1) AS one"
             database.execute(f"{numbers} INSERT INTO {table} SELECT {values} FROM numbers, {first}")
+            if not is_sqlite:
+                database.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), {SCORES})")
         if not is_sqlite:
             database.execute("VACUUM ANALYZE")

@@ -25,7 +25,7 @@ from .selection import COLUMN, ScoreSelection
 _FLAGS = {"true": 1, "false": 0, "1": 1, "0": 0}
 _VALUE_FIELDS = ("project", "data_type", "number", "text")
 _MAX_BRACKETS = 5
-_ROUNDED_BELOW = 10_000
+_ROUNDED_BELOW = 1e15
 
 
 def stands_for_trace() -> Q:
@@ -60,11 +60,12 @@ def _displays(text: str) -> Q:
 
 
 def _rounds_to(number: float) -> Q:
-    """Lists show four digits of a number, so 0.3333 finds a third."""
+    """Lists show four digits of a number, or its whole part, so 0.3333 finds a third."""
     if not 0 < abs(number) < _ROUNDED_BELOW or float(plain(number)) != number:
         return Q(number=number)
     shown, four_digits = Decimal(plain(number)), Context(prec=4)
-    low, high = (float((shown + step(shown)) / 2) for step in (four_digits.next_minus, four_digits.next_plus))
+    below, above = max(four_digits.next_minus(shown), shown - 1), min(four_digits.next_plus(shown), shown + 1)
+    low, high = float((shown + below) / 2), float((shown + above) / 2)
     # What lies exactly between two shown numbers goes to the one that it is shown as.
     ties = [tie for tie in (low, high) if plain(tie) == plain(number)]
     return Q(number__gt=low, number__lt=high) | Q(number__in=ties)

@@ -165,7 +165,7 @@ class ScoreSelection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
         return ", ".join(filter(None, [_SOURCES.get(self.source or ""), self.variant]))
 
     def __str__(self) -> str:
-        times = (("from", self.start), ("before", self.end))
+        times = (("from", self.start), ("up to", self.end))
         bounds = (("≥", self.at_least), (">", self.above), ("≤", self.at_most), ("<", self.below))
         values = [f"value {sign} {bound:.15g}" for sign, bound in bounds if bound is not None]
         if self.at_least is not None and self.at_least == self.at_most:

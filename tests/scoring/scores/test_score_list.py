@@ -53,7 +53,7 @@ def test_the_search_finds_the_ids_that_the_list_shows(api, editor):
 
 
 def test_a_filter_matches_the_value_that_the_list_displays(api, editor):
-    values = {"yes": True, "no": False, "half": 0.5, "third": 1 / 3, "one": 1, "word": "false", "big": 12_345}
+    values = {"yes": True, "no": False, "half": 0.5, "third": 1 / 3, "one": 1, "word": "false", "big": 12_344.6}
     spans = [span(name) for name in values]
     api.ingest(*spans, span("unscored"))
     types = {bool: "BOOLEAN", str: "CATEGORICAL"}
