@@ -90,7 +90,7 @@ class Top:
             if widths[index] == 1 and any(widths[other] > 1 for other in known):
                 continue
             above = [other for other in in_table if other < index]
-            if not above or self._signs(index, above) >= 2:
+            if not above or self._signs(index, above, usual) >= 2:
                 likely.append(index)
         if likely:
             return next(filter(self._is_clear, likely), likely[0])
@@ -98,10 +98,14 @@ class Top:
         ends = [max(place for place, cell in enumerate(cells) if cell or not place) for _, cells in self.rows]
         return next((index for index in in_table if ends[index] >= _most_common(ends)), (in_table or [0])[0])
 
-    def _signs(self, index: int, above: list[int]) -> int:
-        is_wider = all(self._widths[other] < max(self._widths[index], 2) for other in above)
-        stands_apart = self.rows[index][0] > self.rows[above[-1]][0] + 1
-        return is_wider + stands_apart + self._is_clear(index)
+    def _signs(self, index: int, above: list[int], usual: int) -> int:
+        """How much speaks for the row being the header, and for the rows above being titles."""
+        number, cells = self.rows[index]
+        width, roles = self._widths[index], self.roles(index)
+        has_own_width = not any(max(width, 2) <= self._widths[other] <= max(width, usual) for other in above)
+        stands_apart = number > self.rows[above[-1]][0] + 1
+        is_all_names = "input" in map(plain_name, cells) and len(roles) > max(width / 2, 1) and len(above) == 1
+        return has_own_width + stands_apart + is_all_names + self._is_clear(index)
 
     def _is_clear(self, index: int) -> bool:
         names = set(map(plain_name, self.rows[index][1]))

@@ -77,7 +77,9 @@ def reading(table: Table, name: str, file: IO[bytes]) -> Iterator[None]:
         raise FileError("This file cannot be read. Save it as CSV, TSV, XLSX without a password, JSON or JSONL.")
     with closing(Text(file, table.encoding or "")) as text:
         is_guess = not table.encoding and not text.is_ascii and not text.encoding.startswith("utf")
-        table.sheet, table.encoding = None, text.encoding
+        # chardet calls plain ASCII Windows-1252, which would only puzzle.
+        is_plain = not table.encoding and text.is_ascii and text.encoding == "windows-1252"
+        table.sheet, table.encoding = None, "utf-8" if is_plain else text.encoding
         table.notes += text.notes + [f"The encoding {text.encoding} is a guess. Check the letters."] * is_guess
         looks_like_json = suffix not in (".csv", ".tsv") and re.match(r"\s*(\[\s*)?\{", text.head)
         if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json:

@@ -66,6 +66,7 @@ def test_a_guessed_encoding_is_named_and_can_be_changed():
         "Customer says;Bot should say;Kind;Format\na;1;x;y\nb;2;x;y\nc;3;question;text\nd;4;x;y\n",
         "Customer says;Bot should say\na;1\nb;2\nquestion;answer\nd;4\n",
         ";Customer says;Bot should say\n0;a;text\n1;b;2\n2;c;3\n3;d;4\n",
+        "Customer says;Bot should say;Kind;Format\na;1;input;output\nb;2;x;y\nc;3;;\nd;4;x;y\n",
         "Customer says\na\nb\ntext\nd\n",
         "ग्राहक;Customer says\nx;a\nx;b\n\nx;message\nx;d\n",
     ],
@@ -81,7 +82,8 @@ def test_rows_above_the_header_are_named_and_the_header_can_be_chosen():
 
     assert read(text, table=table) == [("a", "b")]
     assert table.notes == ["The rows above the header are not imported: “1: ID 42”, “2: Saved by Support”."]
-    assert read("by,me\ninput,output\na,b\n", table=Table(header_row=2)) == [("a", "b")]
+    assert read("Tests, March\ninput,output\na,b\n") == read("Tests, May, 2026\nquestion,answer\na,b\n") == [("a", "b")]
+    assert read("by,me\nquestion,answer\na,b\n", table=Table(header_row=2)) == [("a", "b")]
 
 
 @pytest.mark.parametrize("before", ["", "\n", "Here is the file:\n", "Sure! Here it is.\r\n\r\n"])
