@@ -90,6 +90,7 @@ class ScoreAnalytics(ScoreTally):
     source_ = OptionalText()
     variant = OptionalText()
     origins = ScoreOrigin(many=True, help_text="Each source and variant of the name in the period. None is pooled.")
+    mixedDefaults = OptionalText(help_text="Names the differing defaults, if any. split=evaluatorVersion parts them.")
     dataType = OptionalText()
     category = OptionalText()
     errors_ = serializers.IntegerField()
@@ -120,7 +121,7 @@ class AnalyticsViewSet(ProjectViewSet):
             | trend.without_score()._asdict()
             | {"previous": figures(trend.previous()), "bucket_edges": trend.period.edges}
             | {"distribution": trend.bars(), "edits": trend.edits}
-            | {"source": trend.source, "variant": trend.variant}
+            | {"source": trend.source, "variant": trend.variant, "mixed_defaults": trend.mixed_defaults}
             | {"origins": [origin._asdict() | {"n": n} for origin, n in list(trend.origins.items())[:_MAX_SERIES]]}
         )
 

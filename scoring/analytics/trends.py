@@ -7,13 +7,15 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from django.db.models import Count, Max
+from django.template.defaultfilters import truncatechars
 
 from evalhub.db import Given, Prepared
 from evalhub.projects.models import Project
 from evaluators.contract.results import Status
 from evaluators.contract.values import DataType
 from evaluators.models import Version
-from scoring.scores.dimensions import wording
+from evaluators.parameters import canonical
+from scoring.scores.dimensions import EVALUATOR_VERSION, wording
 from scoring.scores.models import SUM_SCALE
 from scoring.scores.selection import ScoreSelection
 from scoring.scores.summaries import Bar, Distribution, number_bars
@@ -76,10 +78,9 @@ class Totals:
         self._evaluator_ids = {pk for cells in self.cells.values() for cell in cells if (pk := cell.kind.evaluator_id)}
 
     @cached_property
-    def edits(self) -> list[Version]:
-        versions = Version.objects.filter(evaluator__in=self._evaluator_ids, number__gt=1)
-        made = versions.filter(created_at__gte=self._period.start, created_at__lt=self._period.end)
-        return list(made.select_related("evaluator").order_by("created_at")[: _MAX_EDITS * len(self._evaluator_ids)])
+    def versions(self) -> list[Version]:
+        versions = Version.objects.filter(evaluator__in=self._evaluator_ids).defer("source", "modules")
+        return list(versions.select_related("evaluator").order_by("created_at", "pk"))
 
     @cached_property
     def unscored(self) -> Counter[tuple[int, str, str]]:
@@ -264,7 +265,22 @@ class Trend:
     @property
     def edits(self) -> list[Version]:
         """Its evaluators' new versions. A change of the default parameters makes one too."""
-        return [version for version in self._totals.edits if version.evaluator_id in self._evaluator_ids][:_MAX_EDITS]
+        start, end = self.period.start, self.period.end
+        return [one for one in self._versions if one.number > 1 and start <= one.created_at < end][:_MAX_EDITS]
+
+    @property
+    def _versions(self) -> list[Version]:
+        return [version for version in self._totals.versions if version.evaluator_id in self._evaluator_ids]
+
+    @cached_property
+    def mixed_defaults(self) -> str:
+        """A sentence for figures whose scores were made with different values of a parameter. Empty for all others."""
+        if not _differing_defaults(self._versions, self.variant or ""):
+            return ""
+        used = {cell.value for cell in self._sums.cells(EVALUATOR_VERSION, 1, **self._conditions)}
+        versions = [version for version in self._versions if f"{version.evaluator_id}:{version.number}" in used]
+        settings = _differing_defaults(versions, self.variant or "")
+        return f"These scores were made with different defaults: {'; '.join(settings)}." if settings else ""
 
     def without_score(self) -> Unscored:
         """Counts its evaluators' executions of this variant on the period's observations that ended without a score."""
@@ -273,3 +289,17 @@ class Trend:
             for status in (Status.ERROR, Status.SKIPPED)
         )
         return Unscored(errors, skipped)
+
+
+def _differing_defaults(versions: list[Version], variant: str) -> list[str]:
+    """Word each parameter on whose default the versions disagree, unless the variant overrides it."""
+    numbers: dict[tuple[int, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for version in versions:
+        for name, value in version.parameters.items():
+            if f", {name}=" not in f", {variant}":
+                numbers[version.evaluator_id, name][canonical(value)].append(f"v{version.number}")
+    return [
+        " and ".join(f"{name}={truncatechars(value, 40)} ({', '.join(which)})" for value, which in values.items())
+        for (_, name), values in numbers.items()
+        if len(values) > 1
+    ]

@@ -12,7 +12,7 @@ from evalhub.ui.charts import Chart, Point
 from evalhub.ui.forms import PERIOD_CHOICES, Form
 from evaluators.contract.values import DataType
 from scoring.models import Score
-from scoring.scores.dimensions import DIMENSIONS
+from scoring.scores.dimensions import DIMENSIONS, EVALUATOR_VERSION
 from scoring.scores.models import SUM_SCALE
 from scoring.scores.summaries import headline_number
 
@@ -116,6 +116,7 @@ class Card:
         self.trend, self.parameters, self.key = trend, parameters, pin_key(parameters)
         self.pin = pin_of(parameters, trend.name, Origin(trend.source or "", trend.variant or ""))
         self.url = reverse("admin:analytics", query=self.pin)
+        self.by_version_url = reverse("admin:analytics", query={**self.pin, "split": EVALUATOR_VERSION})
         self.figure, self.n, self.unscored = figure(trend, whole), whole.n, trend.without_score()
         self.chart = chart_of(trend, height)
         if whole.mean is not None and before.mean is not None and trend.data_type != DataType.TEXT:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
@@ -139,6 +140,12 @@ class ScoreAdmin(ProjectAdmin):
         return (selection.scores() if selection else super().get_queryset(request)).prefetch_related(
             "evaluator", "author"
         )
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """The join to observations has three columns, so no one value can be looked up in it."""
+        if lookup.partition("__")[0] == "observation":
+            raise IncorrectLookupParameters(lookup)
+        return super().lookup_allowed(lookup, value, request)
 
     def changelist_view(self, request: ProjectRequest, extra_context: Context | None = None) -> HttpResponse:
         try:

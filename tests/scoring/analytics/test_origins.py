@@ -59,3 +59,17 @@ def test_pages_pins_filters_and_exports_keep_them_apart(editor, evaluator):
     assert b'"score: short (most=5)"' in editor.get(f"{PROJECT}/traces/observation/export.csv").getvalue()
     cards[2].trend.selection.scores().delete()
     assert (passing("short"), passing("short (most=5)")) == ([], ["first"])
+
+
+def test_a_figure_says_when_its_scores_were_made_with_different_defaults(api, editor, work, evaluator):
+    def warning(**query):
+        return api.call("GET", "/api/v1/score-analytics", name="short", **query)["mixedDefaults"]
+
+    api.call("PATCH", f"{EVALUATORS}/{evaluator}", {"parameters": {"most": 2}})
+    assert warning() is None
+    api.ingest(span(output="ab"))
+    work()
+
+    assert warning() == "These scores were made with different defaults: most=1 (v1) and most=2 (v2)."
+    assert warning(variant="most=5") is None
+    assertContains(editor.get(f"{PROJECT}/"), "most=1 (v1) and most=2 (v2)", count=1)

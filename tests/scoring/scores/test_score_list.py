@@ -86,3 +86,7 @@ def test_a_turn_shows_each_score_beside_the_name_of_its_span(api, editor):
     text = " ".join(strip_tags(editor.get("/project/shop/sessions/", {"id": "s"}).text).split())
 
     assert "search ok 1 answer ok 1" in text
+
+
+def test_a_stray_parameter_leads_back_to_the_list(editor):
+    assert editor.get("/project/shop/scoring/score/", {"observation": "1"}).url.endswith("?e=1")
