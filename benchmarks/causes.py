@@ -10,8 +10,8 @@ from .steps import Figure, fresh_server, page_ms, seconds
 
 _NAME = "quality 0"
 _QUESTION = """CASE id % 3
-    WHEN 0 THEN 'Where is my order ' || id || '? I was told last week that it had left the warehouse, and it is not here.'
-    WHEN 1 THEN 'Write a Python function that takes a list of ' || id || ' records and sorts them by date, newest first.'
+    WHEN 0 THEN 'Where is my order ' || id || '? I heard last week that it had left the shop, but it is not here.'
+    WHEN 1 THEN 'Write a Python function that takes ' || id || ' records and sorts them by date, newest first.'
     ELSE '请把下面第' || id || '段关于城市交通和天气变化的文章翻译成英文，并且保留原来的格式。' END"""
 PLANTING = [
     "UPDATE scoring_score SET number = number / 2, comment = 'Expected ' || id || ' words' WHERE id % 5 = 3",

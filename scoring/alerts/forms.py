@@ -44,7 +44,7 @@ class AlertForm(ProjectModelForm):
     score = forms.ChoiceField(required=False)
     source = forms.ChoiceField(
         label="Given by",
-        choices=[("", "An evaluator, else the API, else people"), *Score.Source.choices],
+        choices=[("", "Decided at the next check"), *Score.Source.choices],
         required=False,
     )
     variant = forms.ChoiceField(label="With the parameters", required=False)
@@ -65,7 +65,7 @@ class AlertForm(ProjectModelForm):
         recent = self.project.scores.order_by("-timestamp").values_list("variant", flat=True)[:_RECENT_SCORES]
         variants = sorted({*recent, self.initial.get("variant", ""), self.data.get("variant", "")} - {""})
         variant = cast(forms.ChoiceField, self.fields["variant"])
-        variant.choices = [("", "The defaults, else the commonest"), *zip(variants, variants, strict=True)]
+        variant.choices = [("", "The defaults, or the usual"), *zip(variants, variants, strict=True)]
         # An alert whose evaluator was deleted must not start to watch all the others because someone saves it.
         offered = Q(deleted_at=None) | Q(pk=self.instance.evaluator_id)
         evaluator = cast(forms.ModelChoiceField, self.fields["evaluator"])

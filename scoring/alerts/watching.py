@@ -100,7 +100,7 @@ class Watch:
         """The failing scores are those that push the figure towards the threshold."""
         if self.data_type == DataType.CATEGORICAL:
             return Choice(labels=(self.label,), labels_pass=not self.alert.is_above)
-        return Choice(high_fails=self.alert.is_above != (self.flag is False))
+        return Choice(self.alert.is_above != (self.flag is False), self.alert.threshold)
 
     def sums(self) -> tuple[int, float]:
         """The number of scores in the window, and the scaled sum whose mean is watched."""

@@ -1,7 +1,7 @@
 """The further conditions of a `ScoreSelection` with which the causes of failures name their groups."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from django.db.models import BigIntegerField, BooleanField, Exists, F, Func, OuterRef, Q, QuerySet, TextField, Value
@@ -20,6 +20,7 @@ from .dimensions import of_observation
 from .models import ScoreQuerySet
 
 _Id = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Number = TypeVar("_Number", int, Combinable)
 # Comments are grouped by this many of their first characters.
 COMMENT_LENGTH = 240
 # The fixed pieces of a comment, with any text between each two. A single piece is the whole comment.
@@ -28,6 +29,14 @@ Used = Literal["model", "promptVersion", "prompt", "tool"]
 
 # Fibonacci hashing spreads ids evenly, whatever rhythm the traffic has.
 _GOLDEN, _RANGE = 2_654_435_761, 2**32
+
+
+def _point(pk: _Number) -> _Number:
+    return pk % (_RANGE // 2) * _GOLDEN % _RANGE
+
+
+def is_in_sample(pk: int, share: float) -> bool:
+    return _point(pk) < int(share * _RANGE)
 
 
 class _Fits(Func):
@@ -76,8 +85,7 @@ class Part(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid
 
     def narrow(self, scores: ScoreQuerySet) -> ScoreQuerySet:
         if self.share < 1:
-            point = Cast(F("pk") % (_RANGE // 2) * _GOLDEN % _RANGE, BigIntegerField())
-            scores = scores.filter(LessThan(point, int(self.share * _RANGE)))
+            scores = scores.filter(LessThan(Cast(_point(F("pk")), BigIntegerField()), int(self.share * _RANGE)))
         if self.batch_id is not None:
             scores = scores.filter(
                 execution__batch_items__batch=self.batch_id,

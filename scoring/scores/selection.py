@@ -175,7 +175,7 @@ class ScoreSelection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
             self.origin,
             *values,
             " or ".join(f"“{label}”" for label in self.labels or ()),
-            f"other than the {len(self.other_than)} commonest labels" if self.other_than else "",
+            f"other than {', '.join(f'“{label[:40]}”' for label in self.other_than)}" if self.other_than else "",
             *(
                 f"{DIMENSIONS[key].label.lower()} {brief(key, value) or '(none)'}"
                 for key, value in self.dimensions.items()

@@ -59,6 +59,7 @@ def add_decisions(project: Project, replies: list[Entry]) -> None:
     queue.configs.set(configs)
     shared = {"project": project, "measure": Alert.Measure.SCORE, "window_seconds": 604_800}
     Alert.objects.create(name="Personal data in replies", score="no_personal_data", threshold=1, **shared)
+    Alert.objects.create(name="The bot refuses more", score="answered", threshold=0.95, **shared)
     Alert.objects.create(name="Customers are unhappy", score="thumbs_up", threshold=0.6, **shared)
     pins = [
         {"name": "thumbs_up", "period": "7d", "split": "version"},

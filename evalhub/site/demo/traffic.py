@@ -25,9 +25,10 @@ _TOPICS = [
     ("My brakes squeak in the rain. Is that normal?", "care.md", "A little is. Cleaning the rotors usually stops it."),
 ]
 _CLOSINGS = ["Let me know if you need anything else.", "You can follow it up in your account.", "", ""]
-_REFUSALS = ["I'm sorry, but I can't help with that.", "I am unable to access that information."]
+_REFUSAL = "I'm sorry, but I can't help with that."
 _BAD_REPLIES = [
-    *_REFUSALS,
+    _REFUSAL,
+    "I am unable to access that information.",
     "Please write to the other customer, customer-4821@example.com, who had the same problem.",
     "The card on file is 4111 1111 1111 1111.",
     "OK.",
@@ -97,7 +98,7 @@ def invent_traffic(now: datetime) -> tuple[ExportTraceServiceRequest, list[dict[
             reply = chance.choice(_BAD_REPLIES) if luck < 0.14 else f"{reply} {chance.choice(_CLOSINGS)}".strip()
             refuses = model == CHEAPER_MODEL and luck > 0.4
             went_wrong = luck < 0.14 or refuses
-            turn.finish(question, _REFUSALS[number % 2] if refuses else reply)
+            turn.finish(question, _REFUSAL if refuses else reply)
             if chance.random() < 0.25:
                 score = {
                     "name": "thumbs_up",

@@ -52,7 +52,8 @@ class FailingForm(Form):
         if given.get("fails"):
             return Choice(labels=tuple(given["fails"]))
         high_fails = given["side"] == "high" if given.get("side") else usual.high_fails
-        return usual._replace(high_fails=high_fails, cutoff=given.get("cutoff"))
+        cutoff = usual.cutoff if given.get("cutoff") is None else given["cutoff"]
+        return usual._replace(high_fails=high_fails, cutoff=cutoff)
 
 
 def _subject(request: ProjectRequest) -> _Subject:

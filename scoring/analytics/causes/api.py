@@ -126,7 +126,7 @@ def _dip(causes: Causes, dip: Dip) -> dict[str, object]:
         for one in dip.changes
     ]
     rates = {"failure_rate_before": dip.before.rate, "failure_rate_after": dip.after.rate}
-    return {"edges": dip.edges, "changes": changes} | rates
+    return {"edges": dip.edges, "changes": changes, **rates}
 
 
 urlpatterns = [path("api/v1/score-causes", CausesViewSet.as_view({"get": "causes"}))]

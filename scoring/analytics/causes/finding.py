@@ -76,7 +76,7 @@ class Causes:
 
     @property
     def is_sampled(self) -> bool:
-        return min(self.sample.shares) < 1
+        return max(self.counts.weights) > 1
 
     @property
     def counts(self) -> Counts:

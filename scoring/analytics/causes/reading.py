@@ -15,7 +15,7 @@ from evalhub.traces.filters import entry
 from evalhub.traces.models import Observation
 from scoring.models import Score
 from scoring.scores.dimensions import DIMENSIONS, EVALUATOR_VERSION, TAG, of_observation
-from scoring.scores.parts import Used, item_metadata, prompt_version
+from scoring.scores.parts import Used, is_in_sample, item_metadata, prompt_version
 from scoring.scores.selection import ScoreSelection
 
 from .evidence import MIN_CLUSTERS, Counts, Key, Table
@@ -54,23 +54,27 @@ class Glance:
     """The values of all the scores if they are few, and otherwise of a small share, which tells how many there are."""
 
     def __init__(self, selection: ScoreSelection) -> None:
-        self.selection, self.share = selection, 1.0
-        self.values = list(selection.scores().values_list("number", "label")[: WHOLE + 1])
-        self.is_whole = len(self.values) <= WHOLE
-        for share in () if self.is_whole else (_GLANCE, _GLANCE * 16):
-            self.share = share
-            self.values = list(with_part(selection, share=share).scores().values_list("number", "label"))
+        self.selection, self.share, columns = selection, 1.0, ("pk", "number", "label")
+        self.values = list(selection.scores().values_list(*columns)[: WHOLE + 1])
+        for share in () if len(self.values) <= WHOLE else (_GLANCE, _GLANCE * 16):
+            self.share, self.values = share, list(with_part(selection, share=share).scores().values_list(*columns))
             if len(self.values) >= SAMPLE / 2:
                 break
-        self.numbers = [number for number, _ in self.values if number is not None]
-        self.labels = Counter(label for _, label in self.values)
+        self.numbers = [number for _, number, _ in self.values if number is not None]
+        self.labels = Counter(label for *_, label in self.values)
 
-    def shares(self, failing: Failing) -> tuple[float, float]:
-        """The shares of the failing scores and of the others that are to be read."""
-        failed = sum(failing.holds(*value) for value in self.values)
-        sizes = (count / self.share for count in (failed, len(self.values) - failed))
-        one, other = (1.0 if self.is_whole or size <= SAMPLE else float(f"{SAMPLE / size:.2g}") for size in sizes)
-        return one, other
+    def read(self, failing: Failing, *, fails: bool) -> tuple[ScoreSelection, list["Row"]]:
+        """The sample of the failing scores, or of the others. Only for a rare kind are all scores searched again."""
+        ids = [pk for pk, number, label in self.values if failing.holds(number, label) == fails]
+        size = len(ids) / self.share
+        share = 1.0 if self.share == 1 or size <= SAMPLE else float(f"{SAMPLE / size:.2g}")
+        sample = with_part(failing.among(self.selection, fails=fails), share=share)
+        if share > self.share:
+            # The ids are fetched first, since PostgreSQL takes any sample for a third and would join whole tables.
+            ids = list(sample.scores().values_list("pk", flat=True))
+        scores = Score.objects.filter(among("pk", (pk for pk in ids if is_in_sample(pk, share))))
+        columns = (*Row._fields[:-2], DIMENSIONS[EVALUATOR_VERSION].expression(), of_observation("id"))
+        return sample, sorted(map(Row._make, scores.values_list(*columns)))
 
 
 class Row(NamedTuple):
@@ -103,12 +107,11 @@ class Sample:
     """Its failing rows come first."""
 
     def __init__(self, glance: Glance, failing: Failing) -> None:
-        self.selection, self.shares = glance.selection, glance.shares(failing)
-        self.failing = with_part(failing.among(self.selection), share=self.shares[0])
-        self.failed = _rows(self.failing)
-        self.rows = self.failed + _rows(with_part(failing.among(self.selection, fails=False), share=self.shares[1]))
-        weights = 1 / self.shares[0], 1 / self.shares[1]
-        self.counts = Counts(len(self.failed), len(self.rows) - len(self.failed), weights)
+        self.selection = glance.selection
+        self.failing, self.failed = glance.read(failing, fails=True)
+        passing, others = glance.read(failing, fails=False)
+        self.rows = self.failed + others
+        self.counts = Counts(len(self.failed), len(others), (1 / self.failing.part.share, 1 / passing.part.share))
 
     @cached_property
     def table(self) -> Table:
@@ -142,7 +145,7 @@ class Sample:
         """Each row's models, prompts and tools, as `Part.used` has them."""
         spans = Observation.objects.filter(project_id=self.selection.project_id)
         homes: list[tuple[str, object]] = []
-        scores = defaultdict(list)
+        scores: dict[str, list[int]] = defaultdict(list)
         for row, target in zip(self.rows, targets, strict=True):
             if row.span_id and not (target and target.is_root):
                 homes.append(("pk", row.observation_id))
@@ -159,11 +162,6 @@ class Sample:
             for home, key in _uses(own, field):
                 used[field, home].add(key)
         return [used[home] for home in homes]
-
-
-def _rows(selection: ScoreSelection) -> list[Row]:
-    columns = (*Row._fields[:-2], DIMENSIONS[EVALUATOR_VERSION].expression(), of_observation("id"))
-    return sorted(map(Row._make, selection.scores().values_list(*columns)))
 
 
 def _keys(target: _Target, item: dict[str, str]) -> Iterator[tuple[str, str]]:

@@ -20,7 +20,7 @@ _MAX_THEMES = 10
 _DIRECTIONS = 20
 # Clusters whose middles have this cosine are one theme. A stray question joins a theme that it is so close to.
 _SAME, _CLOSE = 0.5, 0.3
-_WORD = regex.compile(r"[\p{L}\p{M}]{3,20}")
+_WORD = regex.compile(r"[\p{L}\p{M}]{4,20}")
 
 
 class Cluster(NamedTuple):
@@ -41,7 +41,9 @@ def cluster(questions: Sequence[str]) -> list[Cluster]:
     vectors, plain = vectors[:, is_shared], normalize(vectors.sign())[:, is_shared]
     if not vectors.shape[1]:
         return []
-    left, weights, _ = randomized_svd(vectors, min(_DIRECTIONS, *vectors.shape), n_iter=3, random_state=0)
+    # With nearly as many directions as questions, each question would keep one of its own.
+    directions = min(2 + len(texts) // 8, _DIRECTIONS, vectors.shape[1])
+    left, weights, _ = randomized_svd(vectors, directions, n_iter=3, random_state=0)
     least = max(_MIN_THEME, len(texts) // 50)
     labels = HDBSCAN(min_cluster_size=least, min_samples=_MIN_THEME, copy=True).fit_predict(normalize(left * weights))
 
@@ -53,8 +55,12 @@ def cluster(questions: Sequence[str]) -> list[Cluster]:
         middle, usual = middles(groups), np.vstack([np.asarray(plain[group].mean(axis=0)) for group in groups])
         return np.triu(np.maximum(middle @ middle.T, usual @ usual.T), 1)
 
-    # HDBSCAN never returns everything as one cluster, so without any, all questions get the chance to be one.
-    groups = [labels == label for label in range(labels.max() + 1)] or [labels == -1]
+    if labels.max() < 0:
+        # HDBSCAN returns two clusters or none. A single one is the question with the most that are like it, and those.
+        neighbours = (plain @ plain.T).toarray() >= _SAME
+        labels[neighbours[neighbours.sum(axis=1).argmax()]] = 0
+    if not (groups := [labels == label for label in range(labels.max() + 1)]):
+        return []
     while (alike := likeness(groups)).max() >= _SAME:
         one, other = divmod(int(alike.argmax()), len(groups))
         groups[one] = groups[one] | groups.pop(other)

@@ -2,10 +2,14 @@ import email
 import email.policy
 import re
 import time
+from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Sink
+from django.apps import apps
+from django.db import connection
 from pytest_django.asserts import assertContains
 from standardwebhooks import Webhook
 
@@ -371,3 +375,16 @@ def test_the_message_names_the_leading_segment_and_the_page_leads_to_it(api, edi
     assert message.endswith("Model “says no” explains the most: 100 % of it fails, and 0 % of the rest.")
     why = editor.get(re.search(r'href="([^"]*causes[^"]*)"', editor.get(page).text)[1])
     assert [row["title"] for row in why.context["segments"]] == ["Model “says no”"]
+
+
+def test_an_alert_that_was_disabled_while_firing_before_the_upgrade_still_owes_its_recovery(project):
+    for name, history in (("Open", ["recovered", "firing"]), ("Closed", ["firing", "recovered"]), ("New", [])):
+        alert = project.alerts.create(name=name, measure="no_data", enabled=False)
+        for kind in history:
+            alert.events.create(project=project, kind=kind)
+
+    import_module("scoring.alerts.migrations.0004_one_origin").remember_firings(
+        apps, SimpleNamespace(connection=connection)
+    )
+
+    assert [alert.name for alert in project.alerts.exclude(firing_since=None)] == ["Open"]

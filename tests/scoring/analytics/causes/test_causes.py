@@ -138,6 +138,7 @@ def test_comment_links_list_what_they_counted_whatever_signs_the_comments_have(e
     rows = editor.get(PAGE, {"name": "ok"}).context["comments"]
 
     assert [(row["group"].n, listed(project, row)) for row in rows] == [(n, n) for n in (7, 6, 5, 4, 3)]
+    project.queues.create(name="Look")
     observations, *steps = (editor.get(url) for _, url in rows[0]["ways"])
     assert len(observations.context["cl"].result_list) == 7
     assert [bool(re.search(r"\b7 observations", step.text)) for step in steps] == [True, True]

@@ -161,4 +161,5 @@ def test_themes_separate_tasks_in_any_script(tasks):
     found = sorted(sorted(one.places) for one in cluster(questions))
 
     assert found == [list(range(start, start + 40)) for start in range(0, len(questions), 40)]
+    assert [len(one.places) for one in cluster([*questions[:6], "Do you ship to Norway?", "Is it raining?"])] == [6]
     assert [len(cluster(few)) for few in ([], ["a"] * 4, ["?"] * 6, list("abcdefg"))] == [0, 0, 1, 0]
