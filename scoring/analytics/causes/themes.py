@@ -42,10 +42,13 @@ def cluster(questions: Sequence[str]) -> list[Cluster]:
     if not vectors.shape[1]:
         return []
     # With nearly as many directions as questions, each question would keep one of its own.
-    directions = min(2 + len(texts) // 8, _DIRECTIONS, vectors.shape[1])
+    directions = min(2 + len(texts) // 4, _DIRECTIONS, vectors.shape[1])
     left, weights, _ = randomized_svd(vectors, directions, n_iter=3, random_state=0)
-    least = max(_MIN_THEME, len(texts) // 50)
-    labels = HDBSCAN(min_cluster_size=least, min_samples=_MIN_THEME, copy=True).fit_predict(normalize(left * weights))
+    # Among few questions, clusters too small to be themes are sought too, so that they do not join a larger one.
+    least = min(3 + len(texts) // 40, max(_MIN_THEME, len(texts) // 50))
+    labels = HDBSCAN(min_cluster_size=least, min_samples=min(least, _MIN_THEME), copy=True).fit_predict(
+        normalize(left * weights)
+    )
 
     def middles(groups: list[NDArray[np.bool_]]) -> NDArray[np.float32]:
         return normalize(np.vstack([np.asarray(vectors[group].mean(axis=0)) for group in groups]))
@@ -70,6 +73,7 @@ def cluster(questions: Sequence[str]) -> list[Cluster]:
     found = []
     for number, group in enumerate(groups):
         own = np.flatnonzero(np.where(labels >= 0, group, is_close & (nearest == number)))
+        own = own[closeness[own, number] >= closeness[own, number].max(initial=0) / 4]
         if len(own) >= _MIN_THEME:
             ranked = own[np.argsort(-closeness[own, number], kind="stable")].tolist()
             found.append(Cluster(_label(words, ranked) or questions[ranked[0]][:60], ranked))
