@@ -113,10 +113,14 @@ class Gauge:
     def __str__(self) -> str:
         if self.problem:
             return f"It cannot be checked. {self.problem}"
+        sentences = [self._finding()]
         if self.watch and (others := self.watch.left_out):
-            note = f"It counts the scores {self.watch.selection.origin}, and not {others:,} more of that name."
-            return f"{self._finding()} {note}"
-        return self._finding()
+            sentences.append(
+                f"It counts the scores {self.watch.selection.origin}, and not {others:,} more of that name."
+            )
+        if self.watch and self.alert.measure == Measure.SCORE:
+            sentences.append(self.watch.mixed_defaults[:400])
+        return " ".join(filter(None, sentences))
 
     def _finding(self) -> str:
         alert, reading = self.alert, self.reading

@@ -13,7 +13,7 @@ from ..analytics.causes.failing import Choice
 from ..analytics.periods import Period
 from ..analytics.rollups.cells import Cell
 from ..analytics.rollups.reading import Sums
-from ..analytics.trends import Origin
+from ..analytics.trends import Origin, Trend
 from .models import Alert
 
 # Where an alert names no source, it takes the first of these that has had scores lately.
@@ -67,6 +67,15 @@ class Watch:
     def left_out(self) -> int:
         """The window's scores of the same name that have another source or variant."""
         return sum(cell.tally.n for cell in self._window if not self._is_own(cell))
+
+    @property
+    def mixed_defaults(self) -> str:
+        """The trend's warning, if an edit of the evaluator's defaults lies within the window."""
+        alert, own = self.alert, self.selection
+        if own.source != Score.Source.EVAL:
+            return ""
+        trend = Trend(alert.project, alert.score, self.period, "", "", alert.with_trials, own.source, own.variant)
+        return trend.mixed_defaults
 
     @property
     def flag(self) -> bool | None:

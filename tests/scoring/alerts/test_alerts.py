@@ -388,3 +388,14 @@ def test_an_alert_that_was_disabled_while_firing_before_the_upgrade_still_owes_i
     )
 
     assert [alert.name for alert in project.alerts.exclude(firing_since=None)] == ["Open"]
+
+
+def test_the_message_says_when_its_scores_were_made_with_different_defaults(api, project, tick):
+    api.rule(evaluator := api.evaluator(parameters={"most": 1}))
+    project.alerts.create(name="Drops", measure="score", score="ok", threshold=0.5, min_count=1)
+    for most in (1, 2):
+        api.call("PATCH", f"/api/public/v2/evaluators/{evaluator}", {"parameters": {"most": most}})
+        api.ingest(span(output="ok"))
+        tick()
+
+    assert project.alerts.get().reading.endswith("different defaults: most=1 (v1) and most=2 (v2).")
