@@ -4,6 +4,7 @@ from tests.support import postgres
 
 from . import measurements as each
 from .analytics import analytics
+from .causes import causes
 from .checks import checks
 from .cliffs import cliffs
 from .datasets import dataset_imports
@@ -30,7 +31,17 @@ _USUAL = (
     each.many_rules,
     each.footprint,
 )
-_ON_REQUEST = (each.workers, templates, ingestion_memory, scale, analytics, true_rate, verdicts, dataset_imports)
+_ON_REQUEST = (
+    each.workers,
+    templates,
+    ingestion_memory,
+    scale,
+    analytics,
+    causes,
+    true_rate,
+    verdicts,
+    dataset_imports,
+)
 _ALL = {function.__name__: function for function in (*_USUAL, *_ON_REQUEST)}
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from evaluators.contract.values import DataType
 from scoring.models import Score
-from scoring.scores.models import SUM_SCALE
+from scoring.scores.models import SOURCES_IN_ORDER, SUM_SCALE
 from scoring.scores.selection import ScoreSelection
 
 from ..analytics.causes.failing import Choice
@@ -16,8 +16,6 @@ from ..analytics.rollups.reading import Sums
 from ..analytics.trends import Origin, Trend
 from .models import Alert
 
-# Where an alert names no source, it takes the first of these that has had scores lately.
-_SOURCES = [Score.Source.EVAL.value, Score.Source.API.value, Score.Source.ANNOTATION.value]
 _LATELY = timedelta(days=7)
 FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -51,7 +49,7 @@ class Watch:
         alert, sizes = self.alert, Counter[Origin]()
         for cell in cells:
             sizes[_origin_of(cell)] += cell.tally.n
-        source = alert.source or min((one.source for one in sizes), key=_SOURCES.index, default="")
+        source = alert.source or min((one.source for one in sizes), key=SOURCES_IN_ORDER.index, default="")
         variants = [one for one in sizes if one.source == source and alert.variant in ("", one.variant)]
         return min(
             variants, key=lambda one: (bool(one.variant), -sizes[one], one), default=Origin(source, alert.variant)

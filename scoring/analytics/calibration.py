@@ -15,6 +15,7 @@ from evaluators.drafts import Draft
 from evaluators.models import Evaluator
 from scoring.executions.evaluation import evaluate
 from scoring.executions.targets import Target, load_targets
+from scoring.scores.models import SOURCES_IN_ORDER
 from scoring.scores.selection import ScoreSelection
 from scoring.scores.summaries import Summary, summarize_results
 
@@ -27,7 +28,6 @@ Values = dict[Key, list[bool | float | str]]
 MAX_TARGETS = 100_000
 # How many observations a check of an unsaved judge, or of unsaved code, takes, and for how long.
 MAX_JUDGED, _MAX_RUN, _SECONDS = 50, 500, 60
-_SOURCES = [Score.Source.ANNOTATION.value, Score.Source.API.value, Score.Source.EVAL.value]
 _COLUMNS = ("trace_id", "span_id", "session_id", "data_type", "number", "text")
 
 
@@ -38,7 +38,7 @@ def chosen(project: Project, choice: str, variant: str | None = None, *, as_trut
     preference that of the defaults.
     """
     source, _, name = choice.partition(":")
-    sources = [source] if source in _SOURCES and name else _SOURCES[:: 1 if as_truth else -1]
+    sources = [source] if source in SOURCES_IN_ORDER and name else SOURCES_IN_ORDER[:: -1 if as_truth else 1]
     everything = ScoreSelection(project_id=project.pk, name=name if sources == [source] else choice, with_trials=True)
     sourced = [everything.where(source=one) for one in sources]
     found = next((one for one in sourced if one.scores().exists()), sourced[0])

@@ -16,7 +16,7 @@ from evaluators.contract.values import DataType
 from evaluators.models import Version
 from evaluators.parameters import canonical
 from scoring.scores.dimensions import EVALUATOR_VERSION, wording
-from scoring.scores.models import SUM_SCALE
+from scoring.scores.models import SOURCES_IN_ORDER, SUM_SCALE
 from scoring.scores.selection import ScoreSelection
 from scoring.scores.summaries import Bar, Distribution, number_bars
 
@@ -28,8 +28,6 @@ from .rollups.reading import Sums
 MAX_SERIES = 6
 _MAX_NAMES = 200
 _MAX_LABELS = _MAX_EDITS = 50
-# Where no source is asked for, a name means the first of these that has scores.
-_SOURCES = [Score.Source.EVAL.value, Score.Source.API.value, Score.Source.ANNOTATION.value]
 
 _next_name = Prepared(
     lambda: (
@@ -103,7 +101,9 @@ class Totals:
         for cell in self.cells[name]:
             if cell.place:
                 sizes[Origin(cell.kind.source, cell.kind.variant)] += cell.tally.n
-        ranked = sorted(sizes, key=lambda one: (_SOURCES.index(one.source), bool(one.variant), -sizes[one], one))
+        ranked = sorted(
+            sizes, key=lambda one: (SOURCES_IN_ORDER.index(one.source), bool(one.variant), -sizes[one], one)
+        )
         return {origin: sizes[origin] for origin in ranked}
 
 

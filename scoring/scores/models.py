@@ -20,6 +20,8 @@ DATA_TYPE_CHOICES = [(data_type.value, data_type.title()) for data_type in DataT
 EVALUATOR_ID_PREFIX = "eval-"
 # Numbers are summed times this, which is exact, and keeps the sum of huge ones finite.
 SUM_SCALE = 2.0**-40
+# Where no source is asked for, a name means the first of these that has scores.
+SOURCES_IN_ORDER = ["EVAL", "API", "ANNOTATION"]
 
 
 class ScoreConfigQuerySet(models.QuerySet["ScoreConfig"]):

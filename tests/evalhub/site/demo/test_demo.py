@@ -1,6 +1,7 @@
 """The Demo project, as it is made and once a worker has been through it."""
 
 import gzip
+import html
 import re
 import tomllib
 from collections import Counter
@@ -11,9 +12,11 @@ import pytest
 from django.utils import timezone
 
 from evalhub.llm.models import Connection
+from evalhub.projects.models import Role
 from evalhub.site import demo as package
 from evalhub.site.demo import add_demo
 from evalhub.site.demo.agent import ROOT_NAME
+from evalhub.site.demo.traffic import CHEAPER_MODEL
 from evaluators.drafts import Draft
 from evaluators.models import Evaluator
 from scoring.models import Batch, Execution, JudgeCall, Score
@@ -51,6 +54,7 @@ def test_the_recording_holds_no_path_or_address():
     assert re.findall(rb"site-packages|Traceback|/home/|/tmp/|https?://|host\.name", recording) == []
 
 
+@pytest.mark.without_database
 def test_the_agents_turns_are_of_the_last_day_and_in_their_sessions(demo):
     turns, now = list(roots(demo)), timezone.now()
 
@@ -59,6 +63,7 @@ def test_the_agents_turns_are_of_the_last_day_and_in_their_sessions(demo):
     assert [span.name for span in demo.observations.filter(session_id__in=SCRIPT, level="ERROR")] == ["refund"]
 
 
+@pytest.mark.without_database
 def test_each_recorded_verdict_is_on_the_turn_or_session_that_it_was_given_for(demo):
     on_turns = Execution.objects.filter(evaluator__name="Helpfulness").order_by("observation__start_time")
     verdicts = [verdict for session in SCRIPT for verdict in VERDICTS["helpfulness"][session]]
@@ -74,6 +79,7 @@ def test_each_recorded_verdict_is_on_the_turn_or_session_that_it_was_given_for(d
         assert [prompt_text(score.execution).count(turn["question"]) for turn in turns] == [1] * len(turns)
 
 
+@pytest.mark.without_database
 def test_the_judges_say_that_no_model_was_called_and_claim_no_tokens_or_cost(demo):
     judges = Evaluator.objects.filter(calls__isnull=False).distinct()
 
@@ -86,7 +92,7 @@ def test_the_judges_say_that_no_model_was_called_and_claim_no_tokens_or_cost(dem
     assert not Connection.objects.exists()
 
 
-def test_the_rules_find_the_agents_faults_and_leave_the_judges_alone(demo, work, later):
+def test_the_rules_find_the_agents_faults_and_leave_the_judges_alone(demo, member, work, later):
     work()
     later(3600)
     work()
@@ -105,7 +111,13 @@ def test_the_rules_find_the_agents_faults_and_leave_the_judges_alone(demo, work,
     assert Score.objects.current().filter(execution__calls__isnull=False).count() == len(TURNS) + len(SCRIPT)
     assert not any(evaluator.is_blocked for evaluator in Evaluator.objects.all())
 
+    client = member(Role.VIEWER, demo)
+    links = re.findall(r'href="([^"]*name=answered[^"]*)">Why is it failing', client.get("/project/demo/").text)
+    page = client.get(html.unescape(links[0])).context
+    assert [page[part][0]["title"] for part in ("changes", "segments")] == [f"Model “{CHEAPER_MODEL}”"] * 2
 
+
+@pytest.mark.without_database
 def test_a_connected_model_replaces_the_recorded_verdicts(demo, api_of, provider, work):
     api, judge = api_of(demo), Evaluator.objects.get(name="Helpfulness")
     provider.connect(api)
@@ -117,10 +129,8 @@ def test_a_connected_model_replaces_the_recorded_verdicts(demo, api_of, provider
     assert [score.value for score in Score.objects.current().filter(evaluator=judge)] == [3] * len(TURNS)
 
 
-@pytest.mark.parametrize("name", ["Offers a next step", "Status matches the lookup"])
-def test_the_demos_own_checks_pass_their_cases(demo, name):
-    check = Evaluator.objects.get(name=name)
+@pytest.mark.without_database
+def test_the_demos_own_checks_pass_their_cases(demo):
+    checks = [Evaluator.objects.get(name=name) for name in ("Offers a next step", "Status matches the lookup")]
 
-    outcomes = Draft.of(check).run_cases()
-
-    assert [complaint for _, complaint in outcomes] == [""]
+    assert [complaint for check in checks for _, complaint in Draft.of(check).run_cases()] == ["", ""]

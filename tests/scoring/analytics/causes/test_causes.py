@@ -11,8 +11,6 @@ import pytest
 from pytest_django.asserts import assertContains, assertNotContains
 
 from evalhub.projects.models import Role
-from evalhub.site.demo import add_demo
-from evalhub.site.demo.traffic import CHEAPER_MODEL
 from scoring.analytics.causes import finding, reading
 from scoring.scores.selection import ScoreSelection
 from scoring.scores.sent import store_scores
@@ -227,15 +225,3 @@ def test_without_scikit_learn_the_rest_works_and_the_extra_is_named(api, editor,
     assert (found["themes"], found["missingExtra"], found["comments"][0]["n"]) == ([], "science", 6)
     assertContains(editor.get(PAGE, {"name": "ok", "cutoff": "nan"}), "<code>science</code>")
     assert api.call("GET", API, name="absent")["n"] == 0
-
-
-@pytest.mark.without_database
-def test_the_demos_dip_is_explained_one_click_from_the_overview(db, member, work):
-    demo = add_demo()
-    work()
-    client = member(Role.VIEWER, demo)
-    links = re.findall(r'href="([^"]*name=answered[^"]*)">Why is it failing', client.get("/project/demo/").text)
-
-    page = client.get(html.unescape(links[0])).context
-
-    assert [page[part][0]["title"] for part in ("changes", "segments")] == [f"Model “{CHEAPER_MODEL}”"] * 2
