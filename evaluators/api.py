@@ -124,7 +124,8 @@ class EvaluatorViewSet(ListModelMixin, RetrieveModelMixin, ProjectViewSet):
             case UnpricedError():
                 exc = ValidationError({"dailyBudget": exc.messages})
             case services.SourceError():
-                exc = ValidationError({"sourceCode": str(exc)}, code=exc.failure.code)
+                field = "parameters" if isinstance(exc, services.UnworkableValuesError) else "sourceCode"
+                exc = ValidationError({field: str(exc)}, code=exc.failure.code)
             case services.FailingCasesError():
                 exc = ConflictError(f"{exc} To save all the same, send allowFailingCases: true.")
             case LostOverridesError():

@@ -137,7 +137,7 @@ class Version(models.Model):
 
 
 class Module(models.Model):
-    """Code that a project's evaluators import. Their versions hold the text that it had, so it has none of its own."""
+    """Code that a project's evaluators import. Their versions hold the text that it had."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="modules")
     name = models.CharField(max_length=MAX_MODULE_NAME_LENGTH, validators=[validate_module_name])
@@ -162,3 +162,15 @@ class Module(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("admin:evaluators_module_change", args=[self.pk])
+
+
+class EarlierText(models.Model):
+    """A text that a module had, with who had saved it and when."""
+
+    module = models.ForeignKey(Module, models.CASCADE, related_name="earlier_texts")
+    source = models.TextField()
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    updated_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Earlier text of module {self.module_id}"

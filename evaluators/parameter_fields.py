@@ -86,5 +86,11 @@ def _number(text: str) -> int | float:
     return int(text) if text.strip().lstrip("+-").isdecimal() else parse_json(repr(float(text)))
 
 
+def help_for(name: str, description: str) -> str:
+    """A line of the evaluator's description that reads "name: text" explains that parameter."""
+    lines = (line.partition(":") for line in description.splitlines())
+    return next((text.strip() for start, _, text in lines if start.strip() == name), "")
+
+
 def field_for(name: str, default: Any) -> forms.Field:
     return ParameterField(name, default)

@@ -15,7 +15,7 @@ from evalhub.llm.services import find_model
 from evalhub.projects import audit
 
 from .budgets import check_budget, require_price
-from .contract.cases import Case
+from .contract.cases import SKIPPED, Case
 from .contract.values import MAX_NAME_LENGTH
 from .drafts import Draft
 from .judges.interactive import probe
@@ -23,6 +23,7 @@ from .kinds import Scorer
 from .models import Evaluator
 from .modules.library import library_lock, load_failure, outdated_modules, pinned
 from .overriding import check_overrides, remove_lost_overrides
+from .parameters import Parameters, canonical
 from .sandbox import ErrorCode, Failure
 
 # It is sent with `evaluator`, inside the deletion's transaction, so that rules, datasets and alerts let go of it.
@@ -36,6 +37,10 @@ class SourceError(Exception):
     def __init__(self, failure: Failure) -> None:
         super().__init__(f"{failure.code}: {failure.message}" + (f" (line {failure.line})" if failure.line else ""))
         self.failure = failure
+
+
+class UnworkableValuesError(SourceError):
+    """The source loads, and the defaults of its parameters make every run fail."""
 
 
 class FailingCasesError(Exception):
@@ -70,6 +75,30 @@ def refuse_failure(failure: Failure | None) -> None:
         raise SourceError(failure)
 
 
+def values_failure(draft: Draft, overrides: Parameters | None = None) -> Failure | None:
+    """Return the error in which all the cases' samples end with values that the cases do not have, if they do.
+
+    Such a value, like a pattern that is not valid, would fail every run. A judge is not asked. This runs code.
+    """
+    program = draft.program.with_parameters(overrides)
+    tried = {canonical(draft.program.with_parameters(case.parameters).parameters) for case in draft.cases}
+    if program.is_paid or not tried - {canonical(program.parameters)}:
+        return None
+    # A sample that is skipped may never get as far as the value.
+    cases = [case for case in draft.cases if case.expect != SKIPPED]
+    failure = None
+    for case in cases:
+        [result] = program.evaluate(draft.name, [case.sample], interactive=True)
+        if not (failure := result.failure) or failure.code in _NOT_THE_SOURCE:
+            return None
+        if failure.code is ErrorCode.TIMEOUT:
+            break
+    # Cases that fail with their own values too say nothing about these.
+    if failure is None or all(complaint for _, complaint in replace(draft, cases=cases).run_cases()):
+        return None
+    return replace(failure, message=f"With these values, every test case ends in an error. {failure.message}")
+
+
 def check_draft(
     draft: Draft, before: Draft | None = None, *, allow_failing_cases: bool = False, passed: Collection[str] = ()
 ) -> None:
@@ -84,6 +113,9 @@ def check_draft(
         check_budget(draft.program, draft.daily_budget)
     if not is_same_program:
         refuse_failure(load_failure(draft.program))
+    has_new_values = before is None or canonical(draft.program.parameters) != canonical(before.program.parameters)
+    if has_new_values and (failure := values_failure(draft)):
+        raise UnworkableValuesError(failure)
     if allow_failing_cases:
         return
     outcomes = draft.run_cases(skipping={*passed, *(map(before.trial, before.cases) if before else ())})

@@ -1,5 +1,6 @@
 """Why an observation was scored, or was not, by each rule and evaluator. It asks what routing asks, in its order."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -18,6 +19,7 @@ from scoring.executions.delays import reason_for_delay
 from scoring.executions.targets import GROUP_FIELDS, group_members, group_name
 from scoring.models import Execution, SkipCause, TargetKind
 
+from .checks.stops import stops_of
 from .models import Match, Rule, RuleAssignment
 from .routing import ROOT_GRACE, as_flag
 
@@ -34,6 +36,7 @@ class Reason(StrEnum):
     BEFORE_RULE = "BEFORE_RULE"
     EVALUATOR_INACTIVE = "EVALUATOR_INACTIVE"
     EVALUATOR_BLOCKED = "EVALUATOR_BLOCKED"
+    CHECK_STOPPED = "CHECK_STOPPED"
 
 
 @dataclass
@@ -71,34 +74,69 @@ class Explanation:
 
 
 def explain(observation: Observation) -> list[Explanation]:
-    assignments = Prefetch("stored_assignments", RuleAssignment.objects.select_related("evaluator"))
+    assignments = Prefetch("stored_assignments", RuleAssignment.objects.select_related("evaluator__version"))
     rules = observation.project.rules.on_traffic().prefetch_related(assignments).order_by("pk")
     groups = {kind: group_name(kind, getattr(observation, name)) for kind, name in GROUP_FIELDS.items()}
     own = Q(observation=observation, group="")
     matches = {match.rule_id: match for match in Match.objects.filter(own) | Match.objects.of_groups(groups.values())}
     executions = Execution.objects.filter(own) | Execution.objects.of_groups(groups.values())
     executions = executions.filter(project=observation.project).exclude(skip_cause=SkipCause.CANCELLED, due_at=None)
-    executions = executions.order_by("revision", "version_id")
-    latest = {(e.evaluator_id, e.group): e for e in executions if e.group or e.revision == observation.revision}
+    history = _History([one for one in executions if one.group or one.revision == observation.revision])
     unrouted = observation.arrivals.exists()
 
     explanations = []
     for rule in rules:
         match = matches.get(rule.pk)
         # What the rule took stays its own, whatever its filter has become since.
-        its_own = (latest.get((stored.evaluator_id, "")) for stored in rule.stored_assignments.all())
-        was_taken = match and (match.group or (match.is_sampled and any(one and one.is_live for one in its_own)))
+        was_taken = match and (match.group or history.asked.get(rule.pk))
         failed = [] if was_taken else _failed_conditions(rule, observation, groups.get(rule.target))
         explanation = Explanation(rule, failed, _obstacle(rule, observation, failed, match))
         for stored in rule.stored_assignments.all():
-            execution = latest.get((stored.evaluator_id, groups.get(rule.target, "")))
+            execution = history.latest(stored, groups.get(rule.target, ""))
             finding = explanation.obstacle or _progress(stored, observation, match, execution, unrouted)
             # A batch or another rule may have run the evaluator where this rule did not.
             if execution and execution.status == Status.COMPLETED and finding.execution is None:
                 finding = Finding(finding.reason, finding.message, execution)
             explanation.evaluators.append(EvaluatorFinding(stored.evaluator, finding))
         explanations.append(explanation)
-    return explanations
+    return explanations + _stopped_checks(observation)
+
+
+class _History:
+    """The executions on an observation, its trace and its session, and which rules they belong to."""
+
+    def __init__(self, executions: list[Execution]) -> None:
+        self.executions = sorted(executions, key=lambda one: (one.revision, one.version_id, not one.later_status))
+        self.asked: dict[int, set[int]] = defaultdict(set)
+        self.backfilled: dict[int, set[int]] = defaultdict(set)
+        rows = Execution.objects.filter(pk__in=[one.pk for one in executions])
+        for pk, asker, backfiller in rows.values_list("pk", "rule_links__rule", "batch_items__batch__rules"):
+            self.asked[asker].add(pk)
+            self.backfilled[backfiller].add(pk)
+
+    def latest(self, stored: RuleAssignment, group: str) -> Execution | None:
+        """The latest with the values that the rule had when it took the target, or else with its present ones."""
+        alike = [one for one in self.executions if (one.evaluator_id, one.group) == (stored.evaluator_id, group)]
+        if not alike:
+            return None
+        keys = [
+            *(one.overrides_key for one in alike if one.pk in self.backfilled[stored.rule_id]),
+            stored.assignment.overrides.key,
+            *(one.overrides_key for one in alike if one.pk in self.asked[stored.rule_id]),
+        ]
+        by_key = {one.overrides_key: one for one in alike}
+        return next((by_key[key] for key in reversed(keys) if key in by_key), None)
+
+
+def _stopped_checks(observation: Observation) -> list[Explanation]:
+    explanations: dict[Rule, Explanation] = {}
+    for stop in stops_of(observation):
+        if stop.rule not in explanations:
+            obstacle = Finding(Reason.CHECK_STOPPED, f"An inline check did not pass, {_when(stop.checked_at)}.")
+            explanations[stop.rule] = Explanation(stop.rule, [], obstacle)
+        why = f"It ended with {stop.code}, which stops a reply." if stop.code else "It gave a score that is false."
+        explanations[stop.rule].evaluators.append(EvaluatorFinding(stop.evaluator, Finding(Reason.CHECK_STOPPED, why)))
+    return list(explanations.values())
 
 
 def _failed_conditions(rule: Rule, observation: Observation, group: str | None) -> list[FailedCondition]:

@@ -96,18 +96,15 @@ def funnel(rule: Rule) -> list[Stage]:
         total, held_back, unpaid = by_evaluator.get(assignment.evaluator.pk, (0, 0, 0))
         stage = Stage(assignment.evaluator, total, total - held_back)
         if assignment.gate_id and assignment.evaluator.current.is_judge:
-            price = recent_mean(assignment.evaluator, "cost")
+            price = recent_mean(assignment, "cost")
             stage.unpaid, stage.saved = unpaid, None if price is None else price * unpaid
         stages.append(stage)
     return stages
 
 
 def live_executions(rule: Rule) -> ExecutionQuerySet:
-    """The executions of the rule's present evaluators on the targets that it has taken."""
-    sampled = rule.matches.filter(is_sampled=True)
-    executions = Execution.objects.filter(is_live=True, evaluator__in=list(rule.evaluators.all()))
-    if rule.target == TargetKind.OBSERVATION:
-        return executions.filter(
-            observation__in=sampled.values("observation"), group="", revision=F("observation__revision")
-        )
-    return executions.of_groups(sampled.values("group"))
+    """The executions that the rule asked of its present evaluators, with whatever values it had then."""
+    executions = Execution.objects.filter(rule_links__rule=rule, evaluator__in=list(rule.evaluators.all()))
+    return (
+        executions.filter(revision=F("observation__revision")) if rule.target == TargetKind.OBSERVATION else executions
+    )

@@ -14,8 +14,9 @@ from evalhub.traces.models import Observation
 from evaluators.models import Evaluator
 from scoring.batches.models import SAMPLING_RANGE
 from scoring.executions.assignments import Assignment, StoredAssignment, load_assignments
-from scoring.models import Batch, TargetKind
+from scoring.models import Batch, Execution, TargetKind
 
+from .checks.models import CheckStop as CheckStop
 from .checks.models import CheckTally as CheckTally
 from .definition import API_NAMES, REQUEST, RuleSettings
 
@@ -113,6 +114,19 @@ class RuleAssignment(StoredAssignment):
 
     def __str__(self) -> str:
         return f"{self.evaluator} on {self.rule}"
+
+
+class RuleExecution(models.Model):
+    """An execution that a rule asked for. It stays the rule's own when the rule's values or the defaults change."""
+
+    rule = models.ForeignKey(Rule, models.CASCADE, related_name="+", db_index=False)
+    execution = models.ForeignKey(Execution, models.CASCADE, related_name="rule_links")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["rule", "execution"], name="one_link_per_rule")]
+
+    def __str__(self) -> str:
+        return f"Execution {self.execution_id} of rule {self.rule_id}"
 
 
 class MatchQuerySet(models.QuerySet["Match"]):

@@ -21,7 +21,7 @@ from scoring.review.filling import fill_review_queues
 from scoring.scores.checked import align_checked
 from scoring.scores.superseding import supersede_outdated
 
-from .models import Match, Rule, RuleAssignment
+from .models import Match, Rule, RuleAssignment, RuleExecution
 
 # How long a negative condition on a field of the trace waits for the root, and how often it looks.
 ROOT_GRACE = timedelta(seconds=30)
@@ -174,6 +174,8 @@ class _Requests:
 
     def __init__(self) -> None:
         self._alike: dict[object, tuple[Request, dict[Target, None]]] = {}
+        # Each rule's id with the configuration and the targets that it wants.
+        self._wanted: list[tuple[int, tuple[int, str], list[Target]]] = []
 
     def add(self, rule: Rule, arrival_times: dict[Target, datetime]) -> None:
         if not arrival_times:
@@ -183,10 +185,12 @@ class _Requests:
         for stored, request in zip(assigned, requests, strict=True):
             if since := live_since(stored):
                 key = (request.configuration.key, request.conditions)
-                targets = self._alike.setdefault(key, (request, {}))[1]
-                targets |= {target: None for target, time in arrival_times.items() if time >= since}
+                targets = [target for target, time in arrival_times.items() if time >= since]
+                self._alike.setdefault(key, (request, {}))[1].update(dict.fromkeys(targets))
+                self._wanted.append((rule.pk, request.configuration.key, targets))
 
     def queue(self) -> None:
-        ensure_executions(
-            [request._replace(targets=list(targets)) for request, targets in self._alike.values()], BY_RULE
-        )
+        requests = [request._replace(targets=list(targets)) for request, targets in self._alike.values()]
+        ids = ensure_executions(requests, BY_RULE).ids
+        links = [{"rule_id": pk, "execution_id": ids[key, one]} for pk, key, targets in self._wanted for one in targets]
+        insert_missing_rows(RuleExecution, links)

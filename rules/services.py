@@ -132,8 +132,9 @@ def draft_catch_up(rule: Rule, evaluator: Evaluator) -> Batch:
     if evaluator.missed_since:
         # A trace or session that had arrived by then may still have been waiting to go quiet.
         since = evaluator.missed_since - timedelta(seconds=rule.quiet_period)
-        attached_at = rule.stored_assignments.get(evaluator=evaluator).created_at
-        batch.missed_by, batch.missed_since = evaluator, max(since, rule.enabled_at, attached_at)
+        stored = rule.stored_assignments.get(evaluator=evaluator)
+        batch.missed_by, batch.missed_since = evaluator, max(since, rule.enabled_at, stored.created_at)
+        batch.missed_overrides_key = stored.assignment.overrides.key
     return batch
 
 

@@ -94,7 +94,8 @@ class EvaluatorAdmin(ProjectAdmin[Evaluator, EvaluatorForm]):
     @admin.display(ordering="name")
     def evaluator(self, evaluator: Evaluator) -> str:
         name = display.link(evaluator.get_absolute_url(), display.clipped(evaluator.name))
-        return format_html('{}<span class="muted">{}</span>', name, display.clipped(evaluator.description))
+        summary = evaluator.description.partition("\n")[0]
+        return format_html('{}<span class="muted">{}</span>', name, display.clipped(summary))
 
     @admin.display(description="State", ordering="state")
     def shown_state(self, evaluator: Evaluator) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from django.contrib import admin, messages
+from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
@@ -14,8 +15,10 @@ from unfold.views import ChangeList
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui import display
 from evalhub.ui.admin import Button, Context, ProjectAdmin
+from evalhub.ui.pages import list_of, show
 
 from ..editor.assistance import code_editor_context
+from ..editor.forms import diff
 from ..models import Evaluator, Module
 from ..modules import services
 from ..modules.forms import ModuleForm
@@ -57,6 +60,7 @@ class ModuleAdmin(ProjectAdmin[Module, ModuleForm]):
         evaluators, modules = services.dependents_of(obj) if obj else services.Dependents([], [])
         problems = dict(form.plan.problems) if form.awaits_decision else {}
         rows = [(one, problems.get(one), obj and one.current.modules[obj.name] != obj.source) for one in evaluators]
+        rows.sort(key=lambda row: not row[1])
         return code_editor_context(request.project) | {
             "module": obj,
             "evaluators": rows,
@@ -67,6 +71,19 @@ class ModuleAdmin(ProjectAdmin[Module, ModuleForm]):
         response = cast(TemplateResponse, super().render_change_form(request, context, **options))
         response.template_name = "evaluators/module_editor.html"
         return response
+
+    def history_view(
+        self, request: ProjectRequest, object_id: str, extra_context: Context | None = None
+    ) -> HttpResponse:
+        """Each text with what it changed. Restoring one sends it to the editor, which checks it like any edit."""
+        module = self.get_object(request, object_id)
+        earlier = module.earlier_texts.select_related("author").order_by("-pk")
+        page = Paginator(earlier, 20).get_page(request.GET.get("page"))
+        texts = [*([] if page.has_previous() else [module]), *page]
+        before = [*texts[1:], next(iter(earlier[page.end_index() :][:1]), None)]
+        rows = [(one, diff(old.source if old else "", one.source)) for one, old in zip(texts, before, strict=True)]
+        trail = [list_of(Module), (module, module.get_absolute_url())]
+        return show(request, "evaluators/module_history.html", "History", trail, module=module, page=page, rows=rows)
 
     def save_model(self, request: ProjectRequest, obj: Module, form: ModuleForm, change: bool) -> None:
         moved = services.save_module(form.plan, force=form.decision == "force", author=request.user)

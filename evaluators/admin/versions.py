@@ -37,13 +37,28 @@ def _changes(before: Version | None, after: Version) -> list[tuple[str, list[tup
     return [(heading, lines) for heading, lines in differences if lines or not heading]
 
 
+def _differs_only_in_modules(old: Version, current: Version) -> bool:
+    """A restored version takes the modules as they are now, so such a one would bring nothing back."""
+    return old.modules != current.modules and pinned(old.program) == pinned(current.program)
+
+
 def versions(request: ProjectRequest, pk: str) -> HttpResponse:
     evaluator = find(request, Evaluator.objects.existing(), pk)
     newest_first = evaluator.versions.select_related("author").order_by("-number")
     page = Paginator(newest_first, 20).get_page(request.GET.get("page"))
     earlier = evaluator.versions.filter(number__in=[version.number - 1 for version in page])
     by_number = {version.number: version for version in earlier}
-    rows = [(version, _changes(by_number.get(version.number - 1), version), _parts(version)) for version in page]
+    modules = list(request.project.modules.filter(language=evaluator.current.language))
+    rows = [
+        {
+            "version": version,
+            "changes": _changes(by_number.get(version.number - 1), version),
+            "parts": _parts(version),
+            "changed_modules": [one for one in modules if version.modules.get(one.name, one.source) != one.source],
+            "is_restorable": not _differs_only_in_modules(version, evaluator.current),
+        }
+        for version in page
+    ]
     trail = [list_of(Evaluator), (evaluator, evaluator.get_absolute_url())]
     return show(request, "evaluators/versions.html", "Versions", trail, evaluator=evaluator, page=page, rows=rows)
 
@@ -67,6 +82,10 @@ def restore(request: ProjectRequest, pk: str, number: str) -> HttpResponse:
     evaluator = find(request, Evaluator.objects.existing(), pk)
     old = get_object_or_404(evaluator.versions, number=parse_id(number))
     draft = replace(Draft.of(evaluator), program=pinned(old.program))
+    if _differs_only_in_modules(old, evaluator.current):
+        advice = "Restore the module's earlier text from its own History."
+        messages.warning(request, f"Nothing was restored: version {old.number} differs only in its modules. {advice}")
+        return redirect(evaluator)
     is_confirmed = "confirmed" in request.POST
     try:
         if objections := _objections(evaluator, draft, is_confirmed):

@@ -34,6 +34,7 @@ from ..sandbox import Failure, Language
 from ..sandbox.program import DEFAULT_TIMEOUT_SECONDS
 from .parameter_input import ParametersField, ParametersInput
 
+_LINE_BREAK = re.compile("\r\n?")
 _DIFF_KINDS = {"+": "added", "-": "removed", "@": "gap", " ": "same"}
 
 
@@ -133,7 +134,40 @@ def initial_from(draft: Draft) -> dict[str, object]:
     }
 
 
-class DraftForm(ProjectModelForm):
+class Refusal(NamedTuple):
+    label: str
+    message: object
+    diff: list[tuple[str, str]] | None = None
+
+
+class SourceForm(ProjectModelForm):
+    """What the editors of evaluators and of modules have in common."""
+
+    _conflicts: Collection[str] = ()
+
+    def source_in_place_of(self, stored: str) -> str:
+        """A browser spells line breaks in its own way, which is no edit."""
+        source = _LINE_BREAK.sub("\n", self.cleaned_data["source"])
+        return stored if source == _LINE_BREAK.sub("\n", stored) else source
+
+    def _merge(self) -> dict[str, str]:
+        conflicts = super()._merge()
+        self._conflicts = list(conflicts)
+        return conflicts
+
+    def refusals(self) -> Iterator[Refusal]:
+        """Yield each error. Where two people changed the source or the test cases, it is shown as a difference."""
+        for name, errors in self.errors.items():
+            label = str(self[name].label) if name in self.fields else ""
+            if name in self._conflicts and name in ("source", "test_cases"):
+                message = f"Someone else changed “{label}” while you were editing. Save again to keep yours."
+                lines = diff(_as_lines(self[name].initial), _as_lines(self[name].data))
+                yield Refusal("", f"{message} From theirs to yours:", lines)
+            else:
+                yield from (Refusal("" if name in self._conflicts else label, error) for error in errors)
+
+
+class DraftForm(SourceForm):
     """The evaluator as it stands in the editor, where it may still lack a name."""
 
     description = TextField(1, "What it checks")
@@ -160,9 +194,11 @@ class DraftForm(ProjectModelForm):
         self.fields["filter"] = FilterField(LIST_COLUMNS, label="Sample filter")
         if self.instance.pk:
             self.initial.update(initial_from(Draft.of(self.instance)))
+        description = self.data.get("description", self.initial.get("description", ""))
+        cast(ParametersInput, self.fields["parameters"].widget).description = description
 
     def clean_source(self) -> str:
-        source = self.cleaned_data["source"].replace("\r\n", "\n")
+        source = self.source_in_place_of(self.initial.get("source", ""))
         if self.cleaned_data.get("language") == JUDGE and "parameters" in self.cleaned_data:
             try:
                 _read_judge(source, self.cleaned_data["parameters"])
@@ -208,12 +244,6 @@ class DraftForm(ProjectModelForm):
         return draft.renamed_from(self.data.get("name_in_cases") or self.initial.get("name") or draft.name)
 
 
-class Refusal(NamedTuple):
-    label: str
-    message: object
-    diff: list[tuple[str, str]] | None = None
-
-
 class EvaluatorForm(DraftForm):
     """It is valid once the source loads and the test cases pass, unless the person has chosen to save all the same."""
 
@@ -226,7 +256,7 @@ class EvaluatorForm(DraftForm):
     failure: Failure | None = None
     failing: list[tuple[Case, str]] | None = None
     lost_overrides = ""
-    _conflicts: Collection[str] = ()
+    has_unworkable_values = False
 
     def clean_filter(self) -> list[Entry]:
         """The filter of a rule, which the page has only borrowed for its samples, does not replace its own."""
@@ -249,6 +279,7 @@ class EvaluatorForm(DraftForm):
             self.add_error("daily_budget", error)
         except services.SourceError as error:
             self.failure = error.failure
+            self.has_unworkable_values = isinstance(error, services.UnworkableValuesError)
             self.add_error("source", str(error))
         except services.FailingCasesError as error:
             self.failing = error.failing
@@ -257,22 +288,6 @@ class EvaluatorForm(DraftForm):
     def lock(self) -> None:
         with library_lock(self.project.pk):
             super().lock()
-
-    def _merge(self) -> dict[str, str]:
-        conflicts = super()._merge()
-        self._conflicts = list(conflicts)
-        return conflicts
-
-    def refusals(self) -> Iterator[Refusal]:
-        """Yield each error. Where two people changed the source or the test cases, it is shown as a difference."""
-        for name, errors in self.errors.items():
-            label = str(self[name].label) if name in self.fields else ""
-            if name in self._conflicts and name in ("source", "test_cases"):
-                message = f"Someone else changed “{label}” while you were editing. Save again to keep yours."
-                lines = diff(_as_lines(self[name].initial), _as_lines(self[name].data))
-                yield Refusal("", f"{message} From theirs to yours:", lines)
-            else:
-                yield from (Refusal("" if name in self._conflicts else label, error) for error in errors)
 
 
 def _as_lines(value: str | list[str]) -> str:

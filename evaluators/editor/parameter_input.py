@@ -9,7 +9,7 @@ from django.http import QueryDict
 
 from evalhub.lib.text import dump_json, parse_json
 
-from ..parameter_fields import field_for
+from ..parameter_fields import field_for, help_for
 from ..parameters import Parameters, read_defaults
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")
@@ -69,6 +69,8 @@ class ParametersInput(forms.Widget):
     """Its value is the defaults, or the rows as they were typed while one of them is wrong."""
 
     template_name = "evaluators/parameters.html"
+    # The evaluator's, which may explain them.
+    description = ""
 
     def value_from_datadict(self, data: QueryDict, files: object, name: str) -> Parameters | list[_Row]:  # type: ignore[override]
         columns = (data.getlist(f"parameter_{part}") for part in ("name", "shown", "value"))
@@ -80,7 +82,8 @@ class ParametersInput(forms.Widget):
 
     def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
         rows = [_Row.of(*pair) for pair in value.items()] if isinstance(value, Mapping) else value or []
-        return {"rows": rows, "new_rows": {label: _Row.of("", start) for label, start in _STARTS.items()}}
+        explained = [(row, help_for(row.name, self.description) if row.name else "") for row in rows]
+        return {"rows": explained, "new_rows": {label: _Row.of("", start) for label, start in _STARTS.items()}}
 
 
 class ParametersField(forms.Field):

@@ -18,6 +18,10 @@ Library = dict[Language, dict[str, str]]
 def read_modules(folder: Path, *, keep_lines: bool = False) -> Library:
     """With `keep_lines`, errors have the line numbers of the files."""
     library: Library = {language: {} for language in Language}
+    for path in sorted((folder / MODULES_FOLDER).glob("*/**/*")):
+        inner = path.relative_to(folder)
+        if is_source(path) and not any(part.startswith((".", "__")) or part == "node_modules" for part in inner.parts):
+            raise FolderError(f"{inner.as_posix()}: A module cannot be in a subfolder. Move it into {MODULES_FOLDER}/.")
     for path in sorted((folder / MODULES_FOLDER).glob("*")):
         if not is_source(path) or path.name.startswith("__"):
             continue

@@ -1,13 +1,12 @@
 """The form of a module's editor."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Any
 
 from django import forms
 
-from evalhub.ui.model_forms import ProjectModelForm
-
-from ..editor.forms import Refusal
+from ..editor.forms import Refusal, SourceForm
 from ..models import Module
 from ..sandbox import Failure, Language
 from ..services import SourceError
@@ -15,7 +14,7 @@ from .library import library_lock
 from .services import Plan, plan_save
 
 
-class ModuleForm(ProjectModelForm):
+class ModuleForm(SourceForm):
     """A change to a module that is in use is valid once the person has seen what it does, and has decided."""
 
     source = forms.CharField(required=False, strip=False, widget=forms.Textarea)
@@ -35,8 +34,7 @@ class ModuleForm(ProjectModelForm):
         self.initial["language"] = self.initial.get("language") or Language.PYTHON.value
 
     def clean_source(self) -> str:
-        source, stored = self.cleaned_data["source"].replace("\r\n", "\n"), self.instance.source
-        return stored if source == stored.replace("\r\n", "\n") else source
+        return self.source_in_place_of(self.instance.source)
 
     @property
     def digest(self) -> str:
@@ -63,5 +61,5 @@ class ModuleForm(ProjectModelForm):
             super().lock()
             self.instance.validate_constraints()
 
-    def refusals(self) -> list[Refusal]:
-        return [] if self.awaits_decision else [Refusal("", problem) for problem in self.problems]
+    def refusals(self) -> Iterator[Refusal]:
+        return iter(()) if self.awaits_decision else super().refusals()

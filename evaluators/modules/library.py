@@ -36,7 +36,11 @@ def pinned(program: Program, stand_ins: Iterable[Module] = ()) -> Program:
 
 def load_failure(program: Scorer) -> Failure | None:
     """Load the program. If a module is missing, the failure lists all that the project has."""
-    failure = program.check()
+    return with_module_list(program, program.check())
+
+
+def with_module_list(program: Scorer, failure: Failure | None) -> Failure | None:
+    """The sandbox knows only the modules that the program holds, so it cannot say which others there are."""
     if not failure or not isinstance(program, Code):
         return failure
     available = module_texts(program.owner, program.language) | dict(program.modules)

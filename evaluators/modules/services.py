@@ -90,6 +90,11 @@ class Plan:
         return [*((move.evaluator, move.problem) for move in self.moves if move.problem), *self.broken]
 
     @property
+    def new_versions(self) -> list[Move]:
+        """One that was left behind with this very text needs none."""
+        return [one for one in self.moves if not one.problem and one.draft.program != one.evaluator.current.program]
+
+    @property
     def everything_loads(self) -> bool:
         return not any(isinstance(problem, SourceError) for _, problem in self.problems)
 
@@ -138,11 +143,7 @@ def save_module(plan: Plan, *, force: bool = False, author: User | None = None) 
             )
         _store(module, author)
         note = f"The module {module} changed"
-        return [
-            update_evaluator(move.evaluator, move.draft, author=author, note=note)
-            for move in plan.moves
-            if not move.problem and move.draft.program != move.evaluator.current.program
-        ]
+        return [update_evaluator(move.evaluator, move.draft, author=author, note=note) for move in plan.new_versions]
 
 
 def _check_name(module: Module) -> Module | None:
@@ -164,6 +165,8 @@ def _store(module: Module, author: User | None = None) -> None:
         return
     module.pk, module.author, module.updated_at = stored.pk if stored else None, author, timezone.now()
     module.save()
+    if stored and stored.source != module.source:
+        module.earlier_texts.create(source=stored.source, author_id=stored.author_id, updated_at=stored.updated_at)
     audit.record(module.project_id, f"{'Changed' if stored else 'Created'} the module {module}")
 
 

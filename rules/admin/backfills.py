@@ -1,23 +1,38 @@
 """Lets the batch form start from a rule: `?rule=<id>`, and `&missed=<evaluator id>` for what a blocked one missed."""
 
+from collections import Counter
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.template.loader import render_to_string
 
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.admin import ProjectAdmin
-from evalhub.ui.extending import extends
+from evalhub.ui.extending import extends, panel
 from evalhub.ui.pages import find
 from scoring.batches.forms import BatchForm
 from scoring.executions.assignments import with_its_gates
 from scoring.models import Batch
 
+from ..checks.models import Outcome
+from ..checks.trying import count_outcomes
+from ..definition import REQUEST
 from ..models import Rule
 from ..services import draft_batch, draft_catch_up
 
 
 def _rule(request: ProjectRequest) -> Rule | None:
     return find(request, Rule.objects, request.GET["rule"]) if "rule" in request.GET else None
+
+
+@panel("batch")
+def would_have_been_stopped(request: ProjectRequest, batch: Batch) -> str:
+    if (rule := Rule.objects.filter(batches=batch, target=REQUEST).first()) is None:
+        return ""
+    outcomes: Counter[Outcome] = count_outcomes(batch) if batch.finished_at else Counter()
+    stops = [(one.label.lower(), outcomes[one]) for one in Outcome if outcomes[one] and one is not Outcome.PASSED]
+    context = {"rule": rule, "batch": batch, "tried": outcomes.total(), "stops": stops}
+    return render_to_string("rules/tried_checks.html", context | {"stopped": sum(count for _, count in stops)})
 
 
 @extends(Batch)

@@ -21,7 +21,7 @@ class RuledObservations(ObservationAdmin):
 def _explanations(request: ProjectRequest, chosen: Observation) -> str:
     explanations = explain(chosen)
     reasons = {finding.reason for explanation in explanations for _, finding in explanation.evaluators}
-    is_scored = Reason.SCORED in reasons or bool(vars(chosen)["scores"])
+    is_scored = bool(reasons & {Reason.SCORED, Reason.CHECK_STOPPED}) or bool(vars(chosen)["scores"])
     targets = [chosen.span_id, ""] if chosen.is_root else [chosen.span_id]
     checked = request.project.scores.filter(
         trace_id=chosen.trace_id, span_id__in=targets, execution=None, evaluator__isnull=False

@@ -33,9 +33,12 @@ class CheckBody(Serializer):
 
     def validate_context(self, context: Any) -> Sample:
         try:
-            return Sample.from_context(context)
+            sample = Sample.from_context(context)
         except ValueError as error:
             raise serializers.ValidationError(str(error)) from None
+        if not (context.get("observation") or context.get("trace")):
+            raise serializers.ValidationError("It needs an observation, with the input or the output to check.")
+        return sample
 
 
 class CheckScoreSerializer(Serializer):
@@ -87,12 +90,15 @@ class CheckViewSet(ProjectViewSet):
         """Run a rule's evaluators on a context now. A disabled rule is answered with 409."""
         started = request.META.get("evalhub.received_at") or time.monotonic()
         body = _body.run_validation({} if request.data is None else request.data)
+        if "parameters" in request.data:
+            raise serializers.ValidationError({"parameters": "A check runs with the rule's values. Set them there."})
         if (plan := find_plan(self.project.pk, parse_id(body["rule_id"]))) is None:
             raise NotFound(f"This project has no rule {body['rule_id']!r}.")
         if not plan.rule.is_check:
             problem = f"The rule's target is {plan.rule.target}. A check needs a rule whose target is request."
             raise serializers.ValidationError({"ruleId": problem})
-        trace_id, span_id = body.get("trace_id", ""), body.get("observation_id", "")
+        # Ingestion stores ids in lower case.
+        trace_id, span_id = body.get("trace_id", "").lower(), body.get("observation_id", "").lower()
         if span_id and not trace_id:
             try:
                 trace_id = self.find_observation(span_id).trace_id

@@ -60,4 +60,4 @@ def _step(assignment: Assignment, time_limit: float) -> Step:
     if isinstance(program, Code):
         # So that the sandbox ends a loop that nobody waits for any more.
         program = replace(program, timeout=min(program.timeout, time_limit))
-    return Step(assignment, program, assignment.overrides_for(assignment.evaluator.current.program).variant)
+    return Step(assignment, program, assignment.overrides.variant)

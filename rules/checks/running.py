@@ -1,6 +1,7 @@
 """Runs a rule's evaluators on one sample within its time limit. All start at once, but for those with a gate."""
 
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from .warming import Warmer
 _code_threads = ThreadPoolExecutor(64, "check-code")
 _judge_threads = ThreadPoolExecutor(64, "check-judge")
 _warmer = Warmer()
+_PRECEDENCE = list(Outcome)
 
 
 class Obstacle(StrEnum):
@@ -55,6 +57,12 @@ class StepResult:
         """A skip that nobody chose, which must not let the reply through."""
         return cls(step, Status.SKIPPED, error={"code": code, "message": reason, "line": None}, skip_reason=reason)
 
+    @classmethod
+    def without_failure(cls, step: Step, scores: list[ScoreValue], skip_reason: str) -> "StepResult":
+        if skip_reason and step.program.is_paid:
+            return cls.wrongly_skipped(step, Obstacle.NOTHING_TO_JUDGE, skip_reason)
+        return cls(step, Status.SKIPPED if skip_reason else Status.COMPLETED, scores, skip_reason=skip_reason)
+
     @property
     def evaluator(self) -> Evaluator:
         return self.step.assignment.evaluator
@@ -68,6 +76,11 @@ class StepResult:
         if self.error:
             return Outcome.TIMED_OUT if self.error["code"] == ErrorCode.TIMEOUT else Outcome.ERRED
         return Outcome.PASSED if all(flag for _, flag in self.flags) else Outcome.FAILED
+
+
+def decisive(results: Iterable[StepResult]) -> StepResult:
+    """Return the result whose outcome is that of the whole check."""
+    return min(results, key=lambda result: _PRECEDENCE.index(result.outcome))
 
 
 def run_plan(plan: Plan, sample: Sample, deadline: float) -> list[StepResult]:
@@ -91,7 +104,7 @@ class _Run:
     def start_those_behind(self, gate: StepResult | None) -> None:
         for step in self.plan.steps.values():
             if step.assignment.gate_id == (gate.evaluator.pk if gate else None):
-                if unrun := (gate and _held_back(step, gate)) or _stopped(step):
+                if unrun := (gate and held_back(step, gate)) or _stopped(step):
                     self._end(unrun)
                 else:
                     self._start(step)
@@ -137,9 +150,7 @@ class _Run:
             result.refuse(str(error))
         if failure := result.failure:
             return StepResult.failure(step, failure.code, failure.message, failure.line)
-        if result.skip_reason and step.program.is_paid:
-            return StepResult.wrongly_skipped(step, Obstacle.NOTHING_TO_JUDGE, result.skip_reason)
-        return StepResult(step, result.status, result.scores, skip_reason=result.skip_reason)
+        return StepResult.without_failure(step, result.scores, result.skip_reason)
 
     def _too_late(self, step: Step) -> StepResult:
         message = f"It had not ended within the rule's time limit of {self.plan.rule.time_limit:g} s."
@@ -150,7 +161,7 @@ class _Run:
         self.start_those_behind(result)
 
 
-def _held_back(step: Step, gate: StepResult) -> StepResult | None:
+def held_back(step: Step, gate: StepResult) -> StepResult | None:
     name, when = step.assignment.gate_score, step.assignment.gate_when
     if not (reason := closed_because(gate.evaluator.name, gate.status, gate.flags, name, when)):
         return None

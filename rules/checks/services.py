@@ -15,13 +15,13 @@ from scoring.scores.checked import CheckedTarget, Verdict
 from .counting import count
 from .models import Outcome
 from .plans import Plan
-from .running import StepResult, run_plan
+from .running import StepResult, decisive, run_plan
+from .stops import note_stops
 from .storing import store
 
 # Fewer than the server has threads for checks, so that some are always left for those without judges.
 MAX_JUDGED_AT_ONCE = 40
 _judged = threading.BoundedSemaphore(MAX_JUDGED_AT_ONCE)
-_PRECEDENCE = list(Outcome)
 
 
 class RuleDisabledError(Exception):
@@ -58,13 +58,14 @@ def check(plan: Plan, sample: Sample, started: float, trace_id: str = "", span_i
         results = run_plan(plan, sample, started + rule.time_limit)
         if trace_id:
             store(CheckedTarget(rule.project_id, trace_id, span_id, checked_at, [_verdict(one) for one in results]))
+            note_stops(rule, trace_id, span_id, checked_at, results)
     except OperationalError:
         counted(Outcome.ERRED, code=ErrorCode.INTERNAL_ERROR)
         raise
     finally:
         if plan.has_judges:
             _judged.release()
-    worst = min(results, key=lambda result: _PRECEDENCE.index(result.outcome))
+    worst = decisive(results)
     if worst.outcome is Outcome.PASSED:
         return Check(True, results, counted(Outcome.PASSED))
     return Check(

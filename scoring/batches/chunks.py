@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from django.db.models import F
+from django.dispatch import Signal
 from django.utils import timezone
 
 from evalhub.db import SCORES, write_transaction
@@ -36,6 +37,9 @@ _SCORED_WITHIN_SECONDS = 10
 _TARGETS_BESIDE_TRAFFIC = _EXECUTIONS_BESIDE_TRAFFIC = 400
 _PAUSE_BESIDE_TRAFFIC_SECONDS = 0.03
 # How long one evaluator may run on a chunk. What it has not reached by then is stored as pending.
+# It is sent with `batch_id` and `targets`, inside the transaction in which a batch takes on what a rule has missed.
+caught_up = Signal()
+
 _SLICE_SECONDS = 1.0
 
 # The versions that have spent a slice on their own work, and would hold up the other evaluators of a chunk.
@@ -146,6 +150,8 @@ def _store(
         # A target that has changed since it was evaluated finds no result, and is stored as pending.
         targets = list(current_targets(lease.project_id, keys).values())
         ensured = ensure_executions([request._replace(targets=targets) for request in requests], demand)
+        if demand.is_live:
+            caught_up.send(Batch, batch_id=demand.batch_id, targets=targets)
         Batch.objects.filter(pk=demand.batch_id or 0).update(reused=F("reused") + ensured.reused, is_stale=True)
         if not rest:
             wake(Work.QUEUE_BATCHES)

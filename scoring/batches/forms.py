@@ -1,6 +1,6 @@
 """The form that starts a batch, and the part of it that a rule's form shares."""
 
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 
@@ -33,7 +33,8 @@ class EvaluationForm(PeriodForm, ProjectModelForm):
         self.fields["evaluators"] = AssignmentsField(self.project, required=self.needs_evaluators)
 
     def problems_besides(self, *names: str) -> list[str]:
-        """A preview is shown although these fields are still wrong."""
+        """A preview is shown although these fields are still wrong. It runs no code."""
+        cast(AssignmentsField, self.fields["evaluators"]).tries_values = False
         return [str(problem) for name, problems in self.errors.items() if name not in names for problem in problems]
 
 
@@ -60,4 +61,7 @@ class BatchForm(EvaluationForm):
         batch.observation_ids = [parse_id(pk) for pk in data["ids"].split(",")] if data.get("ids") else None
         batch.experiment_ids = [parse_id(pk) for pk in data["experiment"]] or None
         batch.missed_by, batch.missed_since = data.get("missed_by"), data.get("missed_since")
+        for assignment in data.get("evaluators", []):
+            if assignment.evaluator == batch.missed_by:
+                batch.missed_overrides_key = assignment.overrides.key
         return data | {"filter": data.get("filter", []) + data.get("period_entries", [])}

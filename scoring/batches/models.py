@@ -112,6 +112,12 @@ class Batch(models.Model):
     def delay(self) -> Delay | None:
         return None if self.finished_at else delay_among(self.awaited.filter(version__language=JUDGE.value))
 
+    @cached_property
+    def missed_overrides_key(self) -> str:
+        """The overrides whose executions `missed_by` lacks. Whoever drafts an unsaved batch sets this."""
+        stored = self.stored_assignments.filter(evaluator=self.missed_by).first() if self.pk else None
+        return stored.assignment.overrides_for(stored.version.program).key if stored else ""
+
     @property
     def retryable(self) -> int:
         return self.errors + self.blocked

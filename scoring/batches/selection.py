@@ -52,7 +52,8 @@ def _is_missed(batch: Batch, evaluator: Evaluator) -> Q:
     unblocked_at = evaluator.state_changed_at
     gave_up = Q(skip_cause__in=[SkipCause.BLOCKED, SkipCause.CANCELLED, SkipCause.STOPPED])
     failed_in_block = Q(status=Status.ERROR, finished_at__lt=unblocked_at)
-    handled = Execution.objects.filter(Q(due_at__isnull=False) | ~(gave_up | failed_in_block), evaluator=evaluator)
+    own = Execution.objects.filter(evaluator=evaluator, overrides_key=batch.missed_overrides_key)
+    handled = own.filter(Q(due_at__isnull=False) | ~(gave_up | failed_in_block))
     in_block = Q(received_at__gte=batch.missed_since, received_at__lt=unblocked_at)
     if (field := GROUP_FIELDS.get(batch.target)) is None:
         return Q(in_block, ~Exists(handled.filter(observation=OuterRef("pk"), revision=OuterRef("revision"), group="")))

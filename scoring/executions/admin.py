@@ -122,7 +122,7 @@ class ExecutionAdmin(_OutcomeAdmin):
 
     @admin.action(description="Retry the failed ones", permissions=["change"])
     def retry(self, request: ProjectRequest, executions: QuerySet[Execution]) -> None:
-        if count := retry_executions(request.project.pk, executions):
+        if count := retry_executions(request.project.pk, executions, follow_rules=True):
             self.message_user(request, f"Queued {count:,} execution{pluralize(count)} again, with the newest version.")
         else:
             hint = "Nothing to retry. Replaced errors and those of blocked or deleted evaluators are left as they are."

@@ -1,11 +1,14 @@
 """The control that picks evaluators, each with its gate, its parameters and, for a judge, its variable mapping."""
 
+import hashlib
+import re
 from collections import UserDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from django import forms
+from django.utils.text import Truncator
 
 from evalhub.lib.ids import parse_id
 from evalhub.lib.text import dump_json
@@ -13,10 +16,10 @@ from evalhub.projects.models import Project
 from evaluators.contract.values import MAX_NAME_LENGTH
 from evaluators.judges.sources import SOURCE_LABELS
 from evaluators.models import Evaluator
-from evaluators.parameter_fields import field_for
+from evaluators.parameter_fields import field_for, help_for
 from evaluators.parameters import fitting
 
-from .assignments import Assignment, When, validate_assignments, with_overrides
+from .assignments import Assignment, When, try_values, validate_assignments, with_overrides
 
 # This maps each variable to its source and its JSONPath.
 Variables = dict[str, tuple[str, str]]
@@ -83,18 +86,38 @@ def _parameter_form(evaluator: Evaluator, texts: dict[str, str]) -> forms.Form:
     data = {f"{prefix}-{name}": texts.get(name, one.prepare_value(one.initial)) for name, one in fields.items()}
     form = forms.Form(data, prefix=prefix)
     form.fields = fields
+    for name, one in fields.items():
+        is_set = name in texts and one.has_changed(one.initial, texts[name])
+        default = f"The default is {Truncator(dump_json(one.initial)).chars(200)}." if is_set else ""
+        one.help_text = " ".join(filter(None, [help_for(name, evaluator.description), one.help_text, default]))
     return form
 
 
+def _mark(*shown: str) -> str:
+    """What the page sends back beside a control, to tell whether a person has touched it."""
+    return hashlib.sha256(dump_json([re.sub("\r\n?", "\n", text) for text in shown]).encode()).hexdigest()[:16]
+
+
 def _typed_parameters(evaluator: Evaluator, data: Any) -> dict[str, str]:
-    """A value that was set here stays set, even where the default has since become the same."""
-    kept = data.getlist(f"kept_{evaluator.pk}")
+    """An untouched value stays set, or goes on following the default, whatever the default has become since."""
+    kept, following = data.getlist(f"kept_{evaluator.pk}"), data.getlist(f"following_{evaluator.pk}")
     return {
         name: text.replace("\r\n", "\n")
         for name, one in _parameter_fields(evaluator).items()
         if (text := data.get(f"parameter_{evaluator.pk}-{name}")) is not None
-        and (name in kept or one.has_changed(one.initial, text))
+        and _mark(name, text) not in following
+        and (_mark(name, text) in kept or one.has_changed(one.initial, text))
     }
+
+
+def _typed_variables(pk: int, data: Any) -> Variables:
+    """Return those that were mapped here, now or earlier. The others follow the judge."""
+    following = data.getlist(f"following_{pk}")
+    variables = {
+        name: (data.get(f"source_{pk}_{name}", ""), data.get(f"path_{pk}_{name}", "").strip())
+        for name in data.getlist(f"variables_{pk}")
+    }
+    return {name: place for name, place in variables.items() if _mark(name, *place) not in following}
 
 
 class _Widget(forms.Widget):
@@ -105,10 +128,7 @@ class _Widget(forms.Widget):
     def value_from_datadict(self, data: Any, files: Any, name: str) -> _Choices:
         choices = _Choices(self.evaluators)
         for pk in map(parse_id, data.getlist(name)):
-            variables = {
-                variable: (data.get(f"source_{pk}_{variable}", ""), data.get(f"path_{pk}_{variable}", "").strip())
-                for variable in data.getlist(f"variables_{pk}")
-            }
+            variables = _typed_variables(pk, data)
             typed = _typed_parameters(self.evaluators[pk], data) if pk in self.evaluators else {}
             choices.add(pk, data.get(f"gate_{pk}", ""), data.get(f"gate_score_{pk}", "").strip(), variables, typed)
         return choices
@@ -121,6 +141,9 @@ class _Widget(forms.Widget):
                 (variable, *place) for variable, place in (_own_variables(evaluator) | choice.remapped).items()
             ]
             form = _parameter_form(evaluator, choice.parameters)
+            marks = {one.name: _mark(one.name, one.data) for one in form}
+            following = [mark for parameter, mark in marks.items() if parameter not in choice.parameters]
+            following += [_mark(*variable) for variable in variables if variable[0] not in choice.remapped]
             rows.append(
                 {
                     "evaluator": evaluator,
@@ -128,7 +151,8 @@ class _Widget(forms.Widget):
                     "choice": choice,
                     "variables": variables,
                     "parameters": form,
-                    "kept": choice.parameters.keys() - form.changed_data,
+                    "kept": [marks[parameter] for parameter in choice.parameters],
+                    "following": following,
                 }
             )
         state = {
@@ -142,6 +166,8 @@ class AssignmentsField(forms.Field):
     """Its initial value is a list of assignments, or of the evaluator ids that a link brought."""
 
     widget = _Widget
+    # Whether it runs the evaluators' cases with the values, which a preview does not.
+    tries_values = True
 
     def __init__(self, project: Project, *, required: bool = False) -> None:
         messages = {"required": "Choose at least one evaluator."}
@@ -172,7 +198,8 @@ class AssignmentsField(forms.Field):
         choices = self.prepare_value(value)
         if choices.keys() - self.evaluators.keys():
             raise forms.ValidationError("One of the chosen evaluators does not exist any more.")
-        return validate_assignments(_assignment(self.evaluators[pk], choice) for pk, choice in choices.items())
+        assignments = validate_assignments(_assignment(self.evaluators[pk], choice) for pk, choice in choices.items())
+        return [try_values(one) for one in assignments] if self.tries_values else assignments
 
 
 def _assignment(evaluator: Evaluator, choice: _Choice) -> Assignment:

@@ -9,10 +9,12 @@ from django.db import models
 
 from evalhub.db import JSONTextField
 from evaluators.contract.values import MAX_NAME_LENGTH
+from evaluators.drafts import Draft
 from evaluators.judges import read_mapping
 from evaluators.kinds import Scorer
 from evaluators.models import Evaluator
 from evaluators.parameters import Parameters, read_overrides
+from evaluators.services import values_failure
 
 from .overrides import Overrides
 
@@ -38,10 +40,14 @@ class Assignment:
         return Overrides.of(program, self.mapping, self.parameters)
 
     @property
+    def overrides(self) -> Overrides:
+        """What it changes of the evaluator's current version."""
+        return self.overrides_for(self.evaluator.current.program)
+
+    @property
     def program(self) -> Scorer:
         """What the evaluator's current version runs in this place."""
-        program = self.evaluator.current.program
-        return self.overrides_for(program).apply(program)
+        return self.overrides.apply(self.evaluator.current.program)
 
     def columns(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -109,6 +115,14 @@ def with_overrides(assignment: Assignment, mapping: Any = None, parameters: Any 
     except ValueError as error:
         raise ValidationError(f"“{assignment.evaluator}”: {error}") from None
     return replace(assignment, mapping=entries, parameters=values or None)
+
+
+def try_values(assignment: Assignment) -> Assignment:
+    """Refuse values with which the evaluator cannot run. This runs code, so keep it out of transactions."""
+    values = assignment.overrides.parameters
+    if values and (failure := values_failure(Draft.of(assignment.evaluator), values)):
+        raise ValidationError(f"“{assignment.evaluator}”: {failure.message}")
+    return assignment
 
 
 def without_evaluators(assignments: Sequence[Assignment], evaluator_ids: Iterable[int]) -> list[Assignment]:

@@ -70,7 +70,7 @@ def estimate_cost(assignment: Assignment, samples: Sequence[Sample], calls: floa
         return estimate
     estimate.model = model.name
     if sizes:
-        output = recent_mean(assignment.evaluator, "output_tokens") or _USUAL_OUTPUT_TOKENS
+        output = recent_mean(assignment, "output_tokens") or _USUAL_OUTPUT_TOKENS
         estimate.cost_per_call = model.cost(expected_usage(sum(sizes) / len(sizes), output))
     if estimate.cost_per_call is not None:
         estimate.cost = estimate.cost_per_call * calls * len(sizes) / len(samples)

@@ -14,6 +14,8 @@ from evaluators.contract.samples import Sample
 from evaluators.contract.values import ScoreValue
 from evaluators.kinds import Scorer
 from evaluators.models import Evaluator
+from evaluators.modules.library import with_module_list
+from evaluators.sandbox import ErrorCode
 from scoring.models import ScoreConfig, TestRun
 
 
@@ -66,6 +68,8 @@ def make_test_run(
 ) -> tuple[TestRun, Result]:
     """Run on one sample and log the run, but score nothing."""
     [result] = evaluate(program, name, [sample], interactive=True)
+    if result.failure and result.failure.code is ErrorCode.INVALID_SOURCE:
+        result.failure = with_module_list(program, result.failure)
     run = TestRun(
         project_id=program.owner,
         evaluator=evaluator,

@@ -217,6 +217,8 @@ class Execution(EvaluatorOutcome):
     skip_cause = models.CharField(max_length=10, choices=SkipCause, default="")
     # For an error or a skip that a later execution on the same target has replaced, this is the later one's status.
     later_status = models.CharField(max_length=10, default="")
+    # The key of the overrides that it was retried with, if those were others. Their result takes its place too.
+    retried_with = models.CharField(max_length=16, null=True)  # noqa: DJ001
     # Why its last attempt failed, while it waits for another.
     delay_reason = models.TextField(default="")
     # Runs that ended, and leases that ran out because their worker died.
@@ -282,8 +284,9 @@ class Execution(EvaluatorOutcome):
 
     @property
     def later(self) -> "Execution | None":
-        """The newest of its evaluator's executions on the same target."""
-        executions = Execution.objects.filter(evaluator=self.evaluator_id, overrides_key=self.overrides_key)
+        """The newest of its evaluator's executions on the same target, with its overrides or those of its retry."""
+        key = self.overrides_key if self.retried_with is None else self.retried_with
+        executions = Execution.objects.filter(evaluator=self.evaluator_id, overrides_key=key)
         same = (
             executions.of_groups([self.group])
             if self.group

@@ -49,8 +49,8 @@ class Existing(NamedTuple):
 
 @dataclass
 class Ensured:
-    # The executions that were there, or were added as pending.
-    ids: dict[tuple[int, Target], int] = field(default_factory=dict)
+    # The executions that were there, or were added as pending, by `Configuration.key` and target.
+    ids: dict[tuple[tuple[int, str], Target], int] = field(default_factory=dict)
     # How many of them had completed already.
     reused: int = 0
 
@@ -127,7 +127,7 @@ def _ensure(requests: list[Request], demand: Demand, ensured: Ensured) -> set[in
             gated |= {target.observation_id for target in request.targets}
         all_found += found.values()
         pairs = [*zip(waiting, new_ids, strict=True), *((target, row.pk) for target, row in found.items())]
-        ensured.ids |= {(version.pk, target): pk for target, pk in pairs}
+        ensured.ids |= {(request.configuration.key, target): pk for target, pk in pairs}
         ids += [pk for _, pk in pairs]
         wake(Work.JUDGE if version.is_judge else Work.LIVE if demand.lane == Lane.LIVE else Work.BATCH)
 

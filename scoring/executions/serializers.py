@@ -13,7 +13,7 @@ from evaluators.models import Evaluator
 from evaluators.sandbox import ErrorCode
 from scoring.models import Execution, JudgeCall, TargetKind
 
-from .assignments import MAX_ASSIGNMENTS, Assignment, When, with_overrides
+from .assignments import MAX_ASSIGNMENTS, Assignment, When, try_values, with_overrides
 
 
 class GateSerializer(Serializer):
@@ -40,7 +40,7 @@ class AssignmentSerializer(Serializer):
         if gate:
             when = gate.get("when") or When.PASSED.value
             assignment = Assignment(assignment.evaluator, gate["evaluator"].pk, gate.get("score_name", ""), when)
-        return with_overrides(assignment, body.get("variable_mapping"), body.get("parameters"))
+        return try_values(with_overrides(assignment, body.get("variable_mapping"), body.get("parameters")))
 
     def to_representation(self, assignment: Assignment) -> Any:
         return assignment.to_json()

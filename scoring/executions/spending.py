@@ -5,7 +5,7 @@ from dataclasses import asdict
 from datetime import datetime
 from statistics import fmean
 
-from django.db.models import Avg, Sum
+from django.db.models import Sum
 from django.utils import timezone
 
 from evalhub.db import insert_rows
@@ -16,7 +16,10 @@ from evaluators.contract.results import Result
 from evaluators.models import Evaluator
 from scoring.models import Execution, JudgeCall
 
+from .assignments import Assignment
+
 _RECENT_CALLS = 100
+_SEARCHED_CALLS = 1000
 
 
 def record_calls(results: Sequence[tuple[Evaluator, int | None, Result]]) -> None:
@@ -54,10 +57,14 @@ def is_over_budget(evaluator: Evaluator) -> bool:
     return evaluator.daily_budget is not None and spent_today(evaluator) >= evaluator.daily_budget
 
 
-def recent_mean(evaluator: Evaluator, column: str) -> float | None:
-    """Return a column's mean over the judge's latest calls that were answered."""
-    recent = evaluator.calls.filter(error="").order_by("-created_at")[:_RECENT_CALLS]
-    return recent.aggregate(mean=Avg(column))["mean"]
+def recent_mean(assignment: Assignment, column: str) -> float | None:
+    """Return a column's mean over the judge's latest answered calls: those with these overrides, if there are any."""
+    calls = assignment.evaluator.calls.filter(error="").order_by("-created_at")
+    recent = calls.values_list("execution__overrides_key", column)[:_SEARCHED_CALLS]
+    own = assignment.overrides.key
+    values = [value for key, value in recent if key == own] or [value for _, value in recent]
+    known = [value for value in values[:_RECENT_CALLS] if value is not None]
+    return fmean(known) if known else None
 
 
 def affordable_calls(evaluator: Evaluator, model: Model, in_flight: int, wanted: int) -> int:

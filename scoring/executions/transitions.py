@@ -104,7 +104,7 @@ def start_over(ids: Collection[int], target: Target, due_at: datetime) -> None:
     note_change(_rows(ids))
     BatchItem.objects.filter(among("execution_id", ids)).delete()
     blank = Execution.values_of(Result()) | {"status": Status.PENDING.value, "skip_cause": "", "later_status": ""}
-    _rows(ids).update(**target._asdict(), **blank, **_NOT_PENDING, finished_at=None)
+    _rows(ids).update(**target._asdict(), **blank, **_NOT_PENDING, finished_at=None, retried_with=None)
     queue_for_new_content(ids, due_at)
     wait_for_gate(list(_rows(ids).exclude(gate_state="").values_list("pk", flat=True)))
 
@@ -188,6 +188,11 @@ def restore(ids: Collection[int]) -> None:
 def mark_replaced(later_statuses: Mapping[int, str]) -> None:
     update_rows(Execution, [{"id": pk, "later_status": status} for pk, status in later_statuses.items()])
     note_change(_rows(later_statuses))
+
+
+def mark_retried(keys: Mapping[int, str | None]) -> None:
+    """Record the other overrides that each execution was retried with. None says that it stands for itself."""
+    update_rows(Execution, [{"id": pk, "retried_with": key} for pk, key in keys.items()])
 
 
 def stop_awaiting(items: QuerySet[BatchItem], cause: SkipCause, reason: str) -> None:

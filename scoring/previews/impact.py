@@ -35,6 +35,8 @@ class ErrorGroup:
     line: int | None
     first_observation_id: int
     count: int = 0
+    # Of these, how many the saved version does not end in an error on.
+    new: int = 0
 
 
 @dataclass
@@ -46,6 +48,10 @@ class Impact:
     before: Summary | None
     errors: list[ErrorGroup]
     changes: list[Change]
+
+    @property
+    def new_errors(self) -> list[ErrorGroup]:
+        return [group for group in self.errors if group.new]
 
 
 def preview_impact(draft: Draft, saved: Evaluator | None, place: Place) -> Impact:
@@ -73,7 +79,9 @@ def preview_impact(draft: Draft, saved: Evaluator | None, place: Place) -> Impac
             before.append(old)
             if failure := new.failure:
                 where = failure.message, failure.line
-                errors.setdefault(where, ErrorGroup(*where, pk)).count += 1
+                group = errors.setdefault(where, ErrorGroup(*where, pk))
+                group.count += 1
+                group.new += not old.failure
             if difference := _difference(old, new):
                 changes.append(Change(pk, sample, *difference))
         if len(samples) < len(ids) or time.monotonic() > deadline:

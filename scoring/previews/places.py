@@ -102,6 +102,8 @@ def find_place(evaluator: Evaluator, key: str) -> Place | None:
     if execution is None:
         return None
     target = stored_target(execution.group.partition(":")[0])
-    alike = next((place for place in places if place.target == target), places[-1])
+    program, same_target = execution.version.program, [place for place in places if place.target == target]
+    same_values = (place for place in same_target if place.run_here(program) == execution.program)
+    alike = next(same_values, (same_target or places[-1:])[0])
     label, overrides = f"Execution {execution.pk}", execution.overrides
     return Place(key, label, alike.filter, target, overrides, alike.sampling, execution.observation_id)

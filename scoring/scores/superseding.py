@@ -28,6 +28,7 @@ class _Rival(NamedTuple):
     skip_cause: str
     later_status: str
     is_live: bool
+    retried_with: str | None
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -83,10 +84,18 @@ def _later_status(row: _Rival, rivals: list[_Rival]) -> str:
     """Return the status of the latest execution that takes the place of this error or skip, if any does."""
     if row.status in (Status.PENDING, Status.COMPLETED):
         return ""
-    later = [
-        one for one in rivals if one.rank > row.rank and one.overrides_key == row.overrides_key and _replaces(one, row)
-    ]
-    return max(later, key=lambda one: one.rank).status if later else ""
+    # The keys of its retries with other overrides, in the order in which they followed each other.
+    keys = [row.overrides_key]
+    for key in keys:
+        keys += {one.retried_with for one in rivals if one.overrides_key == key and one.retried_with is not None} - {
+            *keys
+        }
+
+    def order(one: _Rival) -> tuple[int, int, int]:
+        return *one.rank, keys.index(one.overrides_key)
+
+    later = [one for one in rivals if one.overrides_key in keys and order(one) > order(row) and _replaces(one, row)]
+    return max(later, key=order).status if later else ""
 
 
 def _replaces(later: _Rival, earlier: _Rival) -> bool:

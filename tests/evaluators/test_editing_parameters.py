@@ -25,7 +25,7 @@ VALUES = st.recursive(
 @given(st.dictionaries(st.sampled_from(["a", "größe", "items"]), VALUES))
 def test_defaults_that_nobody_touched_come_back_from_the_form_as_they_were(defaults):
     widget, sent = ParametersInput(), QueryDict(mutable=True)
-    for name, shown, text in widget.get_context("parameters", defaults, None)["rows"]:
+    for (name, shown, text), _ in widget.get_context("parameters", defaults, None)["rows"]:
         as_browser = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n", "\r\n")
         sent.update({"parameter_name": name, "parameter_shown": shown, "parameter_value": as_browser})
 

@@ -151,7 +151,7 @@ class Push:
             if item.remote:
                 broken.pop((item.kind.name, item.remote["name"]), None)
         if broken:
-            raise click.ClickException(f"Nothing was changed. {' '.join(broken.values())}")
+            raise click.ClickException("\n".join(["Nothing was changed.", *broken.values()]))
 
     def _try_next_module(self, index: int) -> Body:
         """In a cycle, only trying shows which module loads before the others. That one takes this place."""

@@ -161,7 +161,9 @@ def test_the_last_verdict_is_stored_once_and_joins_a_trace_that_arrives_later(ap
     assert (score.value, score.source, str(score.evaluator_id)) == (True, "EVAL", evaluator)
     assert (score.environment, score.timestamp) == ("staging", observation.start_time)
     assert api.verdicts() == [(reply["spanId"], True)]
-    assertContains(editor.get(observation.get_absolute_url(), follow=True), "guard</a> gave ok <strong>true")
+    assertContains(
+        editor.get(observation.get_absolute_url(), follow=True), "gave the score “ok” the value <strong>true"
+    )
     check(api, rule, "unknown", observationId=reply["spanId"])
     assert api.scores() == []
 

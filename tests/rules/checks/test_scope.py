@@ -42,7 +42,10 @@ def test_an_owner_makes_one_and_revoking_it_holds_at_once(project, api, member):
     )
     assertContains(owner.get(f"{keys}add/"), 'value="application"')
     issued = owner.post(f"{keys}add/", {"name": "app", "scope": "application"}).context["issued"]
-    api.auth, body = (issued.key.public_key, issued.secret), {"ruleId": rule, "context": {}}
+    api.auth, body = (
+        (issued.key.public_key, issued.secret),
+        {"ruleId": rule, "context": {"observation": {"output": "ok"}}},
+    )
 
     assert api.call("POST", "/api/v1/checks", body)["results"][0]["status"] == "COMPLETED"
     owner.post(keys, {"action": "revoke", "_selected_action": [issued.key.pk], "confirmed": ""})

@@ -109,12 +109,21 @@ def test_a_wrong_name_or_type_is_refused(api, short, values, reason):
 
 def rule_form(short, **texts):
     fields = {f"parameter_{short}-{name}": text for name, text in texts.items()}
-    return {"name": "mine", "enabled": "on", "sampling": "100", "filter": "[]", "evaluators": [short], **fields}
+    return {
+        "name": "mine",
+        "enabled": "on",
+        "sampling": "100",
+        "target": "observation",
+        "evaluators": [short],
+        **fields,
+    }
 
 
 def test_the_form_stores_only_the_values_that_differ(api, editor, short):
-    editor.post("/project/shop/rules/rule/add/", rule_form(short, limit="3", words=" 保証\r\n\r\nété ", strict="true"))
+    form = rule_form(short, limit="3", words=" 保証\r\n\r\nété ", strict="true")
+    page = editor.post("/project/shop/rules/rule/add/", form)
 
+    assert page.status_code == 302, page.context["form"].errors
     [rule] = api.rows(RULES)
     assert rule["evaluatorAssignments"][0]["parameters"] == {"words": ["保証", "été"], "strict": True}
 

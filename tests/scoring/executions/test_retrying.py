@@ -8,7 +8,7 @@ from pytest_django.asserts import assertContains, assertNotContains
 
 from scoring import tasks
 from scoring.alerts.models import Alert
-from scoring.alerts.readings import _source
+from scoring.alerts.readings import Gauge
 from tests.support.api import EVALUATORS, IS_OK
 from tests.support.experiments import make_dataset, send_run
 from tests.support.listener import failure, verdict
@@ -108,7 +108,7 @@ def test_live_failures_that_fail_again_count_once_everywhere(api, editor, projec
     assert [row.n for row in overview.context["errors"]] == [4]
     link = re.search(r'href="([^"]+counted=live[^"]+)"', overview.text)[1]
     assert len(editor.get(unescape(link)).context["cl"].result_list) == 4
-    watched = _source(Alert(project=project, measure=Alert.Measure.ERROR_RATE))[0]
+    watched = Gauge(Alert(project=project, measure=Alert.Measure.ERROR_RATE)).rows()[0]
     assert sorted(watched.values_list("status", flat=True)) == ["COMPLETED"] * 2 + ["ERROR"] * 4
 
 
