@@ -365,7 +365,8 @@ class JudgeCall(models.Model):
     """
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="judge_calls", db_index=False)
-    evaluator = models.ForeignKey(Evaluator, models.CASCADE, related_name="calls", db_index=False)
+    # Null for the pairwise judging of two runs.
+    evaluator = models.ForeignKey(Evaluator, models.CASCADE, null=True, related_name="calls", db_index=False)
     execution = models.ForeignKey(Execution, models.SET_NULL, null=True, related_name="calls")
     created_at = models.DateTimeField(default=timezone.now)
     cost = models.FloatField(null=True)
