@@ -23,7 +23,7 @@ def _links(execution_ids: Collection[int]) -> Iterator[tuple[RuleExecution, Over
     links = RuleExecution.objects.filter(among("execution_id", execution_ids))
     assigned = RuleAssignment.objects.filter(rule__in=links.values("rule")).select_related("evaluator__version")
     present = {(one.rule_id, one.evaluator_id): one.assignment.overrides for one in assigned}
-    columns = (f"execution__{name}" for name in ("evaluator", "overrides_key", "observation", "group"))
+    columns = (f"execution__{name}" for name in ("evaluator", "overrides_key", "retried_with", "observation", "group"))
     for link in links.select_related("execution").only("rule", *columns):
         if overrides := present.get((link.rule_id, link.execution.evaluator_id)):
             yield link, overrides
@@ -50,6 +50,9 @@ def take_retries(retries: Retries, **_: object) -> None:
     new_links, left, moved = [], [], []
     for link, overrides in _links(retries):
         by_key, old_key = retries[link.execution_id], link.execution.overrides_key
+        if overrides.key not in by_key and link.execution.retried_with is not None:
+            # A batch retries it with values that the rule has corrected already.
+            continue
         key = overrides.key if overrides.key in by_key else old_key
         new_links.append({"rule_id": link.rule_id, "execution_id": by_key[key]})
         if key != old_key:

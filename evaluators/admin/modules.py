@@ -19,7 +19,7 @@ from evalhub.ui.pages import list_of, show
 
 from ..editor.assistance import code_editor_context
 from ..editor.forms import diff
-from ..models import Evaluator, Module
+from ..models import EarlierText, Evaluator, Module
 from ..modules import services
 from ..modules.forms import ModuleForm
 
@@ -79,7 +79,7 @@ class ModuleAdmin(ProjectAdmin[Module, ModuleForm]):
         module = self.get_object(request, object_id)
         earlier = module.earlier_texts.select_related("author").order_by("-pk")
         page = Paginator(earlier, 20).get_page(request.GET.get("page"))
-        texts = [*([] if page.has_previous() else [module]), *page]
+        texts: list[Module | EarlierText] = [*([] if page.has_previous() else [module]), *page]
         before = [*texts[1:], next(iter(earlier[page.end_index() :][:1]), None)]
         rows = [(one, diff(old.source if old else "", one.source)) for one, old in zip(texts, before, strict=True)]
         trail = [list_of(Module), (module, module.get_absolute_url())]

@@ -89,7 +89,7 @@ def _parameter_form(evaluator: Evaluator, texts: dict[str, str]) -> forms.Form:
     for name, one in fields.items():
         is_set = name in texts and one.has_changed(one.initial, texts[name])
         default = f"The default is {Truncator(dump_json(one.initial)).chars(200)}." if is_set else ""
-        one.help_text = " ".join(filter(None, [help_for(name, evaluator.description), one.help_text, default]))
+        one.help_text = " ".join(filter(None, [help_for(name, evaluator.description), str(one.help_text), default]))
     return form
 
 

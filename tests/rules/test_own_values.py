@@ -10,6 +10,7 @@ from django.apps import apps
 from django.db import connection
 from pytest_django.asserts import assertContains
 
+from evaluators.gallery import templates
 from evaluators.models import Evaluator
 from evaluators.services import block_evaluator
 from rules.figures import count_missed
@@ -106,6 +107,22 @@ def test_values_that_are_wrong_again_or_go_back_leave_one_failure(api, editor, w
         assert counts(editor, rule) == [{expected: 1}]
 
     assert [row["resolved"] for row in api.executions(status="ERROR")] == [True] * 3
+
+
+def test_a_batch_that_retries_the_old_values_adds_nothing_to_the_corrected_rule(api, editor, work, evaluator):
+    rule = api.rule(**placed(evaluator, 0))
+    api.ingest(span())
+    batch = api.call("POST", "/api/v1/batches", {"ruleId": rule})["id"]
+    work()
+    api.call("PATCH", f"{RULES}/{rule}", placed(evaluator, 4))
+    tick_and_retry(api, editor, status="ERROR")
+    work()
+    api.call("PATCH", f"{EVALUATORS}/{evaluator}", {"sourceCode": DIVIDES + "# Another version.\n"})
+
+    api.call("POST", f"/api/v1/batches/{batch}/retry")
+    work()
+
+    assert counts(editor, rule) == [{"Completed": 1}]
 
 
 def test_a_shared_failure_stays_with_the_rule_that_was_not_corrected(api, editor, work, evaluator):
@@ -240,3 +257,12 @@ def test_values_that_make_every_case_end_in_an_error_are_refused(api, editor):
 
     assert all(re.search("every test case ends in an error.*division by zero", str(one)) for one in refusals)
     assert Rule.objects.get().assignments[0].parameters == {"by": 100}
+
+
+@pytest.mark.parametrize(
+    ("key", "values"), [("json_schema", {"schema": {"type": "objekt"}}), ("regex", {"pattern": "(("})]
+)
+def test_a_templates_value_that_cannot_work_is_refused_by_name(api, key, values):
+    body = templates()[key].about.to_json() | {"parameters": templates()[key].about.program.parameters | values}
+
+    assert re.match(f"parameters: .*The parameter {min(values)} is no valid", api.refusal("POST", EVALUATORS, body))
