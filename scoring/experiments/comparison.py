@@ -142,6 +142,24 @@ class Comparison:
         firsts = ([_first_reply(run.items[key]) for key in self.keys] for run in (self.baseline, self.candidate))
         return {key: (a, b) for key, a, b in zip(self.keys, *firsts, strict=True) if a and b}
 
+    @cached_property
+    def relabelled(self) -> dict[str, set[str]]:
+        """For each categorical score that both runs have, the items whose labels are not the same."""
+        found = {}
+        for name, after in self.candidate.scores.items():
+            if (before := self.baseline.scores.get(name)) and not (before.is_number and after.is_number):
+                both = (key for key in self.keys if key in before.values and key in after.values)
+                found[name] = {key for key in both if {*before.values[key].values()} != {*after.values[key].values()}}
+        return found
+
+    @cached_property
+    def successors(self) -> dict[str, str]:
+        """By the name of a judging that ended with gaps, that of a complete one that asked the same question."""
+        outcomes = [one for one, _ in self.pairwise]
+        complete = {one.judging.criteria: one.name for one in outcomes if one.judged == one.total}
+        broken = (one for one in outcomes if one.judged < one.total and not one.pending)
+        return {one.name: complete[one.judging.criteria] for one in broken if one.judging.criteria in complete}
+
     def difference(self, name: str, within: Collection[str] | None = None) -> Difference | None:
         """Of a score, the latency or the cost, not yet corrected. None for labels, and for an unknown name."""
         before, after = self.baseline.measure(name), self.candidate.measure(name)

@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections.abc import Collection
 from enum import StrEnum
 from typing import NamedTuple
 
+LOWER_IS_BETTER = "lowerIsBetter"
 _TOLERANCE = 1e-12
 
 
@@ -56,5 +58,18 @@ class Limit(NamedTuple):
         return excess > _TOLERANCE * max(abs(self.value), 1)
 
     @property
+    def fits_a_rate(self) -> bool:
+        """Whether it makes sense for a figure from 0 to 1."""
+        if self.is_absolute:
+            return 0 <= self.value <= 1
+        return self.kind is Kind.MAX_REGRESSIONS or self.value < 1
+
+    @property
     def text(self) -> str:
         return f"{self.name}={self.value:.15g}"
+
+
+def lower_scores(limits: Collection[Limit], stated: Collection[str]) -> set[str]:
+    """The scores that are better when lower: those that are said to be, and those with a maximum but no minimum."""
+    capped, floored = ({limit.name for limit in limits if limit.kind is kind} for kind in (Kind.MAX, Kind.MIN))
+    return capped - floored | set(stated)

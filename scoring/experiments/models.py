@@ -78,13 +78,22 @@ class Experiment(models.Model):
         return reverse("admin:experiment_results", query={"baseline": self.public_id})
 
     @property
+    def is_local(self) -> bool:
+        return not (self.dataset_id or self.dataset_version or self.deleted_dataset)
+
+    @property
+    def quiet_seconds(self) -> float | None:
+        """How long ago its sender's last result arrived. None for a run that evalhub makes itself."""
+        return (timezone.now() - self.updated_at).total_seconds() if self.kind == self.Kind.SENT else None
+
+    @property
     def origin(self) -> str:
         """What it ran on, in words."""
         if self.dataset:
             return self.dataset.name
         if self.deleted_dataset:
             return f"{self.deleted_dataset} (deleted dataset)"
-        return "a deleted dataset" if self.dataset_version else "local data"
+        return "local data" if self.is_local else "a deleted dataset"
 
 
 @receiver(pre_delete, sender=Dataset)

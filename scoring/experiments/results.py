@@ -2,16 +2,17 @@
 
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from statistics import mode
 from typing import NamedTuple, Self, TypedDict, cast
 
-from django.db.models import F, Sum
+from django.db.models import F, Q, Sum
 from django.utils import timezone
 
+from evalhub.db import among
 from evalhub.work.delays import Delay, delay_among
 from evaluators.contract.results import Status
 from evaluators.contract.values import DataType
@@ -26,6 +27,8 @@ from .run_scores import RunScores
 LATENCY, COST = "latency", "cost"
 # How long the items that a sender has not sent yet are taken to be on their way.
 PATIENCE = timedelta(seconds=30)
+# A run that has done nothing for this long had stopped, and its rate counts from when it went on.
+_STANDSTILL = timedelta(seconds=5)
 
 
 class Counts(TypedDict):
@@ -64,6 +67,14 @@ class Unfinished(NamedTuple):
         return self.skip_reason if self.shown_status == Status.SKIPPED and was_kept_from_it else ""
 
 
+class Skip(NamedTuple):
+    """A result that an evaluator, or its gate, chose not to score."""
+
+    key: str
+    result_id: int
+    execution: Unfinished
+
+
 @dataclass(slots=True)
 class Result:
     """One repetition of one item."""
@@ -92,14 +103,20 @@ class Result:
 
 
 class Results:
-    def __init__(self, experiment: Experiment) -> None:
-        self.experiment = experiment
+    """`stated_lower` names scores that are better when lower, beside the project's. `restored` are replaced results."""
+
+    stated_lower: Collection[str] = ()
+
+    def __init__(
+        self, experiment: Experiment, stated_lower: Collection[str] = (), restored: Sequence[Result] = ()
+    ) -> None:
+        self.experiment, self.stated_lower, self._restored = experiment, stated_lower, restored
         columns = ("pk", "item_id", "fingerprint", "observation_id", "trace_id", "span_id", "is_failed", "latency_ms")
-        self.all = [Result(*row) for row in sorted(experiment.items.values_list(*columns))]
+        self.all = [Result(*row) for row in sorted(experiment.items.values_list(*columns))] + list(restored)
         self.items = _by_item(self.all)
         # Before the scores: an execution that ends in between is then pending, never done without its score.
         unfinished = self._unfinished()
-        self._stored = RunScores(experiment, self.items)
+        self._stored = RunScores(experiment, self.items, self._in_traces, unfinished.keys())
         self.scores = self._stored.named()
         for result in self.all:
             result.is_scored = result.pk in self._stored.scored
@@ -115,7 +132,17 @@ class Results:
 
     @property
     def executions(self) -> ExecutionQuerySet:
-        return Execution.objects.filter(observation__in=self.experiment.items.values("observation"), group="")
+        own = Q(observation__in=self.experiment.items.values("observation"))
+        if self._restored:
+            own |= among("observation_id", (one.observation_id or 0 for one in self._restored))
+        return Execution.objects.filter(own, group="")
+
+    @property
+    def _in_traces(self) -> Q:
+        own = Q(trace_id__in=self.experiment.items.values("trace_id"))
+        if self._restored:
+            own |= Q(trace_id__in=self.experiment.replaced_results.values("observation__trace_id"))
+        return own
 
     def _unfinished(self) -> dict[int | None, dict[tuple[int, str], Unfinished]]:
         """By observation, then by evaluator and overrides, the newest version's execution that did not complete."""
@@ -135,6 +162,20 @@ class Results:
         """The same run, in which these rulers count for these names."""
         other = copy.copy(self)
         other.scores = self._stored.named(rulers)
+        return other
+
+    def with_measures(self, change: Callable[[Measure], Measure]) -> Self:
+        """The same run with other scores, to see what they would do to the verdict."""
+        other, stored = copy.copy(self), copy.copy(self._stored)
+        stored.measures = {name: list(map(change, own)) for name, own in stored.measures.items()}
+        other._stored, other.scores = stored, {name: change(one) for name, one in self.scores.items()}
+        return other
+
+    def without(self, keys: Collection[str]) -> Self:
+        other = self.with_measures(
+            lambda one: replace(one, values={k: v for k, v in one.values.items() if k not in keys})
+        )
+        other.items = {key: own for key, own in self.items.items() if key not in keys}
         return other
 
     def judgings_with(self, other: "Results") -> list[Judging]:
@@ -160,7 +201,7 @@ class Results:
     @cached_property
     def lower_is_better(self) -> set[str]:
         marked = ScoreConfig.objects.lower_is_better(self.experiment.project_id)
-        return marked | ({LATENCY, COST} - self.scores.keys() - self.run_numbers.keys())
+        return marked | set(self.stated_lower) | ({LATENCY, COST} - self.scores.keys() - self.run_numbers.keys())
 
     @cached_property
     def repetitions(self) -> int:
@@ -193,6 +234,21 @@ class Results:
         return Counter((one.evaluator__name, one.problem) for r in self.all for one in r.unfinished if one.problem)
 
     @cached_property
+    def skips(self) -> dict[int, list[Skip]]:
+        """By the evaluator's id."""
+        found: dict[int, dict[int, Skip]] = defaultdict(dict)
+        for key, result in ((key, one) for key, own in self.items.items() for one in own if one.unfinished):
+            for one in result.unfinished:
+                if one.shown_status == Status.SKIPPED and not one.problem:
+                    found[one.evaluator_id][result.pk] = Skip(key, result.pk, one)
+        return {evaluator_id: list(own.values()) for evaluator_id, own in found.items()}
+
+    @property
+    def of_all(self) -> str:
+        """The words that follow a count of some of its results."""
+        return f"of {self.counts['total']} {'results' if self.is_repeated or self.repetitions > 1 else 'items'}"
+
+    @cached_property
     def counts(self) -> Counts:
         states, experiment = Counter(result.state for result in self.all), self.experiment
         if experiment.kind == Experiment.Kind.SENT:
@@ -207,18 +263,34 @@ class Results:
         return bool(self.counts["failed"] or self.counts["missing"])
 
     @property
+    def _is_recent(self) -> bool:
+        return (quiet := self.experiment.quiet_seconds) is not None and quiet < PATIENCE.total_seconds()
+
+    @property
     def is_running(self) -> bool:
-        experiment = self.experiment
-        is_recent = experiment.kind == Experiment.Kind.SENT and timezone.now() - experiment.updated_at < PATIENCE
-        return bool(self.counts["pending"] or (self.counts["missing"] and is_recent))
+        return bool(self.counts["pending"] or (self.counts["missing"] and self._is_recent))
+
+    @property
+    def is_mid_round(self) -> bool:
+        """Whether its sender seems to be at work on a round of repetitions that only some items have had."""
+        return self.is_repeated and self._is_recent and len(set(map(len, self.items.values()))) > 1
 
     @property
     def done(self) -> int:
         return self.counts["total"] - self.counts["pending"] - self.counts["missing"]
 
-    @property
+    @cached_property
     def rate(self) -> float:
-        return self.done / max((timezone.now() - self.experiment.created_at).total_seconds(), 0.001)
+        """The results a second since the run began, or since it went on after a standstill, as with a retry."""
+        since, done, busy_until = self.experiment.created_at, self.done, self.experiment.created_at
+        ended = self.experiment.items.exclude(observation=None)
+        for before, (start, end) in enumerate(
+            sorted(ended.values_list("observation__start_time", "observation__end_time"))
+        ):
+            if start > busy_until + _STANDSTILL and before < self.done:
+                since, done = start, self.done - before
+            busy_until = max(busy_until, end)
+        return done / max((timezone.now() - since).total_seconds(), 0.001)
 
     @cached_property
     def delay(self) -> Delay | None:
@@ -242,7 +314,7 @@ class Results:
 
     @cached_property
     def _costs(self) -> dict[str, float]:
-        spans = self.experiment.project.observations.filter(trace_id__in=self.experiment.items.values("trace_id"))
+        spans = self.experiment.project.observations.filter(self._in_traces)
         return dict(spans.filter(cost__isnull=False).values_list("trace_id").annotate(Sum("cost")).order_by())
 
     @property

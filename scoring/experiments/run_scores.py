@@ -1,10 +1,10 @@
 """Reads the scores of a run's results, and sorts them by name and by ruler."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from django.db.models import Case, F, TextField, When
+from django.db.models import Case, F, Q, TextField, When
 
 from evaluators.contract.values import DataType
 from evaluators.models import Evaluator
@@ -27,8 +27,15 @@ _Given = tuple[dict[int, list[Any]], dict[int, list[Any]]]
 class RunScores:
     """A score counts for a result if it is on the result's root observation, or on its trace."""
 
-    def __init__(self, experiment: Experiment, items: Mapping[str, Sequence["Result"]]) -> None:
-        self.experiment = experiment
+    def __init__(
+        self,
+        experiment: Experiment,
+        items: Mapping[str, Sequence["Result"]],
+        in_traces: Q,
+        unfinished: Collection[int | None],
+    ) -> None:
+        """`unfinished` has the observations with an execution that did not complete. Only they need `latest`."""
+        self.experiment, self._in_traces, self._unfinished = experiment, in_traces, unfinished
         self.scored: set[int] = set()
         # By the ids of a result and an evaluator: the version and the execution that last scored it.
         self.latest: dict[tuple[int, int], tuple[int, int]] = {}
@@ -49,8 +56,7 @@ class RunScores:
         by_trace: dict[str, list[Result]] = defaultdict(list)
         for result in (one for own in items.values() for one in own if not one.is_failed):
             by_trace[result.trace_id].append(result)
-        traces = self.experiment.items.values("trace_id")
-        scores = Score.objects.current().filter(project_id=self.experiment.project_id, trace_id__in=traces)
+        scores = Score.objects.current().filter(self._in_traces, project_id=self.experiment.project_id)
         # Sorted first by what they have in common, since there are many scores and few rulers.
         alike: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         for row in scores.values_list(*_COLUMNS, *_OF_EXECUTION):
@@ -62,15 +68,16 @@ class RunScores:
             which = name, Ruler(source, evaluator_id, "", overrides or "", variant, saw_trace, version_id)
             values = given[which][is_on_trace]
             types[which] |= {data_type} - {DataType.TEXT}
+            is_value = data_type != DataType.TEXT
             for trace_id, span_id, number, label, execution_id in rows:
                 for result in by_trace.get(trace_id, ()):
                     if is_on_trace or span_id == result.span_id:
-                        if data_type != DataType.TEXT:
+                        if is_value:
                             values[result.pk].append(number if label is None else label)
-                            self.scored.add(result.pk)
-                        if execution_id and not is_on_trace:
+                        if result.observation_id in self._unfinished and execution_id and not is_on_trace:
                             by = result.pk, evaluator_id
                             self.latest[by] = max(self.latest.get(by, (0, 0)), (version_id, execution_id))
+            self.scored.update(values)
         return {which: values for which, values in given.items() if any(values)}, types
 
     def _ranked(self, measures: list[Measure]) -> list[Measure]:

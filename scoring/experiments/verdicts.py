@@ -1,16 +1,25 @@
 """Whether a run may be released. The page, the API and `evalhub gate` all show what `decide` says."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+from evaluators.contract.values import DataType
 
 from .comparison import CANNOT_TELL, UNDETECTED, WORSE, Comparison, Difference
 from .limits import Kind, Limit
 from .measures import Measure
 from .pairwise.outcomes import Outcome
+from .reruns import Rerun
 from .results import COST, LATENCY, Results
+from .skips import at_worst, empty_replies, skip_notes, skipping_more
 
 PASSED, FAILED = "passed", "failed"
 _GAPS = {"failed": "failed", "missing": "are missing", "errors": "have an evaluator's error"}
+# A score that no more than this share of a run's items have is a stray one, such as a user's feedback on one trace.
+_FEW = 0.2
+_MIN_CLEAR_REGRESSIONS = 3
+_SHOWN_LABELS = 5
 
 
 @dataclass
@@ -23,6 +32,7 @@ class Verdict:
     doubts: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     undetected: list[Difference] = field(default_factory=list)
+    awaits_scores: bool = False
 
     @property
     def notes(self) -> list[str]:
@@ -40,7 +50,8 @@ class Verdict:
     @property
     def is_final(self) -> bool:
         judgings = [one for one, _ in self.comparison.pairwise] if self.comparison else []
-        return not any(run.is_running for run in self.runs) and not any(one.pending for one in judgings)
+        is_sending = any(run.is_running or run.is_mid_round for run in self.runs)
+        return not (is_sending or self.awaits_scores or any(one.pending for one in judgings))
 
     @property
     def evaluators_to_run_again(self) -> set[int]:
@@ -54,10 +65,88 @@ class Verdict:
 
 
 def decide(subject: Results | Comparison, limits: Sequence[Limit] = ()) -> Verdict:
-    """Judge a run alone, or a comparison's candidate."""
+    """Judge a run alone, or a comparison's candidate. A pass must also hold when the results are read less kindly."""
+    verdict = _assess(subject, limits)
+    reruns = [Rerun(run) for run in verdict.runs if run.replaced]
+    for rerun in reruns:
+        _note_rerun(verdict, rerun)
+    if verdict.outcome == PASSED:
+        _doubt_empty_replies(verdict, limits)
+        for rerun in reruns:
+            _doubt_blend(verdict, rerun, limits)
+            _doubt_guess(verdict, rerun, limits)
+    return verdict
+
+
+def _instead(verdict: Verdict, run: Results, other: Results, limits: Sequence[Limit]) -> Verdict:
+    """What the verdict would be with another reading of one of its runs."""
+    if not (comparison := verdict.comparison):
+        return _assess(other, limits)
+    runs = (comparison.baseline, other) if run is verdict.run else (other, verdict.run)
+    return _assess(Comparison(*runs), limits)
+
+
+def _note_rerun(verdict: Verdict, rerun: Rerun) -> None:
+    run = rerun.run
+    if run is verdict.run and rerun.replaced_items:
+        verdict.remarks.append(
+            f"In “{run.experiment}”, running it again replaced the results of {rerun.replaced_items} items."
+        )
+    if rerun.earlier:
+        verdict.remarks.append(
+            f"In “{run.experiment}”, {len(rerun.earlier)} of {len(run.items)} items are from an earlier process."
+        )
+
+
+def _doubt_empty_replies(verdict: Verdict, limits: Sequence[Limit]) -> None:
+    run = verdict.run
+    skips = empty_replies(run, verdict.comparison.baseline if verdict.comparison else None)
+    if skips and (failures := _instead(verdict, run, at_worst(run, skips), limits).failures):
+        count = len({one.result_id for own in skips.values() for one in own})
+        verdict.doubts.append(
+            f"In “{run.experiment}”, the reply is empty in {count} {run.of_all}, so they were not judged. "
+            f"If they count as the worst: {failures[0]}"
+        )
+
+
+def _doubt_blend(verdict: Verdict, rerun: Rerun, limits: Sequence[Limit]) -> None:
+    """Results that are left from an earlier process must not carry a run that is made again and interrupted."""
+    if not rerun.earlier:
+        return
+    run = rerun.run
+    alone = _instead(verdict, run, run.without(rerun.earlier), limits)
+    # A few items are too few for any test, but it is plain enough if most of them went from passing to failing.
+    for name, one in alone.comparison.scores.items() if alone.comparison and run is verdict.run else ():
+        lost = len(one.regressed) - len(one.improved)
+        if lost >= _MIN_CLEAR_REGRESSIONS and 2 * lost > one.paired and alone.run.scores[name].is_binary:
+            alone.failures.append(f"“{name}” regressed on {len(one.regressed)} of them.")
+    if alone.failures:
+        verdict.doubts.append(
+            f"“{run.experiment}” blends processes, and the latest ran only {len(run.items) - len(rerun.earlier)}"
+            f" items. By those alone: {alone.failures[0]} Run all of its items again."
+        )
+
+
+def _doubt_guess(verdict: Verdict, rerun: Rerun, limits: Sequence[Limit]) -> None:
+    if not rerun.guessed:
+        return
+    run = rerun.run
+    whole = Results(run.experiment, run.stated_lower, rerun.guessed)
+    other = _instead(verdict, run, whole, limits)
+    verdict.awaits_scores |= whole.is_running
+    if reasons := other.failures + (other.doubts if run is verdict.run or whole.is_running else []):
+        verdict.doubts.append(
+            f"In “{run.experiment}”, {len(rerun.guessed)} results were replaced only because their sender paused. "
+            f"If they are repetitions: {reasons[0]} Set service.instance.id to a random value in each process."
+        )
+
+
+def _assess(subject: Results | Comparison, limits: Sequence[Limit]) -> Verdict:
     verdict = Verdict(subject.candidate, subject) if isinstance(subject, Comparison) else Verdict(subject, None)
     for run in verdict.runs:
         _check_whole(verdict, run)
+        verdict.remarks += skip_notes(run)
+    _note_labels(verdict)
     if verdict.comparison:
         _compare(verdict, verdict.comparison, limits)
     elif not limits:
@@ -65,13 +154,13 @@ def decide(subject: Results | Comparison, limits: Sequence[Limit] = ()) -> Verdi
     # A figure may still move while the run goes on.
     for limit in () if any(run.is_running for run in verdict.runs) else limits:
         _apply(verdict, limit)
+    _check_directions(verdict, limits)
     verdict.doubts = list(dict.fromkeys(verdict.doubts))
     return verdict
 
 
 def _check_whole(verdict: Verdict, run: Results) -> None:
-    name, counts = f"“{run.experiment}”", run.counts
-    of_all = f"of {counts['total']} {'results' if run.repetitions > 1 else 'items'}"
+    name, counts, of_all = f"“{run.experiment}”", run.counts, run.of_all
     gaps = _GAPS | {"pending": "are pending"} | ({"unscored": "have no score"} if run.scores else {})
     verdict.doubts += [f"In {name}, {n} {of_all} {gaps[state]}." for state, n in counts.items() if n and state in gaps]
     verdict.doubts += [
@@ -84,25 +173,69 @@ def _check_whole(verdict: Verdict, run: Results) -> None:
         for score, measure in run.scores.items()
         if measure.is_mixed and score == measure.name
     ]
-    if run.replaced:
-        verdict.remarks.append(f"In {name}, running it again replaced {run.replaced} earlier results.")
+
+
+def _check_directions(verdict: Verdict, limits: Sequence[Limit]) -> None:
+    """A mistyped name would leave the real score the wrong way round."""
+    run = verdict.run
+    for name in sorted(set(run.stated_lower) - {limit.name for limit in limits}):
+        if not run.measure(name) and name not in run.run_numbers:
+            verdict.doubts.append(f"The run has no score “{name}”, of which lower is said to be better.")
+
+
+def _note_labels(verdict: Verdict) -> None:
+    changed = verdict.comparison.relabelled if verdict.comparison else {}
+    for name in (name for name, measure in verdict.run.scores.items() if not measure.is_number):
+        sides = [run.scores[name].overall.counts for run in verdict.runs[::-1] if name in run.scores]
+        shares = [Counter({label: n / side.total() for label, n in side.items()}) for side in sides]
+        shifts = (shares[-1] - shares[0]) | (shares[0] - shares[-1])
+        listed = ", ".join(
+            f"{str(label)[:60]} " + " to ".join(f"{side[label] * 100:.3g} %" for side in shares)
+            for label, _ in (shifts or shares[-1]).most_common(_SHOWN_LABELS)
+        )
+        how = f"changed on {len(changed[name])} items" if name in changed else "is a category"
+        verdict.remarks.append(f"“{name}” {how}: {listed}. Labels have no better and worse, so they fail no run.")
+
+
+def _is_stray(run: Results, name: str) -> bool:
+    measure = run.scores.get(name)
+    return measure is not None and len(measure.means or measure.values) <= _FEW * len(run.items)
 
 
 def _compare(verdict: Verdict, comparison: Comparison, limits: Sequence[Limit]) -> None:
     baseline, run = comparison.baseline, comparison.candidate
     if baseline.experiment == run.experiment:
         verdict.doubts.append("The run is its own baseline.")
+    if baseline.experiment.origin != run.experiment.origin:
+        verdict.remarks.append(
+            f"The run is on {run.experiment.origin}, but the baseline on {baseline.experiment.origin}."
+        )
     for one, other in ((baseline, run), (run, baseline)):
         own = [*(name for name, measure in one.scores.items() if name == measure.name), *one.run_numbers]
         lacking = [name for name in own if name not in other.scores and name not in other.run_numbers]
-        verdict.doubts += [f"“{other.experiment}” lacks the score “{name}”." for name in lacking]
+        for name in lacking:
+            if _is_stray(one, name):
+                verdict.remarks.append(f"Only a few items of “{one.experiment}” have “{name}”, so it is not compared.")
+            else:
+                verdict.doubts.append(f"“{other.experiment}” lacks the score “{name}”.")
+    unfinished = {outcome.name for outcome, _ in comparison.pairwise if outcome.judged < outcome.total}
+    needed = {one.name for one in comparison.differences if _is_needed(comparison, one.name)} - unfinished
     for difference in comparison.differences:
-        _weigh(verdict, difference, is_needed=_is_needed(comparison, difference.name))
+        _weigh(verdict, difference, is_needed=difference.name in needed)
     for outcome, _ in comparison.pairwise:
-        _check_judging(verdict, outcome)
+        _check_judging(verdict, outcome, comparison.successors.get(outcome.name))
+    verdict.doubts += [
+        f"“{one.name}” skipped significantly more than in the baseline: on {len(one.regressed)} items "
+        f"it skipped more, and on {len(one.improved)} less."
+        for one in skipping_more(comparison)
+    ]
     if comparison.only_in_baseline and not run.experiment.dataset_id:
         verdict.doubts.append(f"{len(comparison.only_in_baseline)} items of the baseline are missing from the run.")
-    if not any(one.paired for one in comparison.differences) and not limits and not verdict.doubts:
+    if (
+        not any(one.paired for one in comparison.differences if one.name in needed)
+        and not limits
+        and not verdict.doubts
+    ):
         verdict.doubts.append("The runs have no scored items to compare.")
     limited = {limit.name for limit in limits if not limit.is_absolute}
     verdict.remarks += [
@@ -114,9 +247,10 @@ def _compare(verdict: Verdict, comparison: Comparison, limits: Sequence[Limit]) 
 
 
 def _is_needed(comparison: Comparison, name: str) -> bool:
-    """Whether both runs have it as the score that counts. A second ruler's may fail a run, but need not pass it."""
-    sides = [run.scores.get(name) for run in (comparison.baseline, comparison.candidate)]
-    return name not in comparison.scores or all(one and one.name == name for one in sides)
+    """Whether both runs have it as the score that counts. Any other may fail a run, but need not pass it."""
+    runs = comparison.baseline, comparison.candidate
+    counts = all((one := run.scores.get(name)) and one.name == name for run in runs)
+    return name not in comparison.scores or (counts and not all(_is_stray(run, name) for run in runs))
 
 
 def _weigh(verdict: Verdict, difference: Difference, *, is_needed: bool = True) -> None:
@@ -162,25 +296,46 @@ def _items_to_score(run: Results, measure: Measure | None) -> int:
     )
 
 
-def _check_judging(verdict: Verdict, outcome: Outcome) -> None:
-    gaps = {"are pending": outcome.pending, "have an error": outcome.errors, "are not judged": outcome.unjudged}
-    verdict.doubts += [f"In “{outcome.name}”, {n} of {outcome.total} pairs {gap}." for gap, n in gaps.items() if n]
-    reasons = [outcome.judging.stopped] if outcome.judging.stopped else list(outcome.problems)[:3]
-    verdict.doubts += [f"“{outcome.name}”: {reason[:300]}" for reason in reasons if any(gaps.values())]
+def _check_judging(verdict: Verdict, outcome: Outcome, successor: str | None) -> None:
+    judging = outcome.judging
+    name = f"“{outcome.name}” by {judging.provider}/{judging.model}"
+    if successor:
+        verdict.remarks.append(f"{name} is incomplete. “{successor}” asked the same question, and takes its place.")
+    elif outcome.judged < outcome.total:
+        gaps = {"are pending": outcome.pending, "have an error": outcome.errors, "are not judged": outcome.unjudged}
+        counts = " and ".join(f"{n} of {outcome.total} pairs {gap}" for gap, n in gaps.items() if n)
+        remedy = f" Judge again by “{judging.criteria[:200]}”, or delete the judging on the comparison's page."
+        verdict.doubts.append(f"In {name}, {counts}.{'' if outcome.pending else remedy}")
+        reasons = [judging.stopped] if judging.stopped else list(outcome.problems)[:3]
+        verdict.doubts += [f"“{outcome.name}”: {reason[:300]}" for reason in reasons]
 
 
 def _apply(verdict: Verdict, limit: Limit) -> None:
+    comparison = verdict.comparison
+    if comparison and limit.name in comparison.successors:
+        limit = limit._replace(name=comparison.successors[limit.name])
+    measure = verdict.run.scores.get(limit.name)
+    is_judging = comparison and any(one.name == limit.name for one, _ in comparison.pairwise)
+    if not limit.fits_a_rate and (measure.data_type == DataType.BOOLEAN if measure else is_judging):
+        verdict.doubts.append(
+            f"The limit {limit.text} is refused: “{limit.name}” is a rate from 0 to 1. Write 5 % or 5 points as 0.05."
+        )
+        return
     figure = _figure(verdict, limit.name) if limit.is_absolute else _worsening(verdict, limit)
     if figure is None:
         return
     found, allowed = f"{figure:.6g}", f"{limit.value:g}"
+    change = f"got {'worse' if figure > 0 else 'better'} by {abs(figure):.6g}" if figure else "did not change"
     sentence = {
         Kind.MIN: f"is {found}, and must be ≥ {allowed}",
         Kind.MAX: f"is {found}, and must be ≤ {allowed}",
-        Kind.MAX_DROP: f"got worse by {max(figure, 0):.6g}, and may by {allowed} at most",
-        Kind.MAX_REGRESSIONS: f"has {found} regressions, and may have {allowed} at most",
+        Kind.MAX_DROP: f"{change}, and may get worse by at most {allowed}",
+        Kind.MAX_REGRESSIONS: f"has {found} regressions, and may have at most {allowed}",
     }[limit.kind]
-    (verdict.failures if limit.is_broken_by(figure) else verdict.remarks).append(f"“{limit.name}” {sentence}.")
+    if limit.is_broken_by(figure):
+        verdict.failures.append(f"Limit broken: “{limit.name}” {sentence}.")
+    else:
+        verdict.remarks.append(f"Limit met: “{limit.name}” {sentence}.")
 
 
 def _figure(verdict: Verdict, name: str) -> float | None:

@@ -84,6 +84,9 @@ def items_of(api, dataset="imported", **query):
 
 
 def command(server, *arguments):
+    """The gate does not wait for more results, unless a test says so."""
+    if arguments[0] == "gate":
+        arguments = ("gate", "--settle", 0, *arguments[1:])
     done = subprocess.run(
         [COMMAND, *map(str, arguments)], env=server.client_environment, capture_output=True, text=True
     )

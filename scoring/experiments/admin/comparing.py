@@ -14,7 +14,7 @@ from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.pages import list_of, show
 
 from ..comparison import Comparison
-from ..limits import Kind, Limit
+from ..limits import LOWER_IS_BETTER, Kind, Limit, lower_scores
 from ..models import Experiment
 from ..pairwise import outcomes
 from ..results import COST, LATENCY, Results
@@ -80,7 +80,8 @@ def results(request: ProjectRequest) -> HttpResponse:
     except ValueError as error:
         messages.error(request, f"A limit could not be read, so none is applied. {error}")
         return redirect(reverse("admin:experiment_results", query={"baseline": ids[0], "candidate": ids[1:]}))
-    runs = [Results(experiment) for experiment in experiments]
+    stated_lower = request.GET.getlist(LOWER_IS_BETTER)
+    runs = [Results(experiment, lower_scores(limits, stated_lower)) for experiment in experiments]
     comparisons = [Comparison(runs[0], run) for run in runs[1:]]
     runs = [comparisons[0].baseline, *(one.candidate for one in comparisons)] if comparisons else runs
     verdicts = [decide(one, limits) for one in comparisons] or [decide(runs[0], limits)]
@@ -104,6 +105,7 @@ def results(request: ProjectRequest) -> HttpResponse:
         comparisons=comparisons,
         verdicts=verdicts,
         limits=limits,
+        stated_lower=stated_lower,
         limit_kinds=list(Kind) if comparisons else [Kind.MIN, Kind.MAX],
         limit_names=dict.fromkeys([*names, *runs[-1].run_numbers, *judged, LATENCY, COST]),
         names=names,
@@ -131,7 +133,10 @@ def _views(
         for key, own in run.items.items():
             for result in (one for one in own if one.is_failed or one.unfinished):
                 found["errors" if any(one.problem for one in result.unfinished) else result.state].add(key)
+    for comparison in comparisons:
+        found["changed"].update(*(keys for name, keys in comparison.relabelled.items() if score in ("", name)))
     for run in runs[1:] or runs:
+        found["skipped"] |= {one.key for own in run.skips.values() for one in own}
         found["flaky"] |= run.scores[score].flaky if score in run.scores else set() if score else run.flaky
         found["failing"].update(*(_failing(run, name, limits) for name in run.scores if score in ("", name)))
     for outcome in (one for comparison in comparisons for one, _ in comparison.pairwise):
@@ -141,7 +146,8 @@ def _views(
         "all": dict.fromkeys(key for run in runs for key in run.items),
         "regressed": {key for one in differences for key in one.regressed},
         "improved": {key for one in differences for key in one.improved},
-        **{name: found[name] for name in ("failing", "flaky", "failed", "errors", "wins", "losses", "ties")},
+        **{name: found[name] for name in ("changed", "failing", "flaky", "failed", "errors", "skipped")},
+        **{name: found[name] for name in ("wins", "losses", "ties")},
         "missing": {key for one in comparisons for key in one.only_in_baseline | one.only_in_candidate},
         "edited": {key for one in comparisons for key in one.edited},
     }

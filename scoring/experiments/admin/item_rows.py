@@ -23,7 +23,7 @@ _MIN_LIKENESS = 0.3
 class ShownScore(NamedTuple):
     name: str
     value: bool | float | str
-    # This is "improved", "regressed" or empty.
+    # This is "improved", "regressed", "changed" for a label, or empty.
     change: str = ""
 
 
@@ -111,6 +111,8 @@ def item_rows(keys: list[str], runs: list[Results], comparisons: list[Comparison
 
 
 def _change(comparison: Comparison | None, name: str, key: str) -> str:
+    if comparison and key in comparison.relabelled.get(name, ()):
+        return "changed"
     if not comparison or not (difference := comparison.scores.get(name)) or difference.has_different_rulers:
         return ""
     return "improved" if key in difference.improved else "regressed" if key in difference.regressed else ""

@@ -19,18 +19,25 @@ from scoring.executions.assignments import load_assignments
 from scoring.executions.serializers import Assignments
 
 from ..comparison import Comparison
-from ..limits import Kind, Limit
-from ..models import Experiment
+from ..finding import find_runs
+from ..limits import Kind, Limit, lower_scores
+from ..models import Experiment, ExperimentQuerySet
 from ..results import Results
 from ..services import set_dataset_assignments
 from ..verdicts import decide
 from . import pairwise
-from .serializers import ComparisonSerializer, ExperimentResultsSerializer, VerdictSerializer
+from .serializers import ComparisonSerializer, ExperimentResultsSerializer, FoundRunsSerializer, VerdictSerializer
 
 
 class ExperimentResultsQuery(Serializer):
     datasetName = serializers.CharField(required=False)
     name = serializers.CharField(required=False)
+
+
+class FindQuery(Serializer):
+    candidate = serializers.CharField(help_text="The run's name.")
+    baseline = serializers.CharField(required=False, help_text="The baseline's name.")
+    datasetName = serializers.CharField(required=False)
 
 
 class _LimitField(serializers.CharField):
@@ -47,6 +54,7 @@ class _LimitField(serializers.CharField):
 
 class VerdictQuery(Serializer):
     candidate = serializers.CharField()
+    lowerIsBetter = serializers.ListField(child=serializers.CharField(), default=list, help_text="A score's name.")
 
     def get_fields(self) -> dict[str, serializers.Field]:
         return super().get_fields() | {
@@ -72,13 +80,27 @@ class ExperimentResultsViewSet(ProjectViewSet):
     pagination_class = _Pages
     query_class = ExperimentResultsQuery
 
-    def list(self, request: Request) -> Response:
-        # This is asked first, so that every item that it does not find has been linked before the runs are read.
+    def _is_behind(self) -> bool:
+        """This is asked first, so that every item that it does not find has been linked before the runs are read."""
         arrived = Arrival.objects.filter(project=self.project, due_at__lte=timezone.now())
-        is_behind = arrived.filter(observation__is_item_root=True).exists()
-        if "dataset_name" in self.query:
-            self.query["dataset"] = self.find(Dataset.objects, self.query.pop("dataset_name"), "name")
-        page = self.paginate_queryset(self.get_queryset().filter(**self.query)) or []
+        return arrived.filter(observation__is_item_root=True).exists()
+
+    def _runs(self) -> ExperimentQuerySet:
+        runs = cast(ExperimentQuerySet, self.get_queryset())
+        name = self.query.pop("dataset_name", None)
+        return runs if name is None else runs.filter(dataset=self.find(Dataset.objects, name, "name"))
+
+    @action(["get"], detail=False, url_path="find")
+    @describe(query=FindQuery, answer=FoundRunsSerializer)
+    def by_name(self, request: Request) -> Response:
+        """The runs that these names mean, without their figures."""
+        is_behind = self._is_behind()
+        found = find_runs(self._runs(), self.query["candidate"], self.query.get("baseline"))
+        return self.answer(vars(found) | {"items_arriving": is_behind})
+
+    def list(self, request: Request) -> Response:
+        is_behind = self._is_behind()
+        page = self.paginate_queryset(self._runs().filter(**self.query)) or []
         response = self.get_paginated_response([self.get_serializer(Results(run)).data for run in page])
         response.data["meta"]["itemsArriving"] = is_behind
         return response
@@ -99,10 +121,15 @@ class ExperimentResultsViewSet(ProjectViewSet):
         return self._decide(self._run("candidate"))
 
     def _run(self, side: str) -> Results:
-        return Results(self.find(self.get_queryset(), self.query[side], "public_id"))
+        lower = lower_scores(self._limits, self.query["lower_is_better"])
+        return Results(self.find(self.get_queryset(), self.query[side], "public_id"), lower)
+
+    @property
+    def _limits(self) -> tuple[Limit, ...]:
+        return tuple(limit for kind in Kind for limit in self.query[kind])
 
     def _decide(self, subject: Results | Comparison) -> Response:
-        return self.answer(decide(subject, [limit for kind in Kind for limit in self.query[kind]]))
+        return self.answer(decide(subject, self._limits))
 
 
 class DatasetEvaluatorsSerializer(Serializer):

@@ -11,6 +11,8 @@ from ..comparison import BETTER, CANNOT_TELL, UNDETECTED, WORSE
 from ..results import Counts, Results
 from ..verdicts import FAILED, PASSED
 
+_QUIET = "How long ago its sender's last result arrived. Null for a run that was started in the browser."
+
 
 class _ScoreSummary(DistributionJson):
     """`n` counts results. The mean is that of the items' means."""
@@ -41,6 +43,7 @@ class ExperimentResultsSerializer(Serializer):
     datasetVersion = serializers.IntegerField(source="experiment.dataset_version")
     ranOn = serializers.CharField(source="experiment.origin", help_text="Its dataset, a deleted one, or local data.")
     isRunning = serializers.BooleanField()
+    quietSeconds = Number(source="experiment.quiet_seconds", allow_null=True, help_text=_QUIET)
     stopped = OptionalText(source="experiment.stopped")
     delay = DelaySerializer(allow_null=True)
     items = serializers.SerializerMethodField(help_text="Each repetition of an item counts.")
@@ -120,6 +123,25 @@ class JudgingSerializer(_Tested):
             fields[name].source = f"difference.{fields[name].source or name}"
         counts = ("total", "wins", "losses", "ties", "disagreements", "pending", "errors", "unjudged")
         return fields | {name: serializers.IntegerField(source=f"outcome.{name}") for name in counts}
+
+
+class _NamedRunSerializer(Serializer):
+    id = serializers.CharField(source="public_id")
+    ranOn = serializers.CharField(source="origin")
+    quietSeconds = Number(allow_null=True, help_text=_QUIET)
+    createdAt = Time()
+
+
+class _MatchSerializer(Serializer):
+    candidate = _NamedRunSerializer()
+    baseline = _NamedRunSerializer(allow_null=True)
+
+
+class FoundRunsSerializer(Serializer):
+    matches = serializers.ListField(child=_MatchSerializer(), help_text="Several if the name is ambiguous.")
+    problem = OptionalText(help_text="Why there is no match.")
+    notes = serializers.ListField(child=serializers.CharField())
+    itemsArriving = serializers.BooleanField(help_text="Whether some of the project's results still wait for a worker.")
 
 
 class VerdictSerializer(Serializer):

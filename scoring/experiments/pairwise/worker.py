@@ -1,12 +1,13 @@
 """The worker's step for a pairwise judging: keep its calls in flight, and store each answer."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from functools import partial
 
 from django.db.models import F
 from django.utils import timezone
 
-from evalhub.db import write_transaction
+from evalhub.db import insert_rows, write_transaction
 from evalhub.llm.models import Connection
 from evalhub.llm.services import Model, find_model, remember_habits
 from evalhub.llm.slots import Slots, holding_slots, pause_if_asked
@@ -15,6 +16,7 @@ from evalhub.work.dispatching import Dispatcher, Resting
 from evalhub.work.leases import Lease, WorkList
 from evaluators.contract.results import Result
 from evaluators.judges.asking import ask
+from scoring.models import JudgeCall
 
 from ..models import Judging, PairCall
 from .judge import pair_sample, pairwise_judge
@@ -82,13 +84,18 @@ class _PairDispatcher(Dispatcher[Job, Result]):
 
     def finish(self, ended: list[tuple[Job, Result]]) -> None:
         self.slots.release([slot for (_, slot), _ in ended])
-        costs = [attempt.cost for _, result in ended for attempt in result.attempts if attempt.reply]
+        attempts = [attempt for _, result in ended for attempt in result.attempts]
+        costs = [attempt.cost for attempt in attempts if attempt.reply]
         spent = {
             "cost": F("cost") + sum(filter(None, costs)),
             "unpriced_calls": F("unpriced_calls") + costs.count(None),
         }
         with write_transaction(self.judging.project_id, PAIRS):
             Judging.objects.filter(pk=self.judging.pk).update(**spent)
+            # They count in the project's spending, which outlives the judging, so they are kept without their texts.
+            shared = {"project_id": self.judging.project_id, "created_at": timezone.now()}
+            ids = insert_rows(JudgeCall, list(map(asdict, attempts)), shared=shared)
+            JudgeCall.objects.filter(pk__in=ids).detach()
             for (call, _), result in ended:
                 self._store(call, result)
             if blocking := [error for _, result in ended if (error := result.call_error) and error.blocks]:

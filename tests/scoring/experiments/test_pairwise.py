@@ -134,3 +134,24 @@ def test_results_that_were_replaced_are_no_longer_judged(api, work, dataset):
     work()
 
     assert counts(compare(api, **RUNS)["pairwise"][0]) == {"losses": 5, "ties": 1, "unjudged": 2}
+
+
+def test_a_complete_judging_takes_the_place_of_a_failed_one_and_both_count_as_spending(
+    api, editor, project, provider, work, dataset
+):
+    provider.respond = lambda request: failure(400)
+    first = api.call("POST", JUDGINGS, RUNS)
+    work()
+    assert f"{first['model']}, 7 of 8 pairs have an error. Judge again" in " ".join(compare(api, **RUNS)["doubts"])
+
+    provider.respond = lambda request: verdict("A")
+    project.judgings.update(model="another")
+    id = api.call("POST", JUDGINGS, RUNS)["id"]
+    work()
+    found = compare(api, **RUNS, min="pairwise=0.5")
+    assert not any("pairwise" in doubt for doubt in found["doubts"])
+    assert "Limit met: “pairwise 2” is 0.5, and must be ≥ 0.5." in found["notes"]
+    api.call("DELETE", f"{JUDGINGS}/{id}")
+    spend = editor.get("/project/shop/").context["spend"]
+    assert (spend["calls"], spend["cost"]) == (len(provider.requests), pytest.approx(found["pairwise"][1]["cost"]))
+    assert list(project.judge_calls.values_list("reply", flat=True).distinct()) == [""]

@@ -53,6 +53,10 @@ def test_passing_needs_evidence_and_limits_make_it_stricter(api, editor, work, s
         ("b", {"min": "macro_f1=0.5"}, "failed", "“macro_f1” is 0.2"),
         ("b", {"maxDrop": "latency=400"}, "failed", "“latency” got worse by 500"),
         ("b", {"max": "cost=0.02"}, "failed", "“cost” is 0.03"),
+        ("b", {"maxDrop": "right=5"}, "cannot tell", "right=5 is refused"),
+        ("b", {"max": "right=90"}, "cannot tell", "right=90 is refused"),
+        ("b", {"lowerIsBetter": "typo"}, "cannot tell", "no score “typo”"),
+        ("b", {"lowerIsBetter": "macro_f1", "maxDrop": "macro_f1=0"}, "passed", "met: “macro_f1” got better by 0.75"),
         ("b", {"maxDrop": "typo=1"}, "cannot tell", "number for “typo”"),
         ("other", {}, "cannot tell", "“other” lacks the score “right”"),
         ("other", {"maxDrop": "cost=1"}, "cannot tell", "Only 0 of 20 items have “cost”"),
@@ -61,7 +65,7 @@ def test_passing_needs_evidence_and_limits_make_it_stricter(api, editor, work, s
         found = compare(api, "a", candidate, **limits)
         assert (found["verdict"], words in reasons(found)) == (verdict, True), reasons(found)
     page = editor.get(PAGE, {"baseline": "a", "candidate": "b", "maxDrop": "right=0.2"})
-    assertContains(page, '<p class="problem">“right” got worse by 0.25')
+    assertContains(page, '<p class="problem">Limit broken: “right” got worse by 0.25')
     alone = [api.call("GET", "/api/v1/experiments/verdict", candidate="b", **one) for one in ({}, {"min": "right=0.7"})]
     assert [one["verdict"] for one in alone] == ["cannot tell", "passed"]
     assert "whole number" in api.refusal(
