@@ -29,6 +29,7 @@ CONTENT = ("input", "expected_output", "metadata")
 # How many items, and how much of their text, are read or written at a time.
 ROWS_PER_STEP = 1000
 SIZE_PER_STEP = 2 * 2**20
+HAS_TWO_IDS = ~Q(key=F("item_id"))
 
 
 class Dataset(models.Model):
@@ -38,6 +39,8 @@ class Dataset(models.Model):
     metadata = JSONTextField(null=True)
     input_schema = JSONTextField(null=True)
     expected_output_schema = JSONTextField(null=True)
+    # For each header whose columns a person has assigned, the role of each column. The newest comes first.
+    column_choices = JSONTextField(null=True)
     # The number of the last change. Rows of a higher one are staged, and nobody sees them.
     version = models.IntegerField(default=0)
     # The token of the writer that is staging the next version, and when its lease ends.
@@ -127,7 +130,7 @@ class Item(models.Model):
     dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="items", db_index=False)
     # It is unique in the project, since the SDKs name an item without its dataset.
     item_id = models.CharField(max_length=MAX_ID_LENGTH)
-    # Its id in files, which is `item_id` unless a file brought an id that another dataset has.
+    # Its id in files, which is `item_id` unless another dataset has that id, or a file brought it later.
     key = models.CharField(max_length=MAX_ID_LENGTH)
     position = models.IntegerField()
     added_in = models.IntegerField()
@@ -150,6 +153,7 @@ class Item(models.Model):
             models.Index(
                 fields=["project", "source_trace_id"], condition=Q(source_trace_id__gt=""), name="item_source"
             ),
+            models.Index(fields=["dataset", "key"], condition=HAS_TWO_IDS, name="item_key"),
             models.Index(fields=["dataset", "position", "added_in", "removed_in", "is_archived"], name="item_order"),
         ]
 

@@ -43,7 +43,9 @@ def _validator(text: str) -> Validator:
     if not isinstance(schema, dict | bool):
         raise jsonschema.SchemaError("it must be an object")
     kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-    kind.check_schema(schema)  # type: ignore[arg-type]
+    formats = jsonschema.FormatChecker([])
+    formats.checks("regex", regex.error)(lambda pattern: not isinstance(pattern, str) or bool(regex.compile(pattern)))
+    kind.check_schema(schema, format_checker=formats)  # type: ignore[arg-type,call-arg,unused-ignore]
     # An empty registry, or a $ref would be fetched from any address.
     return jsonschema.validators.extend(kind, {"pattern": _pattern})(schema, registry=referencing.Registry())
 

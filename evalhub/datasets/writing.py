@@ -21,7 +21,7 @@ from evalhub.db import among, insert_rows, write_transaction
 from evalhub.db.keyset import Keyset
 
 from .files.limits import MAX_ITEM_SIZE
-from .models import CONTENT, MAX_ID_LENGTH, ROWS_PER_STEP, SIZE_PER_STEP, Dataset, Item, fingerprint
+from .models import CONTENT, HAS_TWO_IDS, MAX_ID_LENGTH, ROWS_PER_STEP, SIZE_PER_STEP, Dataset, Item, fingerprint
 from .schemas import Guard
 
 DATASETS = "datasets"
@@ -29,6 +29,7 @@ DATASETS = "datasets"
 KEPT = (*CONTENT, "is_archived", "source_trace_id", "source_span_id")
 # A writer renews it with each step. It is how long a dataset stays closed after its writer was killed.
 _LEASE = timedelta(seconds=10)
+_IDENTITY = ("item_id", "key", "position", "created_at")
 _kept = attrgetter(*KEPT)
 
 
@@ -64,6 +65,8 @@ class Entry:
     source_trace_id: str = ""
     source_span_id: str = ""
     is_deleted: bool = False
+    # The id that files are to have for the item from now on. Its id in the API stays.
+    new_key: str = ""
 
     @classmethod
     def of(cls, item: Item) -> "Entry":
@@ -189,30 +192,30 @@ class Writer:
 
     def _stage(self, entries: Sequence[Entry]) -> None:
         dataset, now = self.dataset, timezone.now()
-        stand_ins = {entry.key: fingerprint(dataset.pk, entry.key) for entry in entries}
-        same = Item.objects.filter(project_id=dataset.project_id, item_id__in=[*stand_ins, *stand_ins.values()])
+        keys = [entry.key for entry in entries]
+        same = Item.objects.filter(project_id=dataset.project_id, item_id__in=keys)
         own, taken = {}, set()
-        for row in same.values_list("pk", "item_id", "dataset_id", "removed_in", named=True):
-            if row.dataset_id != dataset.pk:
-                taken.add(row.item_id)
-            elif row.removed_in is None:
-                own[row.item_id] = row.pk
+        for pk, item_id, dataset_id, removed_in in same.values_list("pk", "item_id", "dataset_id", "removed_in"):
+            if dataset_id != dataset.pk:
+                taken.add(item_id)
+            elif removed_in is None:
+                own[item_id] = pk
+        own.update(dataset.items.filter(HAS_TWO_IDS, key__in=keys, removed_in=None).values_list("key", "pk"))
         # What is replaced may be far larger than what replaces it, so each item is let go at once.
-        stored = {
-            item.pk: (item.item_id, item.key, item.position, item.created_at, hash(Entry.of(item).as_json()))
-            for item in Item.objects.filter(among("pk", own.values())).iterator(20)
-        }
+        found = Item.objects.filter(among("pk", own.values())).values_list("pk", *_IDENTITY, *KEPT)
+        stored = {row[0]: (*row[1:5], hash(Entry("", *row[5:]).as_json())) for row in found.iterator(20)}
         rows, replaced = [], []
         for entry in entries:
-            if before := own.get(stand_ins[entry.key]) or own.get(entry.key):
+            if before := own.get(entry.key):
                 self.updated += 1
                 item_id, key, position, created_at, content = stored[before]
-                if content == hash(entry.as_json()):
+                if content == hash(entry.as_json()) and not entry.new_key:
                     continue
+                key = entry.new_key or key
                 replaced.append(before)
             else:
                 self.created, self._position = self.created + 1, self._position + 1
-                item_id = stand_ins[entry.key] if entry.key in taken else entry.key
+                item_id = fingerprint(dataset.pk, entry.key) if entry.key in taken else entry.key
                 key, position, created_at = entry.key, self._position, now
             if not entry.is_deleted:
                 identity = {"item_id": item_id, "key": key, "position": position, "created_at": created_at}

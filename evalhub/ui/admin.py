@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.utils import flatten_fieldsets, get_fields_from_path, unquote
 from django.contrib.admin.views.main import ALL_VAR, PAGE_VAR
 from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
@@ -29,7 +30,7 @@ from evalhub.projects.models import Role
 from .counting import COUNTED_AHEAD, BoundedPaginator
 from .model_forms import ProjectModelForm
 from .pages import list_of, set_crumbs, show
-from .submissions import posted_fields
+from .shown_rows import as_shown, fields_to_confirm
 
 M = TypeVar("M", bound=Model)
 F = TypeVar("F", bound=ProjectModelForm)
@@ -56,7 +57,7 @@ def ask(request: ProjectRequest, question: Question, trail: Sequence[tuple[objec
     """A page that says what will happen and sends the same form again, or None once the person has agreed."""
     if "confirmed" in request.POST:
         return None
-    context = {"consequence": question.consequence, "verb": question.verb, "repeat": posted_fields(request)}
+    context = {"consequence": question.consequence, "verb": question.verb, "repeat": fields_to_confirm(request)}
     return show(request, "confirm.html", question.title, trail, **context)
 
 
@@ -204,8 +205,10 @@ class ProjectAdmin(unfold.ModelAdmin, Generic[M, F]):
     def response_action(self, request: ProjectRequest, queryset: QuerySet[M]) -> HttpResponseBase:
         """An action refuses by raising ValidationError."""
         set_crumbs(request, "Confirm", self.trail(request))
+        if not forms.BooleanField().to_python(request.POST.get("select_across")):
+            queryset = queryset.filter(pk__in=request.POST.getlist(ACTION_CHECKBOX_NAME))
         try:
-            return super().response_action(request, queryset) or redirect(request.get_full_path())
+            return super().response_action(request, as_shown(request, queryset)) or redirect(request.get_full_path())
         except ValidationError as error:
             return _refuse(request, error, request.get_full_path())
 

@@ -20,6 +20,7 @@ from evalhub.ui.display import icon
 from evalhub.ui.extending import extends, panel
 from evalhub.ui.forms import Form, TextField
 from evalhub.ui.pages import list_of, show
+from evalhub.ui.shown_rows import as_shown, must_ask_again, shown_fields
 
 from .. import services
 from ..models import Dataset
@@ -73,14 +74,14 @@ class CollectForm(Form):
 def collect(request: ProjectRequest) -> HttpResponse:
     if not SelectionForm(request.GET).is_valid():
         return redirect(f"{list_of(Observation)[1]}?{request.GET.urlencode()}")
-    observations = chosen_observations(request.project, request.GET)
+    observations = as_shown(request, chosen_observations(request.project, request.GET))
     count = observations.count()
     only = observations.select_related("content").first() if count == 1 else None
     form = CollectForm(request.POST or None, request.project, is_one=only is not None)
     if not 0 < count <= services.MAX_FROM_OBSERVATIONS:
         messages.error(request, f"Choose from 1 to {services.MAX_FROM_OBSERVATIONS:,} observations to add.")
         return redirect(f"{list_of(Observation)[1]}?{'' if 'ids' in request.GET else request.GET.urlencode()}")
-    if form.is_valid():
+    if form.is_valid() and not must_ask_again(request):
         try:
             dataset = form.cleaned_data["dataset"]
             if name := form.cleaned_data["name"]:
@@ -94,7 +95,7 @@ def collect(request: ProjectRequest) -> HttpResponse:
     title = f"Add {count:,} observation{pluralize(count)} to a dataset"
     examples = [] if only else with_previews(newest(observations, _EXAMPLES))
     context = {"form": form, "only": only, "examples": examples, "others": count - len(examples)}
-    return show(request, "datasets/collect.html", title, [list_of(Dataset)], **context)
+    return show(request, "datasets/collect.html", title, [list_of(Dataset)], repeat=shown_fields(request), **context)
 
 
 def _add(

@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse
 from django.http.response import HttpResponseBase
 from django.urls import URLPattern
 from django.utils.http import content_disposition_header
@@ -34,7 +34,10 @@ def show_tab(request: ProjectRequest, dataset: Dataset, template: str, **context
 
 def shown_version(request: ProjectRequest, dataset: Dataset) -> int:
     """The one that the address names, or else the present one."""
-    return min(parse_id(request.GET.get("version")) or dataset.version, dataset.version)
+    named = request.GET.get("version") or str(dataset.version)
+    if named != str(dataset.version) and not 0 < parse_id(named) < dataset.version:
+        raise Http404("This dataset has no such version.")
+    return int(named)
 
 
 def export_items(dataset: Dataset, version: int, items: ItemQuerySet, extension: str) -> HttpResponseBase:

@@ -83,6 +83,7 @@ class BulkEditForm(Form):
     expected_output_type = TypeField("expected output")
     key = forms.CharField(label="Set this key of the metadata", required=False, max_length=200)
     value = TextField(1, label="To this value", help_text="Leave it empty to remove the key.")
+    value_type = TypeField("value")
     find = TextField(1, label="Replace this text", max_length=1000, help_text="Exactly as typed, with its letter case.")
     replacement = TextField(1, label="With this text", max_length=1000)
     within = forms.ChoiceField(
@@ -104,9 +105,12 @@ class BulkEditForm(Form):
         """A new value takes the type of the one that it replaces, as it does on an item's page."""
         data = self.cleaned_data
         if data["find"]:
-            setattr(
-                entry, data["within"], replace_text(getattr(entry, data["within"]), data["find"], data["replacement"])
-            )
+            before = getattr(entry, data["within"])
+            after = replace_text(before, data["find"], data["replacement"])
+            if after != before and data["within"] == "input" and isinstance(after, str) and not after.strip():
+                raise forms.ValidationError(f"An item needs an input, and this would empty the input “{before[:60]}”.")
+            # As on an item's page, an emptied field has no value.
+            setattr(entry, data["within"], None if after == "" and before else after)
         if data["expected_output"]:
             kind = data["expected_output_type"]
             entry.expected_output = typed_value(data["expected_output"], kind, entry.expected_output)
@@ -115,7 +119,7 @@ class BulkEditForm(Form):
                 raise forms.ValidationError(f"The metadata of the item {entry.key} is no object, so it has no keys.")
             metadata = entry.metadata or {}
             if data["value"]:
-                entry.metadata = metadata | {key: typed_value(data["value"], before=metadata.get(key))}
+                entry.metadata = metadata | {key: typed_value(data["value"], data["value_type"], metadata.get(key))}
             elif key in metadata:
                 entry.metadata = {name: value for name, value in metadata.items() if name != key} or None
         return entry

@@ -20,7 +20,7 @@ from evalhub.traces.conversation import input_preview, output_preview
 from evalhub.ui import display
 from evalhub.ui.admin import Context, ProjectAdmin
 from evalhub.ui.pages import find, list_of, set_crumbs, show
-from evalhub.ui.submissions import posted_fields
+from evalhub.ui.shown_rows import fields_to_confirm, must_ask_again
 
 from .. import services
 from ..models import CONTENT, Dataset, Item, ItemQuerySet
@@ -40,11 +40,6 @@ def _listed(request: ProjectRequest) -> tuple[Dataset, int]:
 
 def _is_earlier(request: ProjectRequest, dataset: Dataset) -> bool:
     return shown_version(request, dataset) < dataset.version
-
-
-def _is_past(request: ProjectRequest, item: Item) -> bool:
-    """Whether its page shows an earlier version, which cannot be edited."""
-    return _is_earlier(request, item.dataset) or (item.is_removed and item.versions()[0] != item)
 
 
 def _count(number: int) -> str:
@@ -103,7 +98,8 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
         earlier = (
             {"earlier": version, "count": dataset.active_items(version).count()} if version < dataset.version else {}
         )
-        response = super().changelist_view(request, {"title": dataset.name, "dataset": dataset} | earlier)
+        context = {"title": dataset.name, "dataset": dataset, "has_items": dataset.items.at(version).exists}
+        response = super().changelist_view(request, context | earlier)
         if request.method != "POST":
             set_crumbs(request, dataset, [list_of(Dataset)])
         return response
@@ -123,20 +119,21 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
         ]
 
     def get_object(self, request: ProjectRequest, object_id: str, from_field: str | None = None) -> Item:
-        """An address shows the item as it was in its row. A form that is sent to it changes the newest."""
+        """Any row's address shows the item as it is now, or in the version that it names. A form changes the newest."""
         row = super().get_object(request, object_id, from_field)
-        versions = row.versions().values_list("pk", flat=True)
-        is_shown = not request.POST and row.added_in <= row.dataset.version
-        return row if is_shown else find(request, Item.objects, versions.first())
+        versions = row.versions()
+        if not request.POST:
+            versions = versions.filter(added_in__lte=shown_version(request, row.dataset))
+        return find(request, Item.objects, versions.values_list("pk", flat=True).first())
 
     def has_change_permission(self, request: ProjectRequest, obj: Item | None = None) -> bool:
-        return super().has_change_permission(request) and not (obj and _is_past(request, obj))
+        return super().has_change_permission(request) and not (obj and _is_earlier(request, obj.dataset))
 
     def has_delete_permission(self, request: ProjectRequest, obj: Item | None = None) -> bool:
         return super().has_delete_permission(request) and not (obj and obj.is_removed and not request.POST)
 
     def get_fieldsets(self, request: ProjectRequest, obj: Item | None = None) -> Sequence[object]:
-        if obj and _is_past(request, obj):
+        if obj and _is_earlier(request, obj.dataset):
             return [(None, {"fields": ("dataset", *CONTENT, "is_archived")})]
         fields = ("dataset", *CONTENT, "is_archived", *(["bring_back"] if obj and obj.is_removed else []))
         types = {"fields": [f"{name}_type" for name in CONTENT], "classes": ["collapse"]}
@@ -150,7 +147,7 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
             "tabs_template": "datasets/item_notices.html",
             "newest": newest,
             "deleted_in": newest.removed_in if newest.is_removed else None,
-            "is_past": _is_past(request, obj),
+            "is_past": _is_earlier(request, obj.dataset),
             "version": min(shown_version(request, obj.dataset), (obj.removed_in or math.inf) - 1),
         }
 
@@ -194,13 +191,13 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
     def edit(self, request: ProjectRequest, items: ItemQuerySet) -> HttpResponse | None:
         form = BulkEditForm(request.POST if "within" in request.POST else None)
         try:
-            if form.is_valid():
+            if form.is_valid() and not must_ask_again(request):
                 count = services.edit_items(_listed(request)[0], items, form.edit, "Edited", request.user)
                 self.message_user(request, f"Changed {_count(count)}.")
                 return None
         except forms.ValidationError as error:
             form.add_error(None, error)
-        ticked = [(name, value) for name, value in posted_fields(request) if name not in form.fields]
+        ticked = [(name, value) for name, value in fields_to_confirm(request) if name not in form.fields]
         title = f"Edit {_count(items.count())}"
         return show(request, "datasets/bulk_edit.html", title, self.trail(request), form=form, repeat=ticked)
 
@@ -218,7 +215,7 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
     def delete_selected(self, request: ProjectRequest, items: ItemQuerySet) -> HttpResponse | None:
         """Django's own would load every item, and put each into the page that asks."""
         if "post" not in request.POST:
-            context = {"consequence": _AFTER_DELETION, "repeat": [*posted_fields(request), ("post", "yes")]}
+            context = {"consequence": _AFTER_DELETION, "repeat": [*fields_to_confirm(request), ("post", "yes")]}
             return show(request, "confirm.html", f"Delete {_count(items.count())}?", self.trail(request), **context)
         count = services.delete_items(_listed(request)[0], items, request.user)
         self.message_user(request, f"Deleted {_count(count)}.")

@@ -15,8 +15,12 @@ _BY_LANGUAGE = {
     **dict.fromkeys([22, 77], _MOMENT),
     **dict.fromkeys([*range(32, 36), 75, 76], _TIME),
 }
+# openpyxl's copy of this built-in format lacks the semicolons between its parts.
+_ACCOUNTING = {44: r'_("$"* #,##0.00_);_("$"* \(#,##0.00\);_("$"* "-"??_);_(@_)'}
+# These stand for the long date and the time of the reader's computer, whatever follows them.
+_OF_THE_SYSTEM = {"[$-f800]": _DAY, "[$-x-sysdate]": _DAY, "[$-f400]": _TIME, "[$-x-systime]": _TIME}
 _LITERALS = r'"[^"]*"|\\.|\[[^\]]*\]'
-_OTHER_LANGUAGE = re.compile(r"\[\$[^\]-]*-(?!(?:[0-9a-f]*09|en-\w+|f[48]00|x-sys\w+)\])", re.IGNORECASE)
+_OTHER_LANGUAGE = re.compile(r"\[\$[^\]-]*-(?!(?:[0-9a-f]*09|en-\w+)\])", re.IGNORECASE)
 _MAX_CODE_LENGTH = 255
 
 Formatter = Callable[[str], str]
@@ -24,7 +28,7 @@ Formatter = Callable[[str], str]
 
 def formatter(format_id: int, code: str | None, *, from_1904: bool) -> Formatter:
     """What turns a stored number into text. `code` is the workbook's own, if the format is not built in."""
-    code = code or _BY_LANGUAGE.get(format_id) or BUILTIN_FORMATS.get(format_id)
+    code = code or _BY_LANGUAGE.get(format_id) or _ACCOUNTING.get(format_id) or BUILTIN_FORMATS.get(format_id)
     if not code or code.lower() in ("general", "@") or len(code) > _MAX_CODE_LENGTH:
         return all_digits
     if is_date_format(code):
@@ -44,6 +48,7 @@ def _formatted(code: str, from_1904: bool, stored: str) -> str:
 
 
 def _date_code(code: str) -> str:
+    code = next((plain for mark, plain in _OF_THE_SYSTEM.items() if mark in code.lower()), code)
     letters = re.sub(_LITERALS, "", code).lower()
     # xlfmt has the names of months and days only in English, and no eras.
     if re.search("aaa|g|(?<![a-z])e|bb", letters) or (_OTHER_LANGUAGE.search(code) and re.search("mmm|ddd", letters)):

@@ -103,10 +103,11 @@ def _with_values(table: Table, number: int, cells: dict[str, str], roles: Roles,
                 raise FileError(f"Row {number}, column “{column}”: json_cells lists it, but it is not JSON.") from None
         elif column in structures and roles.get(column) in CONTENT:
             # Metadata is used by its keys, so an object is worth more there than the spelling of its numbers.
-            values[column] = decode(cell) if plain_name(column) == "metadata" else cell_value(cell)
+            values[column] = cell_value(cell, keeps_digits=plain_name(column) != "metadata")
             if values[column] is cell and decode(cell) is not cell:
                 table.note(
-                    f"In the column “{column}”, JSON with numbers such as 1.10 stays text, to keep their digits."
+                    f"In the column “{column}”, JSON with numbers such as 1.10, or with a key twice, stays text, "
+                    "so that nothing of it is lost."
                 )
     return values
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from .tables import Table, reading
 
 _SAMPLE_ROWS = 8
 _ATTEMPTS = 3
+_REMEMBERED_HEADERS = 10
 
 
 class PlanChangedError(FileError):
@@ -65,6 +66,7 @@ class Import:
     def _steps(self, author: User | None, token: str, *, is_dry: bool) -> Iterator[Progress]:
         table, dataset = self.table, self.dataset
         assert self.file.file
+        table.earlier_inputs = [name for roles in self._earlier for name, role in roles.items() if role == "input"]
         with reading(table, self.file.name or "", self.file.file):
             self._choose_roles()
             with closing(Plan(dataset, table, self.roles, archive_missing=self.archive_missing)) as plan:
@@ -74,6 +76,7 @@ class Import:
                         plan.compare()
                     else:
                         yield from self._write(plan, author, token)
+                        self._remember_roles()
                 except ValidationError as error:
                     raise FileError(error.messages[0]) from None
                 except ItemError as error:
@@ -82,9 +85,31 @@ class Import:
                 self.examples, self.summary, self.token = plan.examples(), plan.summary, plan.token
                 table.notes += plan.warnings()
 
+    @property
+    def _earlier(self) -> list[Roles]:
+        return self.dataset.column_choices or []
+
+    def _earlier_roles(self) -> Roles:
+        """Those chosen for the same columns before, unless columns are named now."""
+        table = self.table
+        earlier = next((roles for roles in self._earlier if roles.keys() == set(table.columns)), None)
+        if not earlier or any(table.named.values()):
+            return {}
+        table.note("The columns are used as they were in the last import with this header.")
+        return {column: earlier[column] for column in table.columns}
+
+    def _remember_roles(self) -> None:
+        """What would be guessed anyway is not kept."""
+        unaided = replace(self.table, named={}, doubts=[])
+        is_choice = guess_roles(unaided) != self.roles or bool(unaided.doubts)
+        choices = [self.roles] * is_choice + [roles for roles in self._earlier if roles.keys() != self.roles.keys()]
+        if choices != self._earlier:
+            Dataset.objects.filter(pk=self.dataset.pk).update(column_choices=choices[:_REMEMBERED_HEADERS])
+
     def _choose_roles(self) -> None:
         table = self.table
-        self.roles = dict(zip(table.columns, self.chosen_roles, strict=False)) or guess_roles(table)
+        chosen = dict(zip(table.columns, self.chosen_roles, strict=False))
+        self.roles = chosen or self._earlier_roles() or guess_roles(table)
         self.sample = [
             (number, [clean((as_text(record.get(column)) or "")[:200]) for column in table.columns])
             for number, record in islice(table.records(), _SAMPLE_ROWS)

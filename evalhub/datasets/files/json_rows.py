@@ -7,6 +7,7 @@ from typing import Any
 
 from evalhub.lib.text import parse_json
 
+from ..values import without_repeats
 from .limits import MAX_ROW_LENGTH, FileError, check_row_values, too_long
 from .texts import Text
 
@@ -15,7 +16,7 @@ _WRAPPERS = ("items", "data", "examples")
 _BLOCK = 2**18
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _TWO_LINES = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
-_find_end = json.JSONDecoder().raw_decode
+_find_end = json.JSONDecoder(object_pairs_hook=without_repeats).raw_decode
 
 Record = tuple[int, dict[str, Any]]
 
@@ -100,8 +101,24 @@ class _Scanner:
 
 
 def _lines(scanner: _Scanner) -> Iterator[tuple[int, Any]]:
+    is_first = True
     while scanner.peek():
-        yield scanner.line, scanner.value(scanner.line)
+        number, value = scanner.line, scanner.value(scanner.line)
+        if is_first and _holds_columns(value) and not scanner.peek():
+            raise FileError(
+                "The file is one object, which seems to hold whole columns. Save one object for each row, as pandas "
+                'does with orient="records". If it is a single item, put it in square brackets.'
+            )
+        is_first = False
+        yield number, value
+
+
+def _holds_columns(value: Any) -> bool:
+    """Whether all its values are objects with the same row numbers for keys, or all are equally long lists."""
+    columns = list(value.values()) if isinstance(value, dict) else []
+    if columns and all(isinstance(one, dict) and one and one.keys() == columns[0].keys() for one in columns):
+        return all(key.isdigit() for key in columns[0])
+    return len(columns) > 1 and all(isinstance(one, list) and len(one) == len(columns[0]) > 1 for one in columns)
 
 
 def _elements(scanner: _Scanner, *, until_end: bool) -> Iterator[tuple[int, Any]]:

@@ -37,6 +37,12 @@ Row = tuple[int, list[str]]
 Named = dict[str, list[str]]
 
 
+class Continued(str):
+    """The text of a merged cell, in a row below its first."""
+
+    __slots__ = ()
+
+
 def plain_name(column: str) -> str:
     """Without letter case, spaces and punctuation. Marks stay, since many scripts write their vowels with them."""
     folded = unicodedata.normalize("NFKC", column).casefold()
@@ -80,11 +86,39 @@ class Top:
         later = (index for index in self._near[self.index :] if "input" in self.roles(index))
         return None if (index := next(later, self.index)) == self.index else self.rows[index][0]
 
+    @property
+    def width(self) -> int:
+        return self._widths[self.index]
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the header's names could hardly be data."""
+        return self._is_clear(self.index)
+
+    def has_title(self) -> bool:
+        """Whether the first row is one cell, such as "Prompt", that an empty row parts from a wider table."""
+        if len(self.rows) < 3 or self._widths[0] > 1 or self._is_clear(0):
+            return False
+        first, second, third = (number for number, _ in self.rows[:3])
+        is_table = self._widths[1] > 1 and all(len(cells) > 1 for _, cells in self.rows[1:])
+        return is_table and first + 1 < second == third - 1
+
+    def skips_data(self) -> bool:
+        """Whether the rows above the header could be rows of a table, and not just titles."""
+        least = min(_most_common(self._widths), 2)
+        if not (above := [index for index in range(self.index) if self._widths[index] >= least]):
+            return False
+        if sum(self._widths[index] for index in above) >= 3 * self.width:
+            return True
+        stands_apart = self.header[0] > self.rows[above[-1]][0] + 1
+        is_named = len(self.roles(self.index)) > self.width / 2 or self._given.keys() & map(plain_name, self.header[1])
+        return not (stands_apart or (self.is_clear and (is_named or len(above) == 1)))
+
     def _header_index(self) -> int:
         """The first row of the table. A cell such as "text" may be data, so a later row needs two signs besides."""
         widths, usual = self._widths, _most_common(self._widths)
         in_table = [index for index in self._near if widths[index] >= min(usual, 2)]
-        known = [index for index in self._near if self.roles(index)]
+        known = [index for index in self._near[self.has_title() :] if self.roles(index)]
         likely = []
         for index in known:
             if widths[index] == 1 and any(widths[other] > 1 for other in known):

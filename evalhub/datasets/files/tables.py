@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, zip_longest
 from pathlib import PurePath
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from .json_rows import Record, json_records
 from .limits import (
@@ -21,7 +21,7 @@ from .limits import (
     TOO_MANY_ROWS,
     FileError,
 )
-from .names import UNCALCULATED, Named, Row, Top, filled
+from .names import UNCALCULATED, Continued, Named, Row, Top, filled
 from .texts import Text, csv_rows, guess_separator
 
 if TYPE_CHECKING:
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 _UNREADABLE = (".xls", ".xlsx", ".ods", ".numbers", ".parquet", ".pdf", ".gz")
 _SAMPLE_ROWS = 200
+_MAX_HEADER_ROWS = 3
+# With as many rows, a sheet could be the data however large the others are.
+_ROWS_OF_DATA = 5
 
 
 @dataclass
@@ -48,6 +51,14 @@ class Table:
     # What a person has to decide, and what they should know.
     doubts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    # The columns that were chosen as the input in earlier imports.
+    earlier_inputs: list[str] = field(default_factory=list)
+
+    @property
+    def hints(self) -> Named:
+        """The names that help to find the sheet and the header."""
+        return self.named | {"input": self.named.get("input") or self.earlier_inputs}
 
     def note(self, text: str) -> None:
         self.notes += [] if text in self.notes else [text]
@@ -85,12 +96,26 @@ def reading(table: Table, name: str, file: IO[bytes]) -> Iterator[None]:
         if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json:
             _read_json(table, text)
         else:
-            rows = partial(csv_rows, text, guess_separator(text, table.named, table.header_row))
+            rows = partial(csv_rows, text, guess_separator(text, table.hints, table.header_row))
             _read_rows(table, rows)
             # Counting is many times quicker than importing, so the refusal comes early.
             if text.line_count > MAX_ROWS and next(islice(filled(_from_header(table, rows)), MAX_ROWS + 1, None), None):
                 raise FileError(TOO_MANY_ROWS)
         yield
+
+
+class _Glance(NamedTuple):
+    """What the first rows of a sheet show."""
+
+    has_input: bool = False
+    is_clear: bool = False
+    rows: int = 0
+    width: int = 0
+
+    def rivals(self, best: "_Glance") -> bool:
+        """Whether this sheet could be the data as well. Beside a clear header, lines of prose cannot."""
+        is_large = self.rows >= min(best.rows + best.is_clear, _ROWS_OF_DATA)
+        return self.has_input or not best.has_input or (is_large and (self.width > 1 or not best.is_clear))
 
 
 def _choose_sheet(table: Table, workbook: "Workbook") -> str:
@@ -101,23 +126,24 @@ def _choose_sheet(table: Table, workbook: "Workbook") -> str:
             raise FileError(f"The workbook has no sheet “{table.sheet}”. It has {quoted(table.sheets)}.")
         table.sheet = alike[0]
         return table.sheet
-    # For each sheet that holds anything, whether it names an input, and how many of its first rows are data.
-    merits: dict[str, tuple[bool, int]] = {}
+    glances: dict[str, _Glance] = {}
     for sheet in workbook.visible:
         try:
-            if (top := Top(workbook.rows(sheet, is_glance=True), table.named)).rows:
+            if (top := Top(workbook.rows(sheet, is_glance=True), table.hints)).rows:
                 rows = len(top.rows) - top.index - 1
-                merits[sheet] = (rows > 0 and "input" in top.roles(top.index), rows)
+                has_input = rows > 0 and "input" in top.roles(top.index)
+                glances[sheet] = _Glance(has_input, has_input and top.is_clear, rows, top.width)
         except FileError:
             # It is refused with its cause if it is chosen.
-            merits[sheet] = (False, 0)
-    if not merits:
+            glances[sheet] = _Glance()
+    if not glances:
         raise FileError("The file is empty.")
-    candidates = [sheet for sheet, (has_input, _) in merits.items() if has_input] or list(merits)
-    table.sheet = max(candidates, key=merits.__getitem__)
+    best = max(glances.values())
+    candidates = [sheet for sheet, glance in glances.items() if glance.rivals(best)]
+    table.sheet = max(candidates, key=lambda sheet: (glances[sheet].is_clear, glances[sheet].rows))
     if len(candidates) > 1:
         table.doubts.append(f"Several sheets could hold the items: {quoted(candidates)}. Choose the sheet.")
-    elif others := [sheet for sheet in merits if sheet != table.sheet]:
+    elif others := [sheet for sheet in glances if sheet != table.sheet]:
         table.note(f"These sheets are not read: {quoted(others)}.")
     return table.sheet
 
@@ -145,12 +171,17 @@ def _from_header(table: Table, rows: Callable[[], Iterator[Row]]) -> Iterator[Ro
 
 
 def _read_rows(table: Table, rows: Callable[[], Iterator[Row]]) -> None:
-    top = Top(rows(), table.named)
+    top = Top(rows(), table.hints)
     if not top.rows:
         raise FileError("The file is empty.")
     if not table.header_row:
         table.header_row = top.header[0]
-        if other := top.other_header():
+        if top.skips_data():
+            table.doubts.append(
+                f"Row {table.header_row} looks like the header, but the rows above it could be data. "
+                "Say which row is the header."
+            )
+        elif other := top.other_header():
             table.note(f"Row {table.header_row} is taken for the header. If it is row {other}, choose that.")
     if above := [
         f"{number}: {' '.join(filter(None, cells))}" for number, cells in top.rows if number < table.header_row
@@ -162,7 +193,11 @@ def _read_rows(table: Table, rows: Callable[[], Iterator[Row]]) -> None:
         raise FileError(f"Row {table.header_row} is empty, so it cannot be the header.")
     if any(map(str.strip, header[MAX_COLUMNS:])):
         raise FileError(TOO_MANY_COLUMNS)
-    names = [" ".join(cell.replace(UNCALCULATED, "").split()) for cell in header[:MAX_COLUMNS]]
+    header_rows = [header, *_rest_of_header(_from_header(table, rows))] if table.sheet else [header]
+    if len(header_rows) > 1:
+        table.note(f"The header's merged cells span {len(header_rows)} rows. A column has the lowest of its names.")
+    lowest = [next(filter(str.strip, reversed(cells)), "") for cells in zip_longest(*header_rows, fillvalue="")]
+    names = [" ".join(cell.replace(UNCALCULATED, "").split()) for cell in lowest[:MAX_COLUMNS]]
     if twice := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
         raise FileError(f"Row {number} is the header, and names two columns “{twice[0]}”. Rename one.")
     # A column without a name, such as the index that pandas writes, is kept if it holds anything.
@@ -173,7 +208,19 @@ def _read_rows(table: Table, rows: Callable[[], Iterator[Row]]) -> None:
         names += [""] * (max(used, default=0) + 1 - len(names))
     names = [name or (f"column {place + 1}" if place in used else "") for place, name in enumerate(names)]
     table.columns = list(filter(None, names))
-    table.records = lambda: _records(table, islice(_from_header(table, rows), 1, None), header, names)
+    table.records = lambda: _records(table, islice(_from_header(table, rows), len(header_rows), None), header, names)
+
+
+def _rest_of_header(rows: Iterator[Row]) -> list[list[str]]:
+    """The rows that cells of the header are merged into. A cell that spans more is a label beside the data."""
+    places = [place for place, cell in enumerate(next(rows)[1]) if cell and not isinstance(cell, Continued)]
+    below = (cells for _, cells in islice(rows, _MAX_HEADER_ROWS))
+    rest = []
+    for cells in below:
+        if not (places := [place for place in places if place < len(cells) and isinstance(cells[place], Continued)]):
+            return rest
+        rest.append(cells)
+    return []
 
 
 def _records(table: Table, rows: Iterable[Row], header: list[str], names: list[str]) -> Iterator[Record]:

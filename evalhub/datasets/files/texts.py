@@ -5,6 +5,7 @@ import io
 import re
 import tempfile
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import IO
 
 from evalhub.lib.text import clean
@@ -17,6 +18,8 @@ _MAX_ROWS_WITH_EMPTY = 3 * MAX_ROWS
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 # It may follow a few words of introduction, which a colon or an empty line ends.
 _OPENING_FENCE = re.compile(r'(\s*|[^"]{0,500}?(?:[:：]|\n)[ \t\r]*\n)(```|~~~)[`~]* ?\w*[ \t]*(?:\r\n?|\n)')
+_MARKDOWN_RULE = re.compile(r"(?=.*\|)(?=\s*\||.*--)(?=.*-)[\s|:-]+")
+_MARKDOWN_BAR = re.compile(r"(?<!\\)\|")
 # Codecs of Python's that are no encodings of files, and some of which are very slow.
 _NO_ENCODINGS = re.compile("idna|puny|escape|undefined", re.IGNORECASE)
 
@@ -115,7 +118,11 @@ def csv_rows(text: Text, separator: str) -> Iterator[Row]:
                 raise FileError(f"{too_long(number + 1)} Is a quotation mark left open?")
             yield line
 
-    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=_is_spaced(text, separator), strict=True)
+    reader: Iterator[list[str]]
+    if rule := _markdown_rule(text):
+        reader = _markdown_cells(lines(), rule)
+    else:
+        reader = csv.reader(lines(), delimiter=separator, skipinitialspace=_is_spaced(text, separator), strict=True)
     try:
         for number, cells in enumerate(reader, 1):
             length = 0
@@ -129,6 +136,25 @@ def csv_rows(text: Text, separator: str) -> Iterator[Row]:
             f"Row {number + 1} has a quotation mark that is not closed where its cell ends. "
             'Within a quoted cell, write each one twice: "".'
         ) from None
+
+
+def _markdown_rule(text: Text) -> str:
+    """The line below the header of a Markdown table. After a quotation mark, such a table may be a cell of CSV."""
+    lines = text.head[:4000].partition('"')[0].splitlines()
+    return next(
+        (line.strip() for above, line in pairwise(lines) if "|" in above and _MARKDOWN_RULE.fullmatch(line)), ""
+    )
+
+
+def _markdown_cells(lines: Iterator[str], rule: str) -> Iterator[list[str]]:
+    has_begun = False
+    for number, line in enumerate(map(str.strip, lines), 1):
+        cells = _MARKDOWN_BAR.split(line)
+        if line == rule:
+            has_begun, cells = True, []
+        elif has_begun and line and len(cells) == 1:
+            raise FileError(f"Row {number} is no part of the Markdown table above it. Keep only the table.")
+        yield [cell.strip().replace("\\|", "|") for cell in cells[line.startswith("|") :]]
 
 
 def _is_spaced(text: Text, separator: str) -> bool:
@@ -152,6 +178,7 @@ def guess_separator(text: Text, named: Named, header_row: int | None) -> str:
         index = next((at for at, (number, _) in enumerate(top.rows) if number == header_row), top.index)
         header, body = top.rows[index][1], top.rows[index:]
         even = sum(len(cells) == len(header) for _, cells in body) / len(body)
-        return len(top.roles(index)), len(header) > 1, even, -index, len(header)
+        has_title = not header_row and top.has_title() and even == 1
+        return has_title, len(top.roles(index)), len(header) > 1, even, -index, len(header)
 
     return max(",;\t|", key=merit)

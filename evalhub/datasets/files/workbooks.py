@@ -32,7 +32,7 @@ from .limits import (
     FileError,
     too_long,
 )
-from .names import UNCALCULATED, Row
+from .names import UNCALCULATED, Continued, Row
 
 # Small, since one block may name a long text hundreds of times.
 _BLOCK = 2**12
@@ -76,6 +76,9 @@ class Workbook:
             self.paths: dict[str, str] = {clean(sheet.name): link.target for sheet, link in sheets}
             self.visible = [clean(sheet.name) for sheet, _ in sheets if sheet.state == "visible"]
             self._formatters = self._read_styles(from_1904=reader.wb.epoch == CALENDAR_MAC_1904)
+            # Libraries ask for this, as they write a stand-in for each result. openpyxl's reader makes it the default.
+            settings = fromstring(archive.read(reader.parser.workbook_part_name)).iterfind("{*}calcPr")
+            self._has_results = not any(one.get("fullCalcOnLoad") in ("1", "true") for one in settings)
             strings = reader.package.find(SHARED_STRINGS)
         self._shared = _SharedStrings(self._parse(strings.PartName[1:], _Strings()) if strings else iter(()))
         self.close = self._shared.close
@@ -85,11 +88,12 @@ class Workbook:
         with _reading():
             merges = {} if is_glance else self._merges(sheet)
             spans: list[tuple[int, int, str]] = []
-            for number, cells in self._parse(self.paths[sheet], _Cells(self._shared, self._formatters)):
+            handler = _Cells(self._shared, self._formatters, has_results=self._has_results)
+            for number, cells in self._parse(self.paths[sheet], handler):
                 spans = [span for span in spans if span[1] >= number]
                 for place, _, text in spans if any(cells) else ():
                     cells += [""] * (place + 1 - len(cells))
-                    cells[place] = text
+                    cells[place] = Continued(text)
                 starting = [(place, last) for place, last in merges.get(number, ()) if place < len(cells)]
                 spans = (spans + [(place, last, cells[place]) for place, last in starting if cells[place]])[
                     :MAX_COLUMNS
@@ -231,9 +235,9 @@ class _SharedStrings:
 
 
 class _Cells(_Handler):
-    def __init__(self, shared: _SharedStrings, formatters: list[Formatter]) -> None:
+    def __init__(self, shared: _SharedStrings, formatters: list[Formatter], *, has_results: bool) -> None:
         super().__init__()
-        self._shared, self._formatters = shared, formatters
+        self._shared, self._formatters, self._has_results = shared, formatters, has_results
         self._cells: list[str] = []
         self._attributes: dict[str, str] = {}
         self._place = self._length = self._row_count = 0
@@ -269,8 +273,10 @@ class _Cells(_Handler):
 
     def _shown(self) -> str:
         stored, kind = self.take_text(), self._attributes.get("t", "n")
+        if self._has_formula and not (self._has_results and (stored or kind != "n")):
+            return UNCALCULATED
         if not stored:
-            return UNCALCULATED if self._has_formula and kind == "n" else ""
+            return ""
         if kind == "s":
             return self._shared[int(stored)]
         if kind == "b":

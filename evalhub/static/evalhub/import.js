@@ -6,6 +6,7 @@ const count = (number) => number.toLocaleString("en");
 function complain(text) {
   problem.hidden = !text;
   problem.textContent = text;
+  if (text) problem.scrollIntoView({ block: "center" });
   progress.hidden = true;
   status.textContent = "";
 }

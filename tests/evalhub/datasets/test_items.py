@@ -6,6 +6,8 @@ from urllib.parse import unquote
 import pytest
 from pytest_django.asserts import assertContains
 
+from evalhub.datasets.services import write_items
+from evalhub.datasets.writing import Entry
 from tests.support.experiments import ITEMS, items_of, make_dataset
 from tests.support.spans import span
 
@@ -230,3 +232,67 @@ def test_an_observation_is_shown_and_added_with_its_right_answer(api, editor):
     for answer in ("Canbera", "Canberra"):
         editor.post(page, {"name": "quiz", "expected_output": answer})
         assert contents(api) == [("Capital of Australia?", answer)]
+
+
+def test_a_bulk_edit_empties_no_input(api, editor, project):
+    make_dataset(api, 0)
+    api.call("POST", ITEMS, {"datasetName": "quiz", "input": "a "})
+
+    assertContains(edit_all(editor, project, find="a", within="input"), "needs an input")
+    assert contents(api) == [("a ", None)]
+
+
+@pytest.mark.parametrize("action", ["delete_selected", "edit"])
+@pytest.mark.parametrize(("written", "acts"), [("late", True), ("quiz-0", False)])
+def test_a_confirmed_action_acts_on_the_items_shown_or_asks_again(api, editor, project, action, written, acts):
+    page = f"{ITEM_PAGES}/?dataset={make_dataset(api, 2)}"
+    asked = editor.post(page, {"action": action, "select_across": 1, "_selected_action": 1})
+    write_items(project.datasets.get(), [Entry(written, "q", "theirs")], "")
+
+    def confirm(question):
+        sent = dict(question.context["repeat"]) | {"expected_output": "mine", "within": "input"}
+        return editor.post(page, sent), [expected for _, expected in contents(api) if expected != "mine"]
+
+    answer, untouched = confirm(asked)
+
+    assert untouched == (["theirs"] if acts else ["theirs", "a1"])
+    if not acts:
+        assertContains(answer, "have changed since you were asked")
+        assert confirm(answer)[1] == []
+
+
+@pytest.mark.parametrize("is_deletion", [True, False])
+def test_an_observation_that_arrives_after_the_question_is_left_alone(api, editor, project, is_deletion):
+    api.ingest(span(input="a"), span(input="b"))
+    if is_deletion:
+        page = "/project/shop/traces/observation/"
+        asked = editor.post(page, {"action": "delete_traces", "select_across": 1, "_selected_action": 1})
+    else:
+        asked = editor.get(page := f"{PAGES}/collect/?q=reply")
+    api.ingest(span(input="late"))
+
+    editor.post(page, dict(asked.context["repeat"]) | {"confirmed": "", "name": "quiz"})
+
+    assert (project.observations.count(), project.dataset_items.count()) == ((1, 0) if is_deletion else (3, 2))
+
+
+def test_an_items_address_shows_it_as_it_is_now(editor, item_page):
+    editor.post(item_page, opened(editor, item_page) | {"expected_output": "new"})
+
+    assert (opened(editor, item_page)["expected_output"], editor.get(item_page).context["is_read_only"]) == (
+        "new",
+        False,
+    )
+    assert opened(editor, f"{item_page}?version=1")["expected_output"] == "7"
+
+
+def test_a_version_that_does_not_exist_is_not_found(editor, project, item_page):
+    dataset = project.datasets.get().pk
+    for page in (f"{ITEM_PAGES}/?dataset={dataset}&", f"{PAGES}/{dataset}/export.csv?", f"{item_page}?"):
+        assert [editor.get(f"{page}version={one}").status_code for one in (1, 99, "x")] == [200, 404, 404]
+
+
+def test_a_list_says_when_all_its_items_are_archived(api, editor, project):
+    make_dataset(api, 1)
+
+    assertContains(editor.get(act(editor, project, "archive").url), "All items are archived")

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evalhub.datasets.files.differences import difference
 from evalhub.datasets.files.plans import Plan
 from evalhub.datasets.services import write_items
 from evalhub.datasets.writing import Entry, Writer
@@ -146,3 +147,66 @@ def test_with_archiving_the_dataset_becomes_the_file(api, project, files):
         items = project.datasets.get().active_items()
         assert sorted((item.input, item.expected_output, item.metadata["kind"]) for item in items) == sorted(rows)
     assert counts(send(api, *file)) == {"unchanged": len(rows)}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("input,output\nq,old\nz,same", "id,input,output\n1,q,new\n2,z,same"),
+        ("id,input,output\n1,q,old\n2,z,same", "id,input,output\n1.0,Q,new\n2.0,z,same"),
+        ("id,input,output\n1.0,q,old\n問2 ,z,same", "id,input,output\n 1,Q,new\n問2,z,same"),
+        ("id,input,output\n1,q,old\n1.0,z,same", "id,input,output\n1.0,z,same\n1,Q,new"),
+        ('input,output\n"a\nb",old\nz,same', 'input,output\r\n"a\r\nb",new\r\nz,same'),
+        ("input,output\ncafé,old\nz,same", "input,output\ncafe\u0301 ,new\nz,same"),
+        ("input,output\nq,old\nq ,same", "input,output\nq ,same\nq,new"),
+        ("input,output\nq,old\nq,same", "id,input,output\n1,q,same\n2,q,new"),
+    ],
+)
+def test_a_corrected_file_does_not_double_its_rows(api, before, after):
+    upload(api, "a.csv", before)
+    first, second = (item["id"] for item in items_of(api))
+
+    assert counts(upload(api, "a.csv", after, details=True)) == {"changed": 1, "unchanged": 1}
+    assert [(item["id"], item["expectedOutput"]) for item in items_of(api)] == [(first, "new"), (second, "same")]
+    assert counts(upload(api, "a.csv", after, details=True)) == {"unchanged": 2}
+
+
+def test_an_item_takes_a_new_id_only_if_it_had_none(api):
+    send(api, "q,a")
+    [item] = items_of(api)
+
+    assert "Those items take the ids" in send(api, "1,q,a", "id,input,output").json()["notes"][0]
+    assert counts(send(api, "1,corrected,a", "id,input,output")) == {"changed": 1}
+    assert "They are added as new" in send(api, "2,corrected,b", "id,input,output").json()["notes"][0]
+    api.call("POST", ITEMS, {"datasetName": "imported", "id": item["id"], "expectedOutput": "c"})
+    assert pairs(api) == "corrected,c corrected,b"
+    api.call("DELETE", f"{ITEMS}/{item['id']}")
+    assert pairs(api) == "corrected,b"
+
+
+def test_an_item_keeps_the_keys_of_its_metadata_that_have_no_column(api):
+    send(api, "q,a,t,en", "input,output,tag,lang")
+
+    assert counts(send(api, "q,a,t", "input,output,tag")) == {"unchanged": 1}
+    for row, expected in {"q,a,u": {"tag": "u", "lang": "en"}, "q,a,": {"lang": "en"}}.items():
+        send(api, row, "input,output,tag")
+        assert items_of(api)[0]["metadata"] == expected
+    send(api, 'q,a,{"b":1}', "input,output,metadata")
+    assert items_of(api)[0]["metadata"] == {"b": 1}
+
+
+def test_the_choice_of_columns_is_remembered_for_the_same_header(api):
+    send(api, "q,a", "Pytanie,Odpowiedź", input="Pytanie", expectedOutput="Odpowiedź")
+    send(api, "z,z")
+
+    assert counts(send(api, "b,q", "Odpowiedź,Pytanie")) == {"changed": 1, "missing": 1}
+    assert pairs(api) == "q,b z,z"
+    assert send(api, "q,a", "Pytanie,Inne").status_code == 400
+    assert counts(send(api, "q,c", "Pytanie,Odpowiedź", input="Odpowiedź", dryRun=True))["created"] == 1
+
+
+@pytest.mark.without_database
+def test_a_difference_can_be_seen():
+    assert difference("", "yes", "yes ").after == "yes·"
+    assert difference("", "a\nb", "a\r\nb").after == "a␍↵\nb"
+    assert difference("", "x\n" * 60 + "old", "x\n" * 60 + "new" + "\ny" * 60).after == "…x\nx\nnew\ny\ny\ny\n…"

@@ -131,6 +131,8 @@ SHOWN = [
     (date(2026, 3, 1), "dd.mm.yyyy", "01.03.2026"),
     (date(2026, 3, 1), 'yyyy"年"m"月"d"日"', "2026年3月1日"),
     (date(2026, 3, 1), "[$-409]mmmm d, yyyy", "March 1, 2026"),
+    (date(2026, 3, 1), "[$-F800]dddd, mmmm dd, yyyy", "2026-03-01"),
+    (time(14, 30), "[$-x-systime]h:mm:ss AM/PM", "14:30:00"),
     (date(2026, 3, 1), "[$-407]d. mmmm yyyy", "2026-03-01"),
     (date(2026, 3, 1), '[$-411]ggge"年"m"月"d"日"', "2026-03-01"),
     (datetime(2026, 3, 1, 9, 30), "yyyy-mm-dd hh:mm:ss.0", "2026-03-01 09:30:00.0"),  # noqa: DTZ001
@@ -149,8 +151,9 @@ def test_cells_that_openpyxl_wrote_read_as_the_sheet_shows_them():
 
 @pytest.mark.parametrize("options", [{}, {"date_1904": True}, {"constant_memory": True}])
 def test_cells_that_xlsxwriter_wrote_read_as_the_sheet_shows_them(options):
+    accounting = [(1234.5, 44, "$1,234.50"), (-1234.5, 44, "$(1,234.50)")]
     dates = [(date(2026, 3, 1), built_in, "2026-03-01") for built_in in (14, 31)]
-    cells = [*SHOWN, *dates, ("a\r\nb _x0041_ ", "General", "a\r\nb _x0041_ ")]
+    cells = [*SHOWN, *dates, *accounting, ("a\r\nb _x0041_ ", "General", "a\r\nb _x0041_ ")]
     with xlsxwriter.Workbook(data := io.BytesIO(), options) as book:
         sheet = book.add_worksheet()
         sheet.write(0, 0, "input")
@@ -182,6 +185,95 @@ def test_the_reading_of_a_japanese_name_is_no_part_of_it():
 def test_a_formula_without_its_result_is_refused():
     with pytest.raises(FileError, match=r"Row 2, column “output”.*no result"):
         read(workbook(a=[["input", "output"], ["a", "=1+1"]]))
+
+
+@pytest.mark.parametrize("result", [0, "stale"])
+def test_a_workbook_that_asks_to_be_calculated_has_no_results(result):
+    def saved(*, asks):
+        with xlsxwriter.Workbook(data := io.BytesIO()) as book:
+            book.calc_on_load, sheet = asks, book.add_worksheet()
+            sheet.write_column("A1", ["input"])
+            sheet.write_formula("A2", "=6*7", None, result)
+        return data.getvalue()
+
+    assert read(saved(asks=False)) == [(str(result), None)]
+    with pytest.raises(FileError, match=r"Row 2, column “input”.*no result"):
+        read(saved(asks=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Customer says;Bot should say;;\nhi;hello;;\nwhat;that;question;text\nx;y;z;w\n",
+        "顧客;回答;;\nhi;hello;;\nwhat;that;input;output\nx;y;z;w\n",
+        "Kunde;Antwort\nhi;hello\nquestion;answer;x;y\na;b;c;d\n",
+        "Frage;Antwort\na;b\nc;d\n\nquestion;answer\nx;y\n",
+    ],
+)
+def test_skipped_rows_that_look_like_data_are_asked_about(text):
+    with pytest.raises(FileError, match="the rows above it could be data"):
+        read(text)
+
+
+def test_a_title_that_is_named_like_an_input_is_no_header():
+    text = "Prompt\n\nFrage;Antwort\na;b\n"
+
+    for content in (text, workbook(a=[line.split(";") for line in text.splitlines()])):
+        with pytest.raises(FileError, match="which of these it is: “Frage”, “Antwort”"):
+            read(content)
+    assert read(text, table=Table({"input": ["Frage"], "expected_output": ["Antwort"]})) == [("a", "b")]
+    assert read(text, table=Table(header_row=1)) == [("Frage;Antwort", None), ("a;b", None)]
+    assert read("Prompt\n\nHi, you\nBye\n") == [("Hi, you", None), ("Bye", None)]
+
+
+def test_a_header_may_be_merged_over_two_rows():
+    with xlsxwriter.Workbook(data := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        for cells, text in {"A1:A2": "input", "B1:B2": "answer", "C1:D1": "Labels"}.items():
+            sheet.merge_range(cells, text)
+        sheet.write_row("C2", ["言語", "topic"])
+        sheet.write_row("A3", ["input", "b", "ja", "x"])
+
+    assert read(data.getvalue(), table=(table := Table())) == [("input", "b")]
+    assert table.columns == ["input", "answer", "言語", "topic"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '| input | answer |\n|---|---|\n| 東京 | "a" \\| b, c |\n| - | - |\n',
+        'Our tests\r\n\r\ninput | answer\r\n:-- | --:\r\n東京 | "a" \\| b, c\r\n- | -\r\n',
+    ],
+)
+def test_a_markdown_table_reads_as_a_table(text):
+    assert read(text) == [("東京", '"a" | b, c'), ("-", "-")]
+    with pytest.raises(FileError, match="no part of the Markdown table"):
+        read(f"{text}\nShall I add more?")
+    assert read('input\n"| a |\n|---|\n| b |"') == [("| a |\n|---|\n| b |", None)]
+
+
+@pytest.mark.parametrize("columns", [[{"0": "a", "1": "b"}, {"0": 1, "1": None}], [["a", "b"], [1, 2]]])
+def test_json_by_columns_is_not_taken_for_one_item(columns):
+    record = dict(zip(("input", "answer"), columns, strict=True))
+
+    with pytest.raises(FileError, match="whole columns"):
+        read(json.dumps(record), "a.json")
+    assert read(json.dumps([record]), "a.json") == [tuple(columns)]
+
+
+def test_a_repeated_key_loses_no_value():
+    assert read('input;output\n{"a":1,"a":2};b') == [('{"a":1,"a":2}', "b")]
+    with pytest.raises(FileError, match="Row 1: an object has the key “input” twice"):
+        read('{"input": 1, "input": 2}', "a.jsonl")
+
+
+@pytest.mark.parametrize("header", [["Question", "what the user asks"], ["input", "answer"]])
+def test_a_larger_sheet_with_unknown_names_could_be_the_data(header):
+    small, large = [header, ["Answer", "what we expect"]], [["質問", "回答"], *[["a", "b"]] * 9]
+
+    with pytest.raises(FileError, match="Several sheets could hold the items: “README”, “データ”"):
+        read(workbook(README=small, データ=large))
+    assert read(workbook(README=[["Some prose."]] * 9, Tests=[["input"], ["a"]])) == [("a", None)]
 
 
 def test_the_sheet_is_guessed_or_asked_for():

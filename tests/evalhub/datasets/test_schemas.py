@@ -24,6 +24,8 @@ def objection(schema, value):
     [
         ({"patternProperties": {NESTED: {}}}, {QUESTION: 1}, "takes too long"),
         ({"$ref": "#/$defs/0", "$defs": DOUBLING}, 1, "takes too long"),
+        ({"pattern": r"^\p{L}+$"}, "żółw 1", "does not match"),
+        ({"pattern": "("}, "a", "no JSON Schema"),
         ({"$ref": "#"}, 1, "cannot be applied"),
         ({"pattern": r"^(?!Größe)\w+$"}, "Größe", "does not match"),
     ],

@@ -11,6 +11,8 @@ pytestmark = pytest.mark.without_database
     [
         (41, "42", "", 42),
         (True, "false", "", False),
+        (True, "False", "", False),
+        (41, "4,5", "text", "4,5"),
         (41, "forty-two", "", "forty-two"),
         ("41", "42", "", "42"),
         (None, "42", "", "42"),
@@ -30,8 +32,15 @@ def test_a_typed_value_keeps_the_type_that_it_had(before, text, kind, expected):
 
 
 @pytest.mark.parametrize(
-    ("before", "text"), [(None, '{"a": 1,}'), ("plain", "[1, 2"), ({"a": 1}, '"a": 1}'), ([], "[a]")]
+    ("before", "text"),
+    [(None, '{"a": 1,}'), ("plain", "[1, 2"), ({"a": 1}, '"a": 1}'), ([], "[a]"), ({}, '{"a": 1, "a": 2}')],
 )
 def test_a_typo_in_json_is_an_error(before, text):
     with pytest.raises(ValidationError, match="not valid JSON"):
+        typed_value(text, "", before)
+
+
+@pytest.mark.parametrize(("before", "text"), [(41, "4,5"), (1.5, "1 200"), (41, "４２"), (41, ".5"), (True, "flase")])
+def test_a_mistyped_number_or_boolean_does_not_become_text(before, text):
+    with pytest.raises(ValidationError, match="choose the type Text"):
         typed_value(text, "", before)
