@@ -51,7 +51,10 @@ def test_a_module_its_dependent_and_the_rules_that_run_it(page, server):
     paste(page, SHORT.replace("value = ", "value = not "))
     click(page, "Preview impact")
     expect(page.locator("#impact")).to_contain_text("3 traces. 2 change verdict")
-    page.locator("#body-code").click()
+    # The editor asks for the modules' members when it gets the focus.
+    with page.expect_response("**/imports/") as imports:
+        page.locator("#body-code").click()
+    imports.value.finished()
     page.keyboard.press("Control+End")
     for typed, offered in (("from lib.text import i", "is_short"), ('\nctx.parameters["', "limit")):
         page.keyboard.type(typed)
