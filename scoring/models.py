@@ -1,9 +1,9 @@
 from scoring.batches.models import Batch, BatchAssignment, BatchChunk, BatchItem
+from scoring.executions.judge_calls import JudgeCall
 from scoring.executions.models import (
     Execution,
     GateCondition,
     GateState,
-    JudgeCall,
     Lane,
     SkipCause,
     StoredOverrides,

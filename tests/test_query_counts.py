@@ -9,12 +9,12 @@ from evalhub.site.schedulers import SCHEDULERS
 from tests.support.spans import span
 
 PAGES = {
-    "": 48,
+    "": 40,
     "traces/observation/": 14,
-    "traces/{trace}": 23,
+    "traces/{trace}": 26,
     "scoring/execution/": 19,
     "evaluators/evaluator/": 16,
-    "evaluators/evaluator/{evaluator}/change/": 17,
+    "evaluators/evaluator/{evaluator}/change/": 19,
     "rules/rule/": 14,
 }
 
@@ -59,5 +59,5 @@ def test_one_chunk_of_live_traffic(api, work):
 
     count_for(1)
 
-    # Storing, routing, scoring.
-    assert count_for(2) == count_for(30) == [7, 15, 14]
+    # Storing, routing, scoring, rolling up.
+    assert count_for(2) == count_for(30) == [7, 17, 15, 14]

@@ -77,7 +77,7 @@ public/v2/evaluation-rules/{rule}; v1/test-runs; v1/impact-previews; v1/batches;
 v1/batches/{batch}/retry; v1/dataset-imports; v1/datasets/{d1}/evaluators; v1/experiments; v1/experiments/compare
 v1/score-analytics; v1/calibration; v1/metrics; v1/executions; v1/executions/{execution}; v1/observations/{span}/explanation
 v1/templates; public/models; public/models/{model}; v1/checks; v1/modules; v1/modules/{text}; v1/true-rate; v1/score-causes
-v1/experiments/verdict; v1/pairwise-judgings; v1/pairwise-judgings/estimate; v1/pairwise-judgings/{judging}
+v1/experiments/verdict; v1/experiments/find; v1/pairwise-judgings; v1/pairwise-judgings/estimate; v1/pairwise-judgings/{judging}
 v1/pairwise-judgings/{judging}/items; v1/pairwise-judgings/{judging}/cancel
 """
 KNOWN_PAGES = {name: (roles, fillers) for name, roles, *fillers in map(str.split, re.split("[;\n]", PAGES.strip()))}
