@@ -3,8 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from statistics import fmean, mode
 from typing import Any, NamedTuple
 
@@ -61,7 +62,10 @@ class _ByItem(Distribution):
 
 
 def mean_of(values: Collection[float]) -> float:
-    return next(iter(values)) if len(values) == 1 else weighted_mean(Counter(values))
+    if len(values) != 1:
+        return weighted_mean(Counter(values))
+    [only] = values
+    return only
 
 
 @dataclass
@@ -98,14 +102,11 @@ class Measure:
 
     @cached_property
     def overall(self) -> Distribution:
-        return self.distribution(self.values)
+        counts = Counter(chain.from_iterable(own.values() for own in self.values.values()))
+        return _ByItem(self.name, self.data_type, counts, item_means=Counter(self.means.values()))
 
     def distribution(self, keys: Collection[str]) -> Distribution:
-        counts = Counter(value for key in keys if key in self.values for value in self.values[key].values())
-        by_item = self.means
-        return _ByItem(
-            self.name, self.data_type, counts, item_means=Counter(by_item[key] for key in keys if key in by_item)
-        )
+        return replace(self, values={key: self.values[key] for key in keys if key in self.values}).overall
 
     def failing(self, *, lower_is_better: bool) -> set[str]:
         """The items that fail in any repetition. Only a score of passes and failures has any."""

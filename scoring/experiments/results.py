@@ -94,6 +94,8 @@ class Result:
     def state(self) -> str:
         if self.is_failed:
             return "failed"
+        if self.is_scored and self.observation_id and not self.unfinished:
+            return "scored"
         statuses = [one.shown_status for one in self.unfinished]
         if self.observation_id is None or Status.PENDING in statuses:
             return "pending"

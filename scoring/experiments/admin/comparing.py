@@ -130,9 +130,9 @@ def _views(
     differences = [one for comparison in comparisons for name, one in comparison.scores.items() if score in ("", name)]
     found = defaultdict(set)
     for run in runs:
-        for key, own in run.items.items():
-            for result in (one for one in own if one.is_failed or one.unfinished):
-                found["errors" if any(one.problem for one in result.unfinished) else result.state].add(key)
+        odd = ((key, one) for key, own in run.items.items() for one in own if one.is_failed or one.unfinished)
+        for key, result in odd:
+            found["errors" if any(one.problem for one in result.unfinished) else result.state].add(key)
     for comparison in comparisons:
         found["changed"].update(*(keys for name, keys in comparison.relabelled.items() if score in ("", name)))
     for run in runs[1:] or runs:
