@@ -19,7 +19,7 @@ from evalhub.db import write_transaction
 
 from . import services
 from .import_api import DatasetImportViewSet
-from .models import MAX_ID_LENGTH, Dataset, Item
+from .models import HAS_TWO_IDS, MAX_ID_LENGTH, Dataset, Item
 from .writing import DATASETS, Entry
 
 
@@ -135,7 +135,8 @@ class DatasetItemViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Proje
         while True:
             if other := same.exclude(dataset=dataset).first():
                 raise ConflictError(f"The id {item_id!r} belongs to an item of the dataset “{other.dataset}”.")
-            before = same.current().first()
+            before = same.current().first() or dataset.items.current().filter(HAS_TWO_IDS, key=item_id).first()
+            item_id = before.item_id if before else item_id
             entry = replace(Entry.of(before) if before else Entry(item_id), **body)
             writer = services.check_items(dataset, [entry], f"{'Changed' if before else 'Added'} the item {item_id}")
             if services.write_unless_changed(writer, item_id, before.pk if before else None):

@@ -119,6 +119,7 @@ class Writer:
     """Iterating stages the entries, and yields how many are done. Then it publishes them.
 
     No two entries may have one key. With `based_on`, it raises StaleError unless the dataset still has that version.
+    The caller has then compared the entries with that version, and gives only those that differ.
     """
 
     def __init__(
@@ -201,15 +202,17 @@ class Writer:
             elif removed_in is None:
                 own[item_id] = pk
         own.update(dataset.items.filter(HAS_TWO_IDS, key__in=keys, removed_in=None).values_list("key", "pk"))
+        found = Item.objects.filter(among("pk", own.values()))
+        stored = {pk: identity for pk, *identity in found.values_list("pk", *_IDENTITY)}
+        compared = found.values_list("pk", *KEPT).iterator(20) if self._based_on is None else ()
         # What is replaced may be far larger than what replaces it, so each item is let go at once.
-        found = Item.objects.filter(among("pk", own.values())).values_list("pk", *_IDENTITY, *KEPT)
-        stored = {row[0]: (*row[1:5], hash(Entry("", *row[5:]).as_json())) for row in found.iterator(20)}
+        contents = {pk: hash(Entry("", *values).as_json()) for pk, *values in compared}
         rows, replaced = [], []
         for entry in entries:
             if before := own.get(entry.key):
                 self.updated += 1
-                item_id, key, position, created_at, content = stored[before]
-                if content == hash(entry.as_json()) and not entry.new_key:
+                item_id, key, position, created_at = stored[before]
+                if contents and contents[before] == hash(entry.as_json()):
                     continue
                 key = entry.new_key or key
                 replaced.append(before)

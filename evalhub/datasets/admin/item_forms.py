@@ -10,7 +10,7 @@ from evalhub.ui.forms import DataField, Form, TextField
 from evalhub.ui.model_forms import ProjectModelForm
 
 from .. import services
-from ..models import CONTENT
+from ..models import CONTENT, fingerprint
 from ..values import replace_text, typed_value
 from ..writing import Entry
 
@@ -55,6 +55,9 @@ class ItemForm(ProjectModelForm):
         self.before = Entry.of(self.instance) if self.instance.pk else Entry(str(uuid.uuid4()))
         self.fields["dataset"].disabled = bool(self.instance.pk)
         self.was_removed = bool(self.instance.pk) and self.instance.is_removed
+        if self.was_removed and self.instance.item_id != fingerprint(self.instance.dataset_id, self.instance.key):
+            # An id that a file gave it later would make another item of it. The next import gives that again.
+            self.before.key = self.instance.item_id
         self.fields["bring_back"].required = self.was_removed
 
     def clean(self) -> dict[str, Any]:

@@ -28,6 +28,7 @@ OUTCOMES = ("new", "changed", "unchanged", "restored", "archived", "missing")
 _ROWS_PER_REPORT = 5000
 _EXAMPLES = 20
 _FIELDS = (*CONTENT, "source_trace_id", "source_span_id")
+_compared = attrgetter(*_FIELDS)
 _values = attrgetter("key", *KEPT)
 _COMPARED = ", ".join((*_FIELDS, "loose_input"))
 _IS_WRITTEN = "(outcome != 'unchanged' OR gives_id)"
@@ -300,7 +301,7 @@ def _decode(content: bytes) -> Entry:
 
 def _digests(item: Entry) -> list[bytes]:
     """One for each field, and one for the input without what saving a file may change in it."""
-    digests = [_digest(getattr(item, name)) for name in _FIELDS]
+    digests = [b"" if value is None else _digest(value) for value in _compared(item)]
     if isinstance(item.input, dict | list):
         text = sorted_json(item.input).decode().replace("\\r\\n", "\\n")
     else:

@@ -215,7 +215,7 @@ def _rest_of_header(rows: Iterator[Row]) -> list[list[str]]:
     """The rows that cells of the header are merged into. A cell that spans more is a label beside the data."""
     places = [place for place, cell in enumerate(next(rows)[1]) if cell and not isinstance(cell, Continued)]
     below = (cells for _, cells in islice(rows, _MAX_HEADER_ROWS))
-    rest = []
+    rest: list[list[str]] = []
     for cells in below:
         if not (places := [place for place in places if place < len(cells) and isinstance(cells[place], Continued)]):
             return rest

@@ -8,7 +8,7 @@ from pytest_django.asserts import assertContains
 
 from evalhub.datasets.services import write_items
 from evalhub.datasets.writing import Entry
-from tests.support.experiments import ITEMS, items_of, make_dataset
+from tests.support.experiments import ITEMS, items_of, make_dataset, upload
 from tests.support.spans import span
 
 PAGES = "/project/shop/datasets/dataset"
@@ -196,6 +196,18 @@ def test_saving_brings_a_deleted_item_back_only_when_asked(api, editor, project,
     assert contents(api) == []
     editor.post(item_page, tab | {"bring_back": "on"})
     assert contents(api) == [(7, "edited")]
+
+
+def test_an_item_that_took_an_id_comes_back_as_itself(api, editor, project):
+    for content in ("input\nq", "id,input\n1,q"):
+        upload(api, "a.csv", content, "quiz")
+    item = project.dataset_items.current().get()
+    api.call("DELETE", f"{ITEMS}/{item.item_id}")
+    page = f"{ITEM_PAGES}/{item.pk}/change/"
+
+    editor.post(page, opened(editor, page) | {"bring_back": "on"})
+
+    assert [one["id"] for one in items_of(api, "quiz")] == [item.item_id]
 
 
 def edit_all(editor, project, **fields):

@@ -180,6 +180,8 @@ def test_an_item_takes_a_new_id_only_if_it_had_none(api):
     assert "They are added as new" in send(api, "2,corrected,b", "id,input,output").json()["notes"][0]
     api.call("POST", ITEMS, {"datasetName": "imported", "id": item["id"], "expectedOutput": "c"})
     assert pairs(api) == "corrected,c corrected,b"
+    assert api.call("POST", ITEMS, {"datasetName": "imported", "id": "1", "expectedOutput": "d"})["id"] == item["id"]
+    assert pairs(api) == "corrected,d corrected,b"
     api.call("DELETE", f"{ITEMS}/{item['id']}")
     assert pairs(api) == "corrected,b"
 
