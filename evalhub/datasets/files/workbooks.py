@@ -76,9 +76,9 @@ class Workbook:
             self.paths: dict[str, str] = {clean(sheet.name): link.target for sheet, link in sheets}
             self.visible = [clean(sheet.name) for sheet, _ in sheets if sheet.state == "visible"]
             self._formatters = self._read_styles(from_1904=reader.wb.epoch == CALENDAR_MAC_1904)
-            # Libraries ask for this, as they write a stand-in for each result. openpyxl's reader makes it the default.
+            # Libraries ask for this, as they write 0 for a result not given. openpyxl's reader makes it the default.
             settings = fromstring(archive.read(reader.parser.workbook_part_name)).iterfind("{*}calcPr")
-            self._has_results = not any(one.get("fullCalcOnLoad") in ("1", "true") for one in settings)
+            self._has_stand_ins = any(one.get("fullCalcOnLoad") in ("1", "true") for one in settings)
             strings = reader.package.find(SHARED_STRINGS)
         self._shared = _SharedStrings(self._parse(strings.PartName[1:], _Strings()) if strings else iter(()))
         self.close = self._shared.close
@@ -88,7 +88,7 @@ class Workbook:
         with _reading():
             merges = {} if is_glance else self._merges(sheet)
             spans: list[tuple[int, int, str]] = []
-            handler = _Cells(self._shared, self._formatters, has_results=self._has_results)
+            handler = _Cells(self._shared, self._formatters, has_stand_ins=self._has_stand_ins)
             for number, cells in self._parse(self.paths[sheet], handler):
                 spans = [span for span in spans if span[1] >= number]
                 for place, _, text in spans if any(cells) else ():
@@ -235,9 +235,9 @@ class _SharedStrings:
 
 
 class _Cells(_Handler):
-    def __init__(self, shared: _SharedStrings, formatters: list[Formatter], *, has_results: bool) -> None:
+    def __init__(self, shared: _SharedStrings, formatters: list[Formatter], *, has_stand_ins: bool) -> None:
         super().__init__()
-        self._shared, self._formatters, self._has_results = shared, formatters, has_results
+        self._shared, self._formatters, self._has_stand_ins = shared, formatters, has_stand_ins
         self._cells: list[str] = []
         self._attributes: dict[str, str] = {}
         self._place = self._length = self._row_count = 0
@@ -273,7 +273,7 @@ class _Cells(_Handler):
 
     def _shown(self) -> str:
         stored, kind = self.take_text(), self._attributes.get("t", "n")
-        if self._has_formula and not (self._has_results and (stored or kind != "n")):
+        if self._has_formula and kind == "n" and (not stored or (stored == "0" and self._has_stand_ins)):
             return UNCALCULATED
         if not stored:
             return ""

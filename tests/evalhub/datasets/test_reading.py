@@ -187,16 +187,16 @@ def test_a_formula_without_its_result_is_refused():
         read(workbook(a=[["input", "output"], ["a", "=1+1"]]))
 
 
-@pytest.mark.parametrize("result", [0, "stale"])
-def test_a_workbook_that_asks_to_be_calculated_has_no_results(result):
-    def saved(*, asks):
+def test_a_zero_is_no_result_in_a_workbook_that_asks_to_be_calculated():
+    def saved(result=0, *, asks):
         with xlsxwriter.Workbook(data := io.BytesIO()) as book:
             book.calc_on_load, sheet = asks, book.add_worksheet()
             sheet.write_column("A1", ["input"])
             sheet.write_formula("A2", "=6*7", None, result)
         return data.getvalue()
 
-    assert read(saved(asks=False)) == [(str(result), None)]
+    assert read(saved(asks=False)) == [("0", None)]
+    assert [read(saved(result, asks=True)) for result in (42, "Yes")] == [[("42", None)], [("Yes", None)]]
     with pytest.raises(FileError, match=r"Row 2, column “input”.*no result"):
         read(saved(asks=True))
 
