@@ -46,8 +46,9 @@ def test_the_contracts_evaluators_score(language, count):
 
 def test_the_folder_of_the_git_page_is_checked_pushed_and_pulled(server):
     commands, *files = blocks("docs/git.md")
-    (folder := server.start("--no-worker").folder / "evals").mkdir()
-    for name, text in zip(["short.py", "short.toml", "polite.toml", "rules.toml"], files, strict=True):
+    folder = server.start("--no-worker").folder / "evals"
+    (folder / "lib").mkdir(parents=True)
+    for name, text in zip(["short.py", "lib/words.py", "short.toml", "polite.toml", "rules.toml"], files, strict=True):
         (folder / name).write_text(text)
 
     done = shell(server, commands)
