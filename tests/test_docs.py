@@ -54,7 +54,8 @@ def test_the_folder_of_the_git_page_is_checked_pushed_and_pulled(server):
     done = shell(server, commands)
 
     assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stderr
-    assert [bool(one["gate"]) for one in server.api.rows(RULES)[0]["evaluatorAssignments"]] == [True, False]
+    gated = [[bool(one["gate"]) for one in rule["evaluatorAssignments"]] for rule in server.api.rows(RULES)]
+    assert sorted(gated) == [[False], [True, False]]
 
 
 def test_the_ci_recipe_passes_a_good_change_and_fails_a_bad_one(server):
