@@ -66,7 +66,6 @@ def test_the_ci_recipe_passes_a_good_change_and_fails_a_bad_one(server):
     (server.folder / "my_app.py").write_text("import os\nanswer = getattr(str, os.environ['WAY'])")
 
     assert shell(server, "python experiment.py main", WAY="upper").returncode == 0
-    commands = f"{commands.rstrip()} --settle 0"
     assert [shell(server, commands, RUN=way, WAY=way).returncode for way in ("title", "lower")] == [0, 1]
 
 

@@ -61,9 +61,7 @@ def _filled(context: click.Context, option: click.Parameter, text: str | None) -
 )
 @click.option("--pairwise-model", metavar="CONNECTION/MODEL", default="", help="The project's default if left out.")
 @click.option("--timeout", default=600.0, show_default=True, help="Seconds to wait for pending evaluations.")
-@click.option(
-    "--settle", default=6.0, show_default=True, help="Seconds without a new result before a run counts as sent."
-)
+@click.option("--settle", default=0.0, help="Wait until no result has arrived for this many seconds.")
 def gate(
     dataset: str | None,
     run: str,
