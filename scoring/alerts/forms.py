@@ -15,6 +15,7 @@ Measure = Alert.Measure
 _RECENT_SCORES = 5000
 _WATCHED = ("measure", "score", "label", "source", "variant", "evaluator", "with_trials")
 _ADDRESSES = "The webhook's URL, Slack's incoming webhook, or an email address."
+_UNTICK = "$root.dataset.chosen || $root.querySelectorAll('[name=channels]').forEach(box => box.checked = false)"
 
 
 class ChannelForm(ProjectModelForm):
@@ -66,6 +67,10 @@ class AlertForm(ProjectModelForm):
         variants = sorted({*recent, self.initial.get("variant", ""), self.data.get("variant", "")} - {""})
         variant = cast(forms.ChoiceField, self.fields["variant"])
         variant.choices = [("", "The defaults, or the usual"), *zip(variants, variants, strict=True)]
+        if not self.instance.pk and not self.is_bound:
+            # The first channel is only a suggestion, which gives way to a new address unless the ticks were touched.
+            self.fields["channels"].widget.attrs["x-on:change"] = "$root.dataset.chosen = true"
+            self.fields["address"].widget.attrs["x-on:input.once"] = _UNTICK
         # An alert whose evaluator was deleted must not start to watch all the others because someone saves it.
         offered = Q(deleted_at=None) | Q(pk=self.instance.evaluator_id)
         evaluator = cast(forms.ModelChoiceField, self.fields["evaluator"])

@@ -13,7 +13,7 @@ from ..analytics.causes.failing import Choice
 from ..analytics.periods import Period
 from ..analytics.rollups.cells import Cell
 from ..analytics.rollups.reading import Sums
-from ..analytics.trends import Origin, Trend
+from ..analytics.trends import Origin, Trend, spelled
 from .models import Alert
 
 _LATELY = timedelta(days=7)
@@ -82,10 +82,7 @@ class Watch:
 
     @cached_property
     def label(self) -> str:
-        """As the scores spell it, if the alert has it in another case."""
-        given = self.alert.label
-        alike = [label for label in self._labels if label.casefold() == given.casefold()]
-        return given if given in alike else min(alike, default=given)
+        return spelled(self.alert.label, self._labels)
 
     @property
     def is_rate(self) -> bool:

@@ -1,7 +1,7 @@
 """A score over time. Pages and the API read the same figures from here, and each comes with its `ScoreSelection`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -48,6 +48,12 @@ class Origin(NamedTuple):
     variant: str
 
 
+def spelled(label: str, known: Collection[str]) -> str:
+    """The label as the scores spell it, if it was given in another letter case."""
+    alike = [one for one in known if one.casefold() == label.casefold()]
+    return label if label in alike else min(alike, default=label)
+
+
 def score_names(project: Project) -> Iterator[str]:
     """Hops from name to name in the index, where DISTINCT would read every score."""
     name = ""
@@ -72,13 +78,19 @@ class Totals:
         self.cells: dict[str, list[Cell]] = defaultdict(list)
         for cell in self.sums.cells(name__in=names):
             self.cells[cell.kind.name].append(cell)
-        self._period, self._with_trials = period, with_trials
+        self._project, self._period, self._with_trials = project, period, with_trials
         self._evaluator_ids = {pk for cells in self.cells.values() for cell in cells if (pk := cell.kind.evaluator_id)}
 
     @cached_property
     def versions(self) -> list[Version]:
         versions = Version.objects.filter(evaluator__in=self._evaluator_ids).defer("source", "modules")
         return list(versions.select_related("evaluator").order_by("created_at", "pk"))
+
+    @cached_property
+    def ranges(self) -> dict[str, tuple[float | None, float | None]]:
+        """The least and the greatest value that each name's config allows."""
+        configs = self._project.score_configs.filter(is_archived=False, data_type=DataType.NUMERIC)
+        return {name: (low, high) for name, low, high in configs.values_list("name", "min_value", "max_value")}
 
     @cached_property
     def unscored(self) -> Counter[tuple[int, str, str]]:
@@ -164,7 +176,9 @@ class Trend:
         self._common = sorted(self._labels, key=lambda label: (-self._labels[label], label))[:_MAX_LABELS]
         if self.data_type != DataType.CATEGORICAL:
             self.label = ""
-        elif self.split and not self.label and self._common:
+        elif self.label:
+            self.label = spelled(self.label, {cell.kind.label for cell in self._cells + self._before})
+        elif self.split and self._common:
             self.label = self._common[0]
 
     def _latest_type(self, cells: list[Cell]) -> str:
@@ -232,6 +246,24 @@ class Trend:
     def titles(self) -> dict[str, str]:
         """What each series is called. That of the scores without a value has an empty title."""
         return wording(self.project.pk, self.split, self.series)
+
+    def band(self, tally: Tally) -> tuple[float, float] | None:
+        """The interval that a chart draws, which does not reach beyond the score's range."""
+        if not (interval := tally.interval(self.is_rate)) or self.is_rate or (mean := tally.mean) is None:
+            return interval
+        low, high = self._range
+        return (
+            max(interval[0], low) if low is not None and low <= mean else interval[0],
+            min(interval[1], high) if high is not None and mean <= high else interval[1],
+        )
+
+    @cached_property
+    def _range(self) -> tuple[float | None, float | None]:
+        """Without a config, it is 0 to 1 if the sums allow that: there, no number is less than its square."""
+        if any(bound is not None for bound in self._totals.ranges.get(self.name, ())):
+            return self._totals.ranges[self.name]
+        is_share = all(cell.tally.squares <= cell.tally.total / SUM_SCALE + 1e-9 for cell in self._cells)
+        return (0, 1) if is_share else (None, None)
 
     def total_of(self, key: str) -> Tally:
         return sum(self.series[key], Tally())

@@ -46,7 +46,7 @@ class TrueRateSerializer(Serializer):
     caveat = OptionalText()
     labelled = serializers.IntegerField()
     ties = serializers.IntegerField()
-    leftOut = serializers.IntegerField(help_text="Labels on items that a queue picked by another score.")
+    leftOut = serializers.IntegerField(help_text="Labels on items picked by more than chance or the verdict.")
     verdicts = VerdictCounts(many=True, source="strata")
 
 

@@ -3,15 +3,18 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from django.db.models import Q
+from django.http import QueryDict
 from django.utils import timezone
 
-from evalhub.db import Given, Prepared, insert_missing_rows, write_transaction
+from evalhub.db import Given, Prepared, among, insert_missing_rows, write_transaction
+from evalhub.projects.models import Project
+from evalhub.traces.admin.selection import SelectionForm, chosen_observations, newest
 from evalhub.traces.filters import Filter
 from evalhub.traces.filters.columns import by_name
 from evalhub.traces.models import Observation
 from scoring.scores.filters import LIST_COLUMNS, Scores
 
-from .models import Queue, QueueItem
+from .models import Pick, Queue, QueueItem
 
 MAX_PICKED = 10_000
 
@@ -38,9 +41,26 @@ def fill_review_queues(project_id: int, trace_ids: Collection[str]) -> None:
         _add(queue, fresh.filter(conditions_of(queue)).order_by("pk").values_list("pk", flat=True))
 
 
-def add_picked(queue: Queue, newest_first: Sequence[int]) -> int:
-    """Queue these observations, the oldest first, and return how many were not in it yet."""
+def pick_of(project: Project, parameters: QueryDict) -> Pick:
+    """What a list has handed over, as an unsaved pick. This searches, so it must not run in a write transaction."""
+    ids = newest(chosen_observations(project, parameters), MAX_PICKED)
+    if "ids" in parameters:
+        return Pick(observation_ids=ids, is_ticked=True)
+    form = SelectionForm(parameters)
+    return Pick(observation_ids=ids, filter=form.entries, search=form.cleaned_data.get("q", ""))
+
+
+def add_picked(queue: Queue, newest_first: Sequence[int], picks: Iterable[Pick] = ()) -> int:
+    """Queue these observations, the oldest first, and return how many were not in it yet.
+
+    The picks say how they were chosen. Those that are in none count as taken by the queue's own filter.
+    """
     with write_transaction(queue.project_id):
+        for pick in picks:
+            earlier = queue.items.filter(among("observation_id", pick.observation_ids))
+            pick.already_queued = list(earlier.values_list("observation_id", flat=True))
+            pick.project_id, pick.queue = queue.project_id, queue
+            pick.save()
         return _add(queue, newest_first[::-1])
 
 

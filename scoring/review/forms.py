@@ -5,14 +5,14 @@ from typing import Any
 from django import forms
 from django.utils import timezone
 
-from evalhub.traces.admin.selection import chosen_observations, newest
+from evalhub.traces.admin.selection import newest
 from evalhub.ui.forms import FilterField, PercentField, TextField
 from evalhub.ui.model_forms import ProjectModelForm
 from scoring.scores.filters import LIST_COLUMNS
 from scoring.scores.services import is_same_name
 
 from ..models import ScoreConfig
-from .filling import MAX_PICKED, conditions_of
+from .filling import MAX_PICKED, conditions_of, pick_of
 
 _QUESTIONS = ScoreConfig.objects.filter(is_archived=False).order_by("name", "pk")
 
@@ -62,5 +62,5 @@ class QueueForm(ProjectModelForm):
         self.observation_ids: list[int] = []
         if data["is_filling"] and data["from_past"]:
             self.observation_ids = newest(self.project.observations.filter(conditions_of(queue)), data["from_past"])
-        if "picked" in self.request.GET:
-            self.observation_ids += newest(chosen_observations(self.project, self.request.GET), MAX_PICKED)
+        self.picks = [pick_of(self.project, self.request.GET)] if "picked" in self.request.GET else []
+        self.observation_ids += [pk for pick in self.picks for pk in pick.observation_ids]

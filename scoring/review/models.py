@@ -61,6 +61,23 @@ class Queue(models.Model):
         return QueueItem.objects.filter(queue=self, answer_count__lt=self.reviewers).unanswered_by(reviewer)
 
 
+class Pick(models.Model):
+    """Observations that were added to a queue at once, and how they were chosen, which the true rate needs to know."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    queue = models.ForeignKey(Queue, models.CASCADE, related_name="picks")
+    # Unless they were ticked one by one, they are the newest or a random sample of what meets the filter and search.
+    is_ticked = models.BooleanField(default=False)
+    filter = JSONTextField(default=list)
+    search = models.TextField(default="")
+    observation_ids = JSONTextField(default=list)
+    # Those of them that the queue had before.
+    already_queued = JSONTextField(default=list)
+
+    def __str__(self) -> str:
+        return f"Pick {self.pk}"
+
+
 class QueueItemQuerySet(models.QuerySet["QueueItem"]):
     def unanswered_by(self, reviewer: User) -> Self:
         own = Review.objects.answered().filter(item=models.OuterRef("pk"), reviewer=reviewer)

@@ -9,9 +9,8 @@ from django.core.exceptions import ValidationError
 from django.db.models import Count, Exists, Max, Min, OuterRef, Q, QuerySet
 from django.template.defaultfilters import pluralize
 
-from evalhub.db import write_transaction
+from evalhub.db import among, write_transaction
 from evalhub.projects.models import Project
-from evalhub.traces.models import Observation
 from evaluators.contract.values import DataType
 from scoring.analytics.calibration import Calibration, beside, comparable, majority, values_of
 from scoring.analytics.trends import Trend
@@ -22,8 +21,9 @@ from scoring.scores.services import save_config
 
 from ..models import Score, ScoreConfig
 from .estimation import Estimate, Stratum, allocate, estimate, lacking
+from .fairness import Fairness
 from .filling import add_picked
-from .models import Queue
+from .models import Pick, Queue
 
 FURTHER_LABELS = 50
 _MAX_CATEGORIES = 50
@@ -129,11 +129,10 @@ class TrueRate:
     def ties(self) -> int:
         return sum(truth is None for truth in self._truths.values())
 
-    @cached_property
+    @property
     def left_out(self) -> int:
-        """How many labels were passed over because another score picked their items."""
-        labels = comparable(self.truth).filter(_shares_a_trace_with(self.judged))
-        return labels.filter(self._skewed).count() if self._skewed else 0
+        """How many labels were passed over because of how their items were picked."""
+        return len(self._skewed)
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -186,10 +185,11 @@ class TrueRate:
 
     def make_queue(self) -> Queue:
         """Queue the items that narrow it most, drawn at random within each verdict. Raises ValidationError."""
-        picked = [
-            pk for stratum, count in zip(self.strata, self.further, strict=True) for pk in self._draw(stratum, count)
+        picks = [
+            Pick(observation_ids=self._draw(stratum, count), filter=[self._having(stratum.verdict).as_entry()])
+            for stratum, count in zip(self.strata, self.further, strict=True)
         ]
-        if not picked:
+        if not (picked := [pk for pick in picks for pk in pick.observation_ids]):
             raise ValidationError("None of these scores is on a stored observation that still needs a label.")
         # The order must not tell the reviewer what the judge said.
         random.shuffle(picked)
@@ -202,12 +202,16 @@ class TrueRate:
                 instructions=f"These items were drawn at random from the scores {self.judged}.",
             )
             queue.configs.add(question)
-            add_picked(queue, picked)
+            add_picked(queue, picked, picks)
         return queue
 
+    def _having(self, verdict: bool) -> ScoreSelection:
+        if not self.label:
+            return self.judged.where(**_ZERO_AND_ONE[verdict])
+        return self.judged.where(**{"labels" if verdict else "other_than": (self.label,)})
+
     def _draw(self, stratum: Stratum, count: int) -> list[int]:
-        scores = self.judged.scores()
-        scores = scores.filter(self._passes) if stratum.verdict else scores.exclude(self._passes)
+        scores = self._having(stratum.verdict).scores()
         settled = {key[:2] for key, truth in self._truths.items() if truth is not None}
         settled_traces = {trace_id for trace_id, _ in settled}
         # Some of those drawn have a label already, or no stored observation.
@@ -257,23 +261,15 @@ class TrueRate:
         return {True: counts["passed"], False: counts["failed"]} if is_rate else {}
 
     @cached_property
-    def _skewed(self) -> Q:
-        """The condition that a label's item was picked by another score. Those are no random sample of a verdict."""
-        skewed, own = Q(), full_name(self.judged.name or "", self.judged.variant or "")
-        for queue in self.project.queues.all():
-            if any(entry["column"] == "scores" and entry["key"] != own for entry in queue.filter):
-                at_random = Observation.objects.filter(
-                    project=self.project,
-                    trace_id=OuterRef("trace_id"),
-                    span_id=OuterRef("span_id"),
-                    sampling_point__lt=queue.random_share,
-                )
-                skewed |= Q(~Exists(at_random), queue_id=str(queue.pk))
-        return skewed
+    def _skewed(self) -> list[int]:
+        """The ids of the labels whose items are no random sample of a verdict."""
+        verdicts = [self._having(verdict) for verdict, n in self._sizes.items() if n]
+        labels = comparable(self.truth).filter(_shares_a_trace_with(self.judged))
+        return Fairness(self.judged, verdicts).unfair(labels) if verdicts else []
 
     @property
     def _labels(self) -> QuerySet[Score]:
-        return comparable(self.truth).exclude(self._skewed)
+        return comparable(self.truth).exclude(among("pk", self._skewed))
 
     @cached_property
     def _paired(self) -> Calibration:

@@ -127,8 +127,11 @@ class ScoreSelection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
 
     def observations_url(self, page: str = "admin:traces_observation_changelist") -> str:
         """The address of the list of their observations, or of another page that takes that list's filter."""
-        condition = entry(COLUMN, "selection", "is", msgspec.to_builtins(self)) | {"text": f"Scored by {self}"}
-        return reverse(page, query={"filter": dump_json([condition])})
+        return reverse(page, query={"filter": dump_json([self.as_entry()])})
+
+    def as_entry(self) -> Entry:
+        """The condition in a filter that an observation has one of these scores."""
+        return entry(COLUMN, "selection", "is", msgspec.to_builtins(self)) | {"text": f"Scored by {self}"}
 
     def as_text(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -1,4 +1,7 @@
-"""Which of a target's results count: those of its newest content, and then of the newest version that completed."""
+"""Which of a target's results count: those of its newest content, and then of the newest version that completed.
+
+Each set of overridden parameters is a figure of its own, and so has a newest version of its own.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -8,8 +11,10 @@ from django.db.models import Count, F
 
 from evalhub.db import among, read_rows
 from evaluators.contract.results import Status
+from evaluators.parameters import canonical
 from scoring.executions import transitions
 from scoring.executions.keys import HasTarget, key_of
+from scoring.executions.models import StoredOverrides
 from scoring.models import Execution, Score, SkipCause
 
 
@@ -60,7 +65,8 @@ def settle(evaluator_ids: Collection[int], targets: Collection[HasTarget], *, ev
     contested = [rows for rows in rivals.values() if even_alone or len(rows) > 1]
     if not contested:
         return
-    winners = {row.pk for rows in contested for row in _current(rows)}
+    parameters = _parameters(contested)
+    winners = {row.pk for rows in contested for row in _current(rows, parameters)}
     losers = {row.pk for rows in contested for row in rows} - winners
     Score.objects.filter(among("execution_id", losers), superseded=False).update(superseded=True)
     Score.objects.filter(among("execution_id", winners), superseded=True).update(superseded=False)
@@ -68,7 +74,21 @@ def settle(evaluator_ids: Collection[int], targets: Collection[HasTarget], *, ev
     transitions.mark_replaced({row.pk: status for row, status in later if status != row.later_status})
 
 
-def _current(rivals: list[_Rival]) -> list[_Rival]:
+def _parameters(contested: list[list[_Rival]]) -> dict[str, str]:
+    """Return the overridden parameters of each key that has any. They matter only where versions differ."""
+    keys: dict[int, set[str]] = defaultdict(set)
+    for rows in contested:
+        if len({row.version_id for row in rows}) > 1:
+            keys[rows[0].evaluator_id] |= {row.overrides_key for row in rows}
+    return {
+        key: canonical(overrides.parameters)
+        for evaluator_id, own in keys.items()
+        for key, overrides in StoredOverrides.objects.by_key(evaluator_id, own).items()
+        if overrides.parameters
+    }
+
+
+def _current(rivals: list[_Rival], parameters: dict[str, str]) -> list[_Rival]:
     """Return those whose scores count. There is one for each set of overrides."""
     ended = [row for row in rivals if row.status != Status.PENDING and row.skip_cause != SkipCause.CANCELLED]
     if not ended:
@@ -76,8 +96,8 @@ def _current(rivals: list[_Rival]) -> list[_Rival]:
     # A span's result falls with the content that it saw. A trace's stands until a later state of it has an outcome.
     revision = max(row.revision for row in ended) if ended[0].group else ended[0].observation__revision
     valid = [row for row in ended if row.status == Status.COMPLETED and row.revision == revision]
-    newest = max((row.version_id for row in valid), default=None)
-    return [row for row in valid if row.version_id == newest]
+    newest = {parameters.get(row.overrides_key): row.version_id for row in sorted(valid, key=lambda row: row.rank)}
+    return [row for row in valid if row.version_id == newest[parameters.get(row.overrides_key)]]
 
 
 def _later_status(row: _Rival, rivals: list[_Rival]) -> str:

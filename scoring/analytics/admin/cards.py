@@ -86,7 +86,7 @@ def chart_of(trend: Trend, height: int) -> Chart:
                 tally.mean,
                 f"{label}{f', {title}' if key or trend.split else ''}: {_counted(trend, tally)}",
                 url,
-                *(tally.interval(trend.is_rate) or ()),
+                *(trend.band(tally) or ()),
             )
             if tally.mean is not None
             else None

@@ -22,8 +22,8 @@ from scoring.scores.parts import Part
 from scoring.scores.selection import ScoreSelection
 from scoring.scores.summaries import headline_number
 
-from ..causes.failing import Choice
-from ..causes.finding import Causes, can_find_themes
+from ..causes.failing import SIDES, Choice, misfits
+from ..causes.finding import Causes, can_find_themes, prepare_themes
 from ..causes.naming import name_themes
 from ..causes.segments import Segment
 from ..periods import Period
@@ -41,19 +41,15 @@ class _Subject(NamedTuple):
 
 
 class FailingForm(Form):
-    side = forms.ChoiceField(label="Side", choices=[("low", "low"), ("high", "high")], required=False)
+    side = forms.ChoiceField(label="Side", choices=[(side, side) for side in SIDES], required=False)
     cutoff = forms.FloatField(label="Cutoff", required=False)
     fails = forms.Field(label="Labels", required=False, widget=forms.MultipleHiddenInput)
 
-    def choice(self, usual: Choice) -> Choice:
-        """What is not given, or not valid, stays as usual."""
+    @property
+    def given(self) -> tuple[str | None, float | None, list[str]]:
+        """What is not valid counts as not given."""
         self.is_valid()
-        given = self.cleaned_data
-        if given.get("fails"):
-            return Choice(labels=tuple(given["fails"]))
-        high_fails = given["side"] == "high" if given.get("side") else usual.high_fails
-        cutoff = usual.cutoff if given.get("cutoff") is None else given["cutoff"]
-        return usual._replace(high_fails=high_fails, cutoff=cutoff)
+        return self.cleaned_data.get("side"), self.cleaned_data.get("cutoff"), self.cleaned_data.get("fails") or []
 
 
 def _subject(request: ProjectRequest) -> _Subject:
@@ -94,7 +90,7 @@ def _subject(request: ProjectRequest) -> _Subject:
 
 
 def _causes(request: ProjectRequest, subject: _Subject) -> Causes:
-    return Causes(subject.selection, FailingForm(request.GET).choice(subject.choice), subject.period)
+    return Causes(subject.selection, subject.choice.changed(*FailingForm(request.GET).given), subject.period)
 
 
 def _ways_on(request: ProjectRequest, selection: ScoreSelection) -> dict[str, object]:
@@ -107,6 +103,10 @@ def _ways_on(request: ProjectRequest, selection: ScoreSelection) -> dict[str, ob
 def causes(request: ProjectRequest) -> HttpResponse:
     subject, form = _subject(request), FailingForm(request.GET)
     found = _causes(request, subject)
+    if has_science := can_find_themes():
+        prepare_themes()
+    for name, problem in misfits(subject.selection, found.glance.labels, *form.given).items():
+        form.add_error(name, problem)
     failing, dip = found.failing, found.dip
     labels = sorted({*failing.labels, *(label for label, _ in found.glance.labels.most_common(_MAX_LABELS))})
     changes = [
@@ -130,7 +130,7 @@ def causes(request: ProjectRequest) -> HttpResponse:
         changes=changes,
         segments=[_segment_row(request, found, one) for one in found.segments],
         comments=[{"group": one} | _ways_on(request, found.failures_with(one)) for one in found.comments],
-        has_science=can_find_themes(),
+        has_science=has_science,
     )
 
 
@@ -140,6 +140,7 @@ def _segment_row(request: ProjectRequest, found: Causes, segment: Segment) -> di
         "segment": segment,
         "title": found.title_of(segment.key),
         "aliases": [found.title_of(key) for key in segment.aliases],
+        "without": [found.title_of(key) for key in segment.without],
         "means": [headline_number(mean, False) for mean in found.means(segment)] if is_numeric else [],
         "p": "p < 0.0001" if segment.p_value < 0.0001 else f"p = {short_number(segment.p_value, 2)}",
     }

@@ -10,13 +10,24 @@ from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 
 from ..api import AnalyticsQuery, trend_of
-from .failing import Choice
-from .finding import Causes, Dip, can_find_themes
+from .evidence import Key
+from .failing import SIDES, Choice, misfits
+from .finding import Causes, Dip, can_find_themes, prepare_themes
+from .segments import Segment
 
 
 class CausesQuery(AnalyticsQuery):
+    split = serializers.ChoiceField(
+        [""], default="", error_messages={"invalid_choice": "Leave it out. Causes are sought in every dimension."}
+    )
     category = serializers.CharField(default="", help_text="The label of a categorical score that counts as failing.")
-    cutoff = Number(default=None, help_text="A number fails below this, or above it if lower is better.")
+    fails = serializers.ListField(
+        child=serializers.CharField(trim_whitespace=False), default=list, help_text="As category, for several labels."
+    )
+    side = serializers.ChoiceField(
+        SIDES, default=None, help_text="Which values fail. Without it, the low ones, unless lower is better."
+    )
+    cutoff = Number(default=None, help_text="A number fails if it is beyond this, on the failing side.")
     withThemes = serializers.BooleanField(default=True, help_text="Themes take about half of the time.")
 
 
@@ -25,11 +36,18 @@ class SegmentName(Serializer):
     value = serializers.CharField()
 
 
+class SegmentTest(Serializer):
+    without = SegmentName(many=True, help_text="The segments whose scores were set aside before it was tested.")
+    failureRate = Number()
+    restFailureRate = Number()
+
+
 class FailingSegment(SegmentName):
     n = serializers.IntegerField()
     mean = Number(help_text="Of a categorical score, the share of the failing labels.")
     restMean = Number()
     pValue = Number(help_text="Corrected for the number of segments that were tried.")
+    tested = SegmentTest(help_text="The comparison that the p-value is about.")
     failures = serializers.IntegerField()
     explained = Number(help_text="The failures that would go if it failed as rarely as the rest.")
     aliases = SegmentName(many=True, help_text="Other names for nearly the same scores.")
@@ -44,6 +62,8 @@ class FailingComment(Serializer):
 class FailingTheme(Serializer):
     label_ = serializers.CharField()
     n = serializers.IntegerField()
+    share = Number(help_text="Its share of the failing questions.")
+    passingShare = Number(allow_null=True, help_text="The share of a sample of the passing questions that are like it.")
     observationIds = serializers.ListField(child=serializers.CharField(), help_text="The most typical come first.")
     examples = serializers.ListField(child=serializers.CharField())
 
@@ -90,21 +110,26 @@ class CausesViewSet(ProjectViewSet):
     def causes(self, request: Request) -> Response:
         """Why a score is failing: the segments that fail more than the rest, and groups of comments and questions."""
         query = self.query
-        trend = trend_of(self.project, query | {"split": ""})
-        causes = Causes(
-            trend.selection, Choice(None, query["cutoff"], (trend.label,) * bool(trend.label)), trend.period
-        )
-        counts, with_themes = causes.counts, query["with_themes"] and can_find_themes()
+        if with_themes := query["with_themes"] and can_find_themes():
+            prepare_themes()
+        trend = trend_of(self.project, query)
+        given = query["side"], query["cutoff"], [*filter(None, [query["category"], *query["fails"]])]
+        causes = Causes(trend.selection, Choice().changed(*given), trend.period)
+        if problems := misfits(trend.selection, causes.glance.labels, *given):
+            names = {} if query["fails"] else {"fails": "category"}
+            raise serializers.ValidationError({names.get(name, name): [text] for name, text in problems.items()})
+        counts = causes.counts
         segments = [
             {"field": one.key.field, "value": causes.value_of(one.key), "n": round(one.inside.n)}
             | dict(zip(("mean", "rest_mean"), causes.means(one), strict=True))
             | {"p_value": one.p_value, "failures": round(one.inside.failures), "explained": one.explained}
-            | {"aliases": [{"field": key.field, "value": causes.value_of(key)} for key in one.aliases]}
+            | {"aliases": _names(causes, one.aliases), "tested": _tested(causes, one)}
             for one in causes.segments
         ]
         comments = [one._asdict() | {"examples": [text for text, _ in one.examples]} for one in causes.comments]
         themes = [
             {"label": one.label, "n": len(one.observations), "examples": one.questions}
+            | {"share": one.share, "passing_share": one.passing_share}
             | {"observation_ids": [span.span_id for span in one.observations]}
             for one in (causes.themes() if with_themes else ())
         ]
@@ -116,6 +141,15 @@ class CausesViewSet(ProjectViewSet):
             | {"themes_among": len(causes.questions) if with_themes else 0}
             | {"missing_extra": "" if can_find_themes() else "science", "dip": causes.dip and _dip(causes, causes.dip)}
         )
+
+
+def _names(causes: Causes, keys: list[Key]) -> list[dict[str, str]]:
+    return [{"field": key.field, "value": causes.value_of(key)} for key in keys]
+
+
+def _tested(causes: Causes, segment: Segment) -> dict[str, object]:
+    inside, rest = segment.tested
+    return {"without": _names(causes, segment.without), "failure_rate": inside.rate, "rest_failure_rate": rest.rate}
 
 
 def _dip(causes: Causes, dip: Dip) -> dict[str, object]:

@@ -84,6 +84,17 @@ def fits(comment: str, wording: Wording) -> bool:
     return comment.endswith(wording[-1], place)
 
 
+def shortened(text: str, length: int) -> str:
+    """It is cut after a whole word, or in a script without spaces after a whole grapheme."""
+    if len(text) <= length:
+        return text
+    for piece in (rf"{_LETTER}+|\X", r"\X"):
+        ends = [found.end() for found in regex.finditer(piece, text[: length + 1], regex.VERSION1)]
+        if end := max((end for end in ends if end < length), default=0):
+            break
+    return f"{text[:end].rstrip()}…"
+
+
 def _tokens(comment: str) -> Iterable[tuple[str | None, str]]:
     return ((found["detail"], found[0]) for found in _TOKEN.finditer(comment))
 

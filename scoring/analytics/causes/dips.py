@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations_with_replacement
 from typing import Literal, NamedTuple
 
 from .evidence import FALSE_ALARM, MIN_SEGMENT, Counts, Key, Table, fisher, fit, gap, searches, upper_tail
@@ -51,19 +51,25 @@ def is_worse(before: Side, after: Side, searched: int = 1) -> bool:
 
 
 def worst_stretch(table: Table, buckets: Sequence[int]) -> range | None:
-    """The buckets that fail clearly more than all those before them, if there are any."""
+    """The buckets that fail clearly more than all those before them, if there are any.
+
+    An empty bucket is no edge of a stretch, since it would only repeat another stretch.
+    """
+    filled = [place for place, bucket in enumerate(buckets) if bucket]
     up_to = [sum(buckets[:end]) for end in range(len(buckets) + 1)]
 
     def sides(stretch: range) -> tuple[Side, Side]:
         return Side(table, up_to[stretch.start]), Side(table, up_to[stretch.stop] - up_to[stretch.start])
 
-    def likelihood(stretch: range) -> float:
-        inside = sides(stretch)[1].mask
-        return fit(table.count(inside), table.count(table.everything - inside))
-
-    stretches = [range(*ends) for ends in combinations(range(1, len(buckets) + 1), 2)]
-    rising = [one for one in stretches if sides(one)[1].counts.rate > sides(one)[0].counts.rate]
-    ranked = sorted(rising, key=likelihood, reverse=True)[:10]
+    stretches = [range(first, last + 1) for first, last in combinations_with_replacement(filled[1:], 2)]
+    likelihoods = {}
+    for stretch in stretches:
+        before, after = sides(stretch)
+        inside, rest = after.counts, table.count(table.everything - after.mask)
+        # The good days before a dip stand out from the rest just as much as the dip does.
+        if inside.rate > max(before.counts.rate, rest.rate) and min(before.counts.read, inside.read) >= MIN_SEGMENT:
+            likelihoods[stretch] = fit(inside, rest)
+    ranked = sorted(likelihoods, key=likelihoods.__getitem__, reverse=True)[:10]
     return next((one for one in ranked if is_worse(*sides(one), len(stretches))), None)
 
 

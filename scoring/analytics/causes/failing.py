@@ -3,21 +3,24 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from evalhub.lib.numbers import short_number
 from evaluators.contract.values import DataType
 from scoring.models import ScoreConfig
 from scoring.scores.selection import ScoreSelection
 
+from ..trends import spelled
+
 _BAD_WORD = re.compile(
     "bad|error|fail(ed|ing|ure)?|hallucinated|harmful|in(accurate|complete|correct|valid)|irrelevant|negative|poor"
-    "|refused|rejected|toxic|un(faithful|helpful|safe)|wrong",
+    "|abusive|impolite|offensive|refused|rejected|rude|toxic|un(faithful|helpful|safe)|wrong",
     re.IGNORECASE,
 )
 _MAX_LABELS = 50
+SIDES = ("low", "high")
 
 
 class Choice(NamedTuple):
@@ -28,6 +31,13 @@ class Choice(NamedTuple):
     labels: tuple[str, ...] = ()
     # Whether the labels are those that pass.
     labels_pass: bool = False
+
+    def changed(self, side: str | None = None, cutoff: float | None = None, fails: Sequence[str] = ()) -> Self:
+        """This choice, with what the page or the API was given. What was not given stays."""
+        if fails:
+            return self._replace(labels=tuple(fails), labels_pass=False)
+        high_fails = side == "high" if side else self.high_fails
+        return self._replace(high_fails=high_fails, cutoff=self.cutoff if cutoff is None else cutoff)
 
 
 @dataclass(frozen=True)
@@ -68,10 +78,43 @@ class Failing:
         return f"{'above' if self.high_fails else 'below'} {short_number(self.cutoff, 6)}"
 
 
+def misfits(
+    selection: ScoreSelection, seen: Collection[str], side: str | None, cutoff: float | None, fails: Sequence[str]
+) -> dict[str, str]:
+    """Why each of these cannot be followed for the selection's score, of whose labels some were seen."""
+    kind = selection.data_type
+    if not kind:
+        return {}
+    uses = {
+        "side": (side, kind in (DataType.BOOLEAN, DataType.NUMERIC), "a boolean or a number has a side"),
+        "cutoff": (cutoff is not None, kind == DataType.NUMERIC, "a number has a cutoff"),
+        "fails": (fails, kind == DataType.CATEGORICAL, "a categorical score has labels"),
+    }
+    found = {
+        name: f"This score is {kind.lower()}, and only {needs}."
+        for name, (given, fits, needs) in uses.items()
+        if given and not fits
+    }
+    if fails and "fails" not in found:
+        known = {*seen, *_config_of(selection).labels}
+        ever = ScoreSelection(project_id=selection.project_id, name=selection.name, with_trials=True)
+        for label in fails[:_MAX_LABELS]:
+            if spelled(label, known) not in known and not ever.where(labels=(label,)).scores().exists():
+                some = ", ".join(f"“{one[:40]}”" for one in sorted(known)[:10])
+                found["fails"] = f"This score has no label “{label[:40]}”." + (f" It has {some}." if some else "")
+        if len(fails) > _MAX_LABELS:
+            found["fails"] = f"Name at most {_MAX_LABELS} labels."
+    return found
+
+
+def _config_of(selection: ScoreSelection) -> ScoreConfig:
+    configs = ScoreConfig.objects.filter(project_id=selection.project_id, name=selection.name, is_archived=False)
+    return configs.filter(data_type=selection.data_type).first() or ScoreConfig()
+
+
 def decide(selection: ScoreSelection, numbers: Sequence[float], labels: Counter[str], choice: Choice) -> Failing:
     """The numbers and the labels are those of the selection, or of a sample of it."""
-    configs = ScoreConfig.objects.filter(project_id=selection.project_id, name=selection.name, is_archived=False)
-    config = configs.filter(data_type=selection.data_type).first() or ScoreConfig()
+    config = _config_of(selection)
     is_lower_better = selection.name in ScoreConfig.objects.lower_is_better(selection.project_id)
     high_fails = is_lower_better if choice.high_fails is None else choice.high_fails
     if selection.data_type == DataType.CATEGORICAL:
@@ -106,7 +149,8 @@ def _of_labels(config: ScoreConfig, seen: Counter[str], choice: Choice, high_fai
         return Failing(DataType.CATEGORICAL, reason, labels=tuple(labels[:_MAX_LABELS]), labels_pass=labels_pass)
 
     if choice.labels:
-        return failing(choice.labels, "", labels_pass=choice.labels_pass)
+        known = {*seen, *config.labels}
+        return failing([spelled(label, known) for label in choice.labels], "", labels_pass=choice.labels_pass)
     if bad := sorted(label for label in {*seen, *config.labels} if _BAD_WORD.fullmatch(label)):
         return failing(bad, "going by the labels' words")
     if len(worth := {one["label"]: one["value"] * (-1 if high_fails else 1) for one in config.categories or []}) > 1:

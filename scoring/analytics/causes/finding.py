@@ -5,8 +5,10 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
 from importlib.util import find_spec
+from threading import Thread
 from typing import NamedTuple
 
 from django.db.models.functions import Left
@@ -27,11 +29,11 @@ from .comments import CommentGroup, group_comments
 from .dips import Change, Side, find_changes, is_worse, worst_stretch
 from .evidence import FALSE_ALARM, Counts, Key, bits, gap, places, upper_tail
 from .failing import Choice, decide
-from .reading import FIELDS, Glance, Sample, in_segment, with_part
+from .reading import FIELDS, Glance, Row, Sample, in_segment, with_part
 from .segments import Segment, find_segments
 
-# Themes are sought among this many failing scores at most.
-MAX_QUESTIONS = 600
+# Themes are sought among this many failing scores at most, and then looked for among this many others.
+MAX_QUESTIONS, _MAX_PASSING = 600, 200
 _EXAMPLES = 8
 
 
@@ -42,6 +44,9 @@ class Theme(NamedTuple):
     observations: list[Observation]
     # The most typical questions that differ, each with an observation that has it.
     examples: dict[str, Observation]
+    # Its share of the failing questions, and of the passing ones if there are any.
+    share: float
+    passing_share: float | None
 
     @property
     def questions(self) -> list[str]:
@@ -58,6 +63,12 @@ class Dip(NamedTuple):
 
 def can_find_themes() -> bool:
     return find_spec("sklearn") is not None
+
+
+@cache
+def prepare_themes() -> None:
+    """Start the slow import of scikit-learn, so that it goes on while the database works."""
+    Thread(target=import_module, args=(".themes", __package__)).start()
 
 
 class Causes:
@@ -128,25 +139,23 @@ class Causes:
     @cached_property
     def questions(self) -> list[tuple[int, Observation, str]]:
         """Failing scores' ids, each with its observation and what was asked there."""
-        rows = [row for row in self.sample.failed if row.observation_id]
-        rows = sorted(random.Random(0).sample(rows, min(len(rows), MAX_QUESTIONS)))
-        spans = {span.pk: span for span in with_previews([row.observation_id or 0 for row in rows])}
-        asked = {pk: input_preview(span.input_excerpt) for pk, span in spans.items()}
-        return [(row.pk, spans[pk], asked[pk]) for row in rows if asked.get(pk := row.observation_id or 0)]
+        return _questions(self.sample.failed, MAX_QUESTIONS)
 
     def themes(self) -> Iterator[Theme]:
         if not can_find_themes() or not self.questions:
             return
+        passing = _questions(self.sample.rows[len(self.sample.failed) :], _MAX_PASSING)
         from .themes import cluster
 
-        for found in cluster([question for *_, question in self.questions]):
+        for found in cluster(*([question for *_, question in asked] for asked in (self.questions, passing))):
             own = [self.questions[place] for place in found.places]
             examples: dict[str, Observation] = {}
             for _, span, question in own:
                 if len(examples) < _EXAMPLES:
                     examples.setdefault(question, span)
             selection = self.selection.where(ids=tuple(sorted(pk for pk, *_ in own)))
-            yield Theme(found.label, selection, [span for _, span, _ in own], examples)
+            shares = len(own) / len(self.questions), found.others / len(passing) if passing else None
+            yield Theme(found.label, selection, [span for _, span, _ in own], examples, *shares)
 
     @cached_property
     def dip(self) -> Dip | None:
@@ -167,7 +176,16 @@ class Causes:
         if not (stretch := worst_stretch(table, buckets)):
             return None
         before, after = Side(table, sum(buckets[: stretch.start])), Side(table, sum(buckets[at] for at in stretch))
-        return _dip((period.start, period.edges[stretch.start], period.edges[stretch.stop]), before, after)
+        start = next(edge for edge, bucket in zip(period.edges, buckets, strict=False) if bucket)
+        return _dip((start, period.edges[stretch.start], period.edges[stretch.stop]), before, after)
+
+
+def _questions(rows: list[Row], most: int) -> list[tuple[int, Observation, str]]:
+    rows = [row for row in rows if row.observation_id]
+    rows = sorted(random.Random(0).sample(rows, min(len(rows), most)))
+    spans = {span.pk: span for span in with_previews([row.observation_id or 0 for row in rows])}
+    asked = {pk: input_preview(span.input_excerpt) for pk, span in spans.items()}
+    return [(row.pk, spans[pk], asked[pk]) for row in rows if asked.get(pk := row.observation_id or 0)]
 
 
 def _dip(edges: tuple[datetime, datetime, datetime], before: Side, after: Side) -> Dip:

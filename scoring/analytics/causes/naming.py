@@ -6,6 +6,7 @@ from evaluators.contract.samples import Sample
 from evaluators.judges import Judge
 from evaluators.judges.interactive import judge_now
 
+from .comments import shortened
 from .finding import Theme
 
 _SECONDS = 30
@@ -30,7 +31,7 @@ def name_themes(project_id: int, themes: Sequence[Theme]) -> tuple[list[Theme], 
     named, problem = list(themes), "" if len(results) == len(themes) else "The model was too slow to name them all."
     for place, result in enumerate(results):
         if result.scores and (name := " ".join(result.scores[0].comment.split())):
-            named[place] = themes[place]._replace(label=name[:_MAX_NAME])
+            named[place] = themes[place]._replace(label=shortened(name, _MAX_NAME))
         else:
             problem = result.failure.message if result.failure else "The model gave no name."
     return named, problem

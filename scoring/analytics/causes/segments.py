@@ -17,6 +17,9 @@ class Segment(NamedTuple):
     # Already multiplied for the size of the search.
     p_value: float
     aliases: list[Key]
+    # The segments that were found before it. The p-value compares it with the rest among the scores outside those.
+    without: list[Key]
+    tested: tuple[Counts, Counts]
 
     @property
     def explained(self) -> float:
@@ -39,7 +42,8 @@ def find_segments(table: Table) -> list[Segment]:
         mask = table.mask(key)
         aliases = [other for other in keys if other != key and _overlap(mask, table.mask(other)) >= _SAME]
         rest = table.count(table.everything & ~mask)
-        found.append(Segment(key, table.count(mask), rest, p_value, aliases[:_MAX_ALIASES]))
+        without, tested = [one.key for one in found], (table.count(left & mask), table.count(left & ~mask))
+        found.append(Segment(key, table.count(mask), rest, p_value, aliases[:_MAX_ALIASES], without, tested))
         keys, left = [other for other in keys if other not in aliases], left & ~mask
     return sorted(_without_umbrellas(table, found, factors), key=lambda segment: -segment.explained)
 

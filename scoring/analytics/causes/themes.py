@@ -15,23 +15,28 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from .comments import shortened
+
 _MIN_THEME = 5
 _MAX_THEMES = 10
 _DIRECTIONS = 20
 # Clusters whose middles have this cosine are one theme. A stray question joins a theme that it is so close to.
 _SAME, _CLOSE = 0.5, 0.3
-_WORD = regex.compile(r"[\p{L}\p{M}]{4,20}")
+_WORD = regex.compile(r"[\p{L}\p{M}]{4,}")
+_MAX_WORD, _MAX_LABEL = 40, 60
 
 
 class Cluster(NamedTuple):
     label: str
     # The places of its questions, the most typical first.
     places: list[int]
+    # How many of the other questions are like it.
+    others: int
 
 
-def cluster(questions: Sequence[str]) -> list[Cluster]:
-    """The largest come first. A question that is like no others is in none."""
-    texts = [regex.sub(r"\d+", "0", question.casefold()) for question in questions]
+def cluster(questions: Sequence[str], others: Sequence[str] = ()) -> list[Cluster]:
+    """The largest come first. A question that is like no others is in none. The others have no say in the clusters."""
+    texts, outside = ([regex.sub(r"\d+", "0", one.casefold()) for one in own] for own in (questions, others))
     if len(texts) < _MIN_THEME:
         return []
     grams = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True, dtype=np.float32)
@@ -69,15 +74,27 @@ def cluster(questions: Sequence[str]) -> list[Cluster]:
         groups[one] = groups[one] | groups.pop(other)
     closeness = vectors @ middles(groups).T
     nearest, is_close = closeness.argmax(axis=1), closeness.max(axis=1) >= _CLOSE
-    words = [set(_WORD.findall(text)) for text in texts]
+    beside = grams.transform(outside)[:, is_shared] @ middles(groups).T if outside else np.zeros((0, len(groups)))
+    words = [{word for word in _WORD.findall(text) if len(word) <= _MAX_WORD} for text in texts]
     found = []
     for number, group in enumerate(groups):
         own = np.flatnonzero(np.where(labels >= 0, group, is_close & (nearest == number)))
         own = own[closeness[own, number] >= closeness[own, number].max(initial=0) / 4]
         if len(own) >= _MIN_THEME:
             ranked = own[np.argsort(-closeness[own, number], kind="stable")].tolist()
-            found.append(Cluster(_label(words, ranked) or questions[ranked[0]][:60], ranked))
+            is_near = beside[:, number] >= min(_CLOSE, np.quantile(closeness[own, number], 0.1))
+            label = _label(words, ranked) or _typical([questions[place] for place in ranked])
+            found.append(Cluster(label, ranked, int((is_near & (beside.argmax(axis=1) == number)).sum())))
     return sorted(found, key=lambda one: (-len(one.places), one.label))[:_MAX_THEMES]
+
+
+def _typical(questions: list[str]) -> str:
+    """The first question, without the numbers that most of the others lack."""
+
+    def kept(number: regex.Match[str]) -> str:
+        return number[0] if sum(number[0] in question for question in questions) > len(questions) / 2 else "…"
+
+    return shortened(regex.sub(r"\d+", kept, questions[0]), _MAX_LABEL)
 
 
 def _label(words: list[set[str]], own: list[int]) -> str:

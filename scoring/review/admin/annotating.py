@@ -16,6 +16,7 @@ from evaluators.contract.values import DataType
 
 from ...models import Score, ScoreConfig
 from ..forms import question_label
+from ..models import QueueItem
 from ..services import Answers, Subject, annotate
 
 _MAX_BUTTONS = 10
@@ -37,17 +38,21 @@ def _field(config: ScoreConfig) -> forms.Field:
 
 class AnswerForm(MergingForm, Form):
     def __init__(
-        self, request: ProjectRequest, configs: Manager[ScoreConfig], subject: Subject, *, required: bool
+        self, request: ProjectRequest, configs: Manager[ScoreConfig], subject: Subject, item: QueueItem | None = None
     ) -> None:
+        """A queue's item requires answers, and starts from those that the person gave in that queue."""
         active = list(configs.filter(is_archived=False).order_by("name", "pk"))
         self.configs = {f"config_{config.pk}": config for config in active}
         own = request.project.scores.filter(author=request.user, source=Score.Source.ANNOTATION, **subject.lookup)
         earlier = {f"config_{score.config_id}": score.text or f"{score.number:.15g}" for score in own}
+        for answers in item.reviews.filter(reviewer=request.user).values_list("answers", flat=True) if item else ():
+            for pk, value in answers.items():
+                earlier[f"config_{pk}"] = str(value) if isinstance(value, bool | str) else f"{value:.15g}"
         super().__init__(request.POST if request.method == "POST" else None, initial=earlier)
         for name, config in self.configs.items():
             field = self.fields[name] = _field(config)
             field.label, field.help_text = question_label(config, active), config.description
-            field.required = field.widget.is_required = required and config.data_type != DataType.TEXT
+            field.required = field.widget.is_required = bool(item) and config.data_type != DataType.TEXT
         self.fields["comment"] = TextField(max_length=_MAX_TEXT_LENGTH)
 
     @property
@@ -60,7 +65,7 @@ def panel(request: ProjectRequest) -> HttpResponse:
     observation = find(request, Observation.objects, request.GET.get("observation"))
     kind = request.GET.get("kind", "observation")
     subject = Subject.of(observation, kind)
-    form = AnswerForm(request, request.project.score_configs, subject, required=False)
+    form = AnswerForm(request, request.project.score_configs, subject)
     if form.is_valid():
         try:
             if not subject.trace_id and not subject.session_id:

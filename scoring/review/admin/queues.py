@@ -16,7 +16,7 @@ from django.utils.html import format_html
 from evalhub.db import among
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
-from evalhub.traces.admin.selection import chosen_observations, newest, with_previews
+from evalhub.traces.admin.selection import chosen_observations, with_previews
 from evalhub.traces.filters import Filter
 from evalhub.traces.models import Observation
 from evalhub.ui import display
@@ -27,7 +27,7 @@ from scoring.scores.filters import LIST_COLUMNS
 
 from ..agreement import agreements
 from ..blindness import open_questions
-from ..filling import MAX_PICKED, add_picked
+from ..filling import MAX_PICKED, add_picked, pick_of
 from ..forms import QueueForm
 from ..models import Queue, QueueItem, Review
 from ..services import NO_QUESTIONS
@@ -105,7 +105,8 @@ def collect(request: ProjectRequest) -> HttpResponse:
     if not queues or (form.is_valid() and not form.cleaned_data["queue"]):
         return redirect(reverse("admin:review_queue_add", query=request.GET.dict() | {"picked": "1"}))
     if form.is_valid():
-        count = add_picked(form.cleaned_data["queue"], newest(observations, MAX_PICKED))
+        pick = pick_of(request.project, request.GET)
+        count = add_picked(form.cleaned_data["queue"], pick.observation_ids, [pick])
         these = f"{count:,} observation{pluralize(count)} that {pluralize(count, 'was,were')}"
         messages.success(request, f"Added {these} not in it yet.")
         return redirect(form.cleaned_data["queue"])
@@ -146,7 +147,7 @@ class QueueAdmin(ProjectAdmin[Queue, QueueForm]):
 
     def save_related(self, request: ProjectRequest, form: QueueForm, formsets: object, change: bool) -> None:
         super().save_related(request, form, formsets, change)
-        add_picked(form.instance, form.observation_ids)
+        add_picked(form.instance, form.observation_ids, form.picks)
 
     def deletion_consequence(self, request: ProjectRequest, rows: Sequence[Queue]) -> str:
         return "The scores and comments that were given in a deleted queue are kept. Its corrections are not."

@@ -65,7 +65,7 @@ def save_and_stay(request: ProjectRequest, pk: str) -> HttpResponse:
 
 
 def _form(request: ProjectRequest, item: QueueItem) -> AnswerForm:
-    return AnswerForm(request, item.queue.configs, services.Subject.of(item.observation), required=True)
+    return AnswerForm(request, item.queue.configs, services.Subject.of(item.observation), item)
 
 
 def _save_answers(request: ProjectRequest, item: QueueItem, form: AnswerForm) -> bool:

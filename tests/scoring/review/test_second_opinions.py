@@ -160,3 +160,18 @@ def test_every_button_saves_a_typed_correction_and_its_datasets_follow(api, edit
     assert [score["value"] for score in api.scores()] == [True]
     editor.post(item_page, answer | {"opened_with": "你好", "correction": ""})
     assert [one["expectedOutput"] for one in items_of(api, "fixes")] == ["Hello"]
+
+
+def test_an_item_shows_the_answer_of_its_own_queue_and_the_item_before_names_who_scored(
+    api, editor, work, config, make_queue
+):
+    queues, field = [make_queue(), make_queue()], f"config_{config}"
+    api.ingest(span())
+    work()
+    pages = [take(editor, queue) for queue in queues]
+    for page, value in zip(pages, ["True", "False"], strict=True):
+        editor.post(page, {field: value})
+
+    assert [editor.get(page).context["form"].initial[field] for page in pages] == ["True", "False"]
+    item = queues[0].items.get()
+    assertContains(editor.get(pages[0], {"after": item.pk}), f"by {item.reviews.get().reviewer}</span>")

@@ -1,3 +1,4 @@
+import json
 import re
 import time
 
@@ -5,7 +6,9 @@ import pytest
 from pytest_django.asserts import assertContains, assertNotContains
 
 from evalhub.projects.models import Role
+from scoring.review import fairness
 from scoring.review.estimation import Stratum, allocate, estimate
+from scoring.scores.selection import ScoreSelection
 from tests.support.biased_judges import SETTINGS, coverage
 from tests.support.spans import span, where
 
@@ -121,3 +124,40 @@ def test_a_labels_share_is_corrected_and_a_mean_is_not(api):
 
     assert [true_rate(api, name="tone", category="καλό")[key] for key in ("raw", "corrected")] == [0.75, 0.5]
     assert true_rate(api)["problem"].startswith("A true rate needs")
+
+
+@pytest.mark.parametrize("per_stretch", [50, 1])
+def test_labels_count_only_if_their_pick_could_have_taken_any_item_of_the_verdict(
+    api, editor, project, monkeypatch, per_stretch
+):
+    monkeypatch.setattr(fairness, "_PER_STRETCH", per_stretch)
+    api.ingest(*(spans := [span(model="ab"[n % 8 > 0], input=f"q{n}") for n in range(24)]))
+    api.call("POST", SCORES, [score(one, n < 16) for n, one in enumerate(spans)])
+    pks = [project.observations.get(span_id=one["spanId"]).pk for one in spans]
+    failing = ScoreSelection(project_id=project.pk, name="ok", source="API", at_most=0)
+
+    def matching(*entries):
+        return {"filter": json.dumps(entries)}
+
+    def left_out(*picks, **fields):
+        queue = project.queues.create(**fields)
+        for pick in picks:
+            editor.post(f"{QUEUES}/collect/", {"queue": queue.pk}, query_params=pick)
+        api.call("POST", SCORES, labels(spans[16:17], 1, id="label", queueId=str(queue.pk)))
+        return true_rate(api)["leftOut"]
+
+    model, ticked = where("model", "=", "a"), {"ids": pks[16]}
+    unfair = [matching(failing.having("model", "a").as_entry()), matching(model), ticked, {"q": "q16"}]
+    fair = [{}, {"roots": "on", "period": "7d"}, {"ids": ",".join(map(str, pks))}, matching(failing.as_entry())]
+    assert [left_out(pick) for pick in unfair + fair] == [1] * 4 + [0] * 4
+    assert [left_out(), left_out(ticked, {}), left_out({}, ticked)] == [0, 0, 0]
+    any_model = where("model", "does not contain", "c")
+    assert [left_out(filter=[model], random_share=1), left_out(filter=[any_model])] == [1, 0]
+
+
+def test_a_new_queue_remembers_that_its_items_were_ticked(api, editor, project, config, judged):
+    ticked = {"picked": 1, "ids": project.observations.get(span_id=judged[0]["spanId"]).pk}
+    editor.post(f"{QUEUES}/add/", {"name": "Q", "configs": config, "random_share": 0}, query_params=ticked)
+    editor.post(f"{QUEUES}/items/{project.queues.get().items.get().pk}/", {f"config_{config}": "True"})
+
+    assertContains(editor.get(TREND, {"name": "ok"}), "1 label is left out, because its item was picked")

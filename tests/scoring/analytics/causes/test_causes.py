@@ -11,7 +11,10 @@ import pytest
 from pytest_django.asserts import assertContains, assertNotContains
 
 from evalhub.projects.models import Role
+from scoring.analytics.admin.cards import chart_of
 from scoring.analytics.causes import finding, reading
+from scoring.analytics.periods import Period
+from scoring.analytics.trends import Trend
 from scoring.scores.selection import ScoreSelection
 from scoring.scores.sent import store_scores
 from tests.support import experiments
@@ -116,6 +119,11 @@ def test_each_kind_of_segment_is_found_and_opens_its_failures(api, editor, proje
         (["Wrong", "Wrong", "fine"], {}, {}, "“Wrong”", 20),
         (["好", "好", "差", "中"], {}, {}, "any label but “好”", 20),
         (["好", "好", "差", "中"], {}, {"category": "差"}, "“差”", 10),
+        (["polite", "neutral", "rude"], {}, {}, "“rude”", 10),
+        (["polite", "neutral", "Straße"], {}, {"category": "STRASSE"}, "“Straße”", 10),
+        (["a", "b", "c"], {}, {"fails": "b", "category": "a"}, "“a” or “b”", 20),
+        ([100, 200, 950], {}, {"side": "high", "cutoff": 900}, "above 900", 10),
+        ([True, True, False], {}, {"side": "high"}, "True", 20),
     ],
 )
 def test_failing_has_a_stated_meaning(api, project, scored, values, config, query, failing, failures):
@@ -211,6 +219,7 @@ def test_themes_open_their_observations_and_only_an_editors_click_asks_the_model
 
     assert [set(one["observationIds"]) for one in themes] == [{one["spanId"] for one in own} for own in (orders, poems)]
     assert [listed(project, row) for row in editor.get(url).context["themes"]] == [12, 8]
+    assert [(one["share"], one["passingShare"]) for one in themes] == [(0.6, 1), (0.4, 0)]
     assert (member(Role.VIEWER).post(url).status_code, provider.requests) == (403, [])
     assertContains(editor.post(url), "&lt;i&gt;Named", 2)
     assert sorted(json.loads(prompt)["questions"] for prompt in provider.prompts) == [one["examples"] for one in themes]
@@ -225,3 +234,32 @@ def test_without_scikit_learn_the_rest_works_and_the_extra_is_named(api, editor,
     assert (found["themes"], found["missingExtra"], found["comments"][0]["n"]) == ([], "science", 6)
     assertContains(editor.get(PAGE, {"name": "ok", "cutoff": "nan"}), "<code>science</code>")
     assert api.call("GET", API, name="absent")["n"] == 0
+
+
+@pytest.mark.parametrize(
+    ("value", "query", "problem"),
+    [
+        (True, "cutoff=0", "only a number has a cutoff"),
+        (0.5, "fails=a", "only a categorical score has labels"),
+        ("a", "side=high", "only a boolean or a number has a side"),
+        ("a", "fails=a&fails=b", "no label “b”. It has “a”."),
+    ],
+)
+def test_a_choice_that_does_not_fit_the_score_is_named(api, editor, scored, value, query, problem):
+    scored((span(), value))
+
+    assert problem in api.refusal("GET", API, name="ok", withThemes="false", **parse_qs(query))
+    assertContains(editor.get(f"{PAGE}?name=ok&{query}"), problem)
+    assert "every dimension" in api.refusal("GET", API, name="ok", split="model")
+
+
+@pytest.mark.parametrize(("values", "config"), [((0.1, 0.9), None), ((1, 5), {"min_value": 1, "max_value": 5})])
+def test_a_charts_band_stays_within_the_scores_range(project, scored, values, config):
+    scored(*((span(start=time.time() - 1), value) for value in values))
+    if config:
+        project.score_configs.create(name="ok", data_type="NUMERIC", **config)
+
+    trend = Trend(project, "ok", Period.named("7d"))
+
+    [point] = filter(None, chart_of(trend, 100).series["ok"])
+    assert (point.low, point.high) == tuple(map(round, values))

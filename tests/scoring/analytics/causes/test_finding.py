@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scoring.analytics.causes.comments import fits, group_comments
+from scoring.analytics.causes.comments import fits, group_comments, shortened
 from scoring.analytics.causes.dips import Side, find_changes, is_worse, worst_stretch
 from scoring.analytics.causes.evidence import Counts, Key, Table, bits, fisher
 from scoring.analytics.causes.segments import find_segments
@@ -163,3 +163,44 @@ def test_themes_separate_tasks_in_any_script(tasks):
     assert found == [list(range(start, start + 40)) for start in range(0, len(questions), 40)]
     assert [len(one.places) for one in cluster([*questions[:6], "Do you ship to Norway?", "Is it raining?"])] == [6]
     assert [len(cluster(few)) for few in ([], ["a"] * 4, ["?"] * 6, list("abcdefg"))] == [0, 0, 1, 0]
+
+
+@pytest.mark.parametrize("filled", [range(16, 30), range(14), [*range(5), *range(21, 30)], range(2, 30, 2)])
+def test_empty_buckets_neither_hide_a_dip_nor_make_one(filled):
+    chance, rows = random.Random(0), [{"day": day} for day in filled for _ in range(70)]
+    days = [bits((n for n, row in enumerate(rows) if row["day"] == day), len(rows)) for day in range(30)]
+
+    for start in filled[2::3]:
+        found = worst_stretch(table(rows, lambda row, start=start: 0.6 if row["day"] >= start else 0.05, chance), days)
+        assert found == range(start, filled[-1] + 1)
+    assert sum(bool(worst_stretch(table(rows, lambda _: 0.2, chance), days)) for _ in range(60)) <= 3
+
+
+def test_a_later_segments_rates_are_of_the_scores_that_its_p_value_is_about():
+    chance = random.Random(0)
+    rows = traffic(chance, 2000, model="ab", plan="xy")
+
+    first, second = find_segments(table(rows, lambda row: (row["model"] == "a") / 2 + (row["plan"] == "x") / 5, chance))
+
+    assert (first.without, first.tested, second.without) == ([], (first.inside, first.rest), [first.key])
+    assert (second.tested[1].failed, sum(one.read for one in second.tested)) == (0, first.rest.read)
+
+
+@pytest.mark.parametrize(
+    ("text", "short"),
+    [("I cannot share that", "I cannot…"), ("น้ำ" * 9, "น้ำ" * 3 + "…"), ("a" * 20, "a" * 10 + "…"), ("Fine", "Fine")],
+)
+def test_a_label_is_cut_at_a_whole_word_or_grapheme(text, short):
+    assert shortened(text, 11) == short
+
+
+def test_a_themes_label_has_whole_words_and_no_order_number_and_the_others_are_counted():
+    pytest.importorskip("sklearn")
+    from scoring.analytics.causes.themes import cluster
+
+    thai, japanese = "ขอใบกำกับภาษีสำหรับคำสั่งซื้อ {}", "注文{}はどこにありますか"
+    questions = [text.format(1000 + n) for text, size in ((thai, 30), (japanese, 20)) for n in range(size)]
+
+    found = cluster(questions, [japanese.format(7)] * 3 + ["Is it raining?"])
+
+    assert [(one.label, one.others) for one in found] == [(thai.format("…"), 0), (japanese.format("…"), 3)]
