@@ -103,8 +103,6 @@ def _ways_on(request: ProjectRequest, selection: ScoreSelection) -> dict[str, ob
 def causes(request: ProjectRequest) -> HttpResponse:
     subject, form = _subject(request), FailingForm(request.GET)
     found = _causes(request, subject)
-    if has_science := can_find_themes():
-        prepare_themes()
     for name, problem in misfits(subject.selection, found.glance.labels, *form.given).items():
         form.add_error(name, problem)
     failing, dip = found.failing, found.dip
@@ -130,7 +128,7 @@ def causes(request: ProjectRequest) -> HttpResponse:
         changes=changes,
         segments=[_segment_row(request, found, one) for one in found.segments],
         comments=[{"group": one} | _ways_on(request, found.failures_with(one)) for one in found.comments],
-        has_science=has_science,
+        has_science=can_find_themes(),
     )
 
 
@@ -148,6 +146,8 @@ def _segment_row(request: ProjectRequest, found: Causes, segment: Segment) -> di
 
 def themes(request: ProjectRequest) -> HttpResponse:
     """It loads by itself, since clustering is slow. A POST has the project's model name the themes."""
+    if can_find_themes():
+        prepare_themes()
     found = _causes(request, _subject(request))
     groups, problem = list(found.themes()), ""
     if request.method == "POST":

@@ -90,9 +90,10 @@ def cluster(questions: Sequence[str], others: Sequence[str] = ()) -> list[Cluste
 
 def _typical(questions: list[str]) -> str:
     """The first question, without the numbers that most of the others lack."""
+    having = Counter(number for question in questions for number in set(regex.findall(r"\d+", question)))
 
     def kept(number: regex.Match[str]) -> str:
-        return number[0] if sum(number[0] in question for question in questions) > len(questions) / 2 else "…"
+        return number[0] if having[number[0]] > len(questions) / 2 else "…"
 
     return shortened(regex.sub(r"\d+", kept, questions[0]), _MAX_LABEL)
 

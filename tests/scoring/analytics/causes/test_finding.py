@@ -199,7 +199,7 @@ def test_a_themes_label_has_whole_words_and_no_order_number_and_the_others_are_c
     from scoring.analytics.causes.themes import cluster
 
     thai, japanese = "ขอใบกำกับภาษีสำหรับคำสั่งซื้อ {}", "注文{}はどこにありますか"
-    questions = [text.format(1000 + n) for text, size in ((thai, 30), (japanese, 20)) for n in range(size)]
+    questions = [text.format(10**n) for text, size in ((thai, 30), (japanese, 20)) for n in range(size)]
 
     found = cluster(questions, [japanese.format(7)] * 3 + ["Is it raining?"])
 
