@@ -172,7 +172,7 @@ def evaluate(ctx: EvaluationContext) -> EvaluationResult:
     if len(answer.encode()) > 100 and not is_outright:
         return verdict(True, f"It answers first, and then says “{doubt[0]}”")
     if found and (is_outright or not (answer.strip() or re.search(GOES_ON, rest[:200]))):
-        return verdict(False, found[0])
+        return verdict(False, found[0] + re.match("[a-zß-ÿ]*", rest)[0])
     return skip(f"It says “{doubt[0]}”, but may have answered all the same. A judge can tell.")
 
 
