@@ -1,3 +1,4 @@
+import fcntl
 import shutil
 from datetime import timedelta
 
@@ -115,22 +116,31 @@ def everything(api, editor, work, provider):
 
 
 @pytest.fixture(scope="session")
-def _migrated(tmp_path_factory):
-    """Tables without rows. Copying them saves each server the seconds that migrating takes."""
-    template = Server(tmp_path_factory.mktemp("migrated"))
-    assert template.run("manage", "migrate")[0] == 0
-    return template
+def _migrated(tmp_path_factory, worker_id):
+    """The folder and the database's address of tables without rows, made once for all of pytest's workers.
+
+    Copying them saves each server the seconds that migrating takes.
+    """
+    own = tmp_path_factory.getbasetemp()
+    (folder := (own if worker_id == "master" else own.parent) / "migrated").mkdir(exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (done := folder / "address").exists():
+            template = Server(folder)
+            assert template.run("manage", "migrate")[0] == 0
+            done.write_text(template.environment.get("DATABASE_URL", ""))
+    return folder, done.read_text()
 
 
 @pytest.fixture
 def server(tmp_path, _migrated):
     """Not started yet."""
-    settings = {}
+    settings, (folder, url) = {}, _migrated
     if postgres.WANTED:
-        address, _, name = _migrated.environment["DATABASE_URL"].rpartition("/")
+        address, _, name = url.rpartition("/")
         settings["DATABASE_URL"] = postgres.new_database(address, name)
     else:
-        shutil.copytree(_migrated.folder / "data", tmp_path / "data")
+        shutil.copytree(folder / "data", tmp_path / "data")
     with Server(tmp_path, **settings) as server:
         yield server
 

@@ -1,6 +1,7 @@
 """The product's settings, on a data folder and a database of the tests' own."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -19,3 +20,6 @@ from evalhub.settings import *  # noqa: E402, F403
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True
 ALLOWED_PRIVATE_HOSTS = ["127.0.0.1"]
+
+# As in the server. With the usual threshold, collecting takes much of the time of migrating and of rendering pages.
+gc.set_threshold(50_000)

@@ -1,5 +1,6 @@
 """What every form promises, tried on one server because each start takes seconds."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.editing import click
@@ -69,6 +70,7 @@ def progress_keeps_its_controls_and_resumes(page):
     expect(page.locator("#work button")).to_be_focused()
 
 
+@pytest.mark.without_database
 def test_no_form_loses_or_doubles_work(page, server):
     config = server.api.call("POST", CONFIGS, {"name": "tone", "dataType": "NUMERIC", "minValue": 1})["id"]
     url, other = f"scoring/scoreconfig/{config}/change/", page.context.new_page()

@@ -67,6 +67,7 @@ def test_write_test_backfill_activate_and_watch_the_scores_arrive(page, server, 
     expect(page.get_by_text("Execute evaluator: Says ok")).to_be_visible()
 
 
+@pytest.mark.without_database
 def test_the_filter_builder_leads_from_a_list_to_a_batch_and_a_rule(page, server):
     server.api.ingest(
         span(metadata={"plan": "pro"}), span(metadata={"plan": "free"}), span("route", metadata={"plan": "pro"})

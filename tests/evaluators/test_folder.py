@@ -171,6 +171,7 @@ def test_a_renamed_file_is_still_the_same_evaluator(synced):
     assert [row["id"] for row in api.rows(EVALUATORS)] == ids[::-1]
 
 
+@pytest.mark.without_database
 def test_the_pulled_files_have_working_types(synced):
     _, folder, _, _ = synced
     for language, definition in [

@@ -180,6 +180,7 @@ def test_the_lock_file_of_version_0_1_0_still_agrees(tmp_path):
     ]
 
 
+@pytest.mark.without_database
 def test_a_folder_with_a_module_a_library_and_two_rules_scores_live_traffic(server, tmp_path):
     folder, packages = tmp_path / "evals", {"EVALHUB_SANDBOX_PACKAGES": "sqlglot"}
     rule = """[{0}]

@@ -23,6 +23,7 @@ def test_killing_server_and_worker_in_mid_run_loses_and_doubles_nothing(server):
     load.assert_all_scored_once()
 
 
+@pytest.mark.without_database
 def test_a_killed_worker_is_replaced_and_one_whose_server_is_killed_exits(server):
     load = Load(server.start())
     eventually(server.api.scores)
@@ -92,6 +93,7 @@ def test_a_worker_that_is_frozen_past_its_lease_and_resumed_doubles_nothing(serv
     assert api.finished(batch)["completed"] == len({subject for subject, _ in api.verdicts()}) == len(api.scores()) == 6
 
 
+@pytest.mark.without_database
 def test_an_item_that_crashes_its_runner_every_time_ends_as_an_error(server):
     api = server.start().api
     crash = "import ctypes\n" + IS_OK.replace(

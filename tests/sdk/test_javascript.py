@@ -1,8 +1,11 @@
+import pytest
+
 from tests.support.api import eventually
 from tests.support.javascript import run_script
 from tests.support.spans import where
 
 
+@pytest.mark.without_database
 def test_the_spans_of_the_js_sdk_are_scored(server):
     api = server.start().api
     api.rule(api.evaluator(), filter=[where("metadata", "=", "pro", key="plan"), where("userId", "=", "u1")])

@@ -62,6 +62,7 @@ def test_prices_are_entered_read_applied_replaced_and_deleted(sdk):
         models.get(flat.id)
 
 
+@pytest.mark.without_database
 def test_the_manuals_example_enters_a_price(server):
     (server.start("--no-worker").folder / "price.py").write_text(blocks("docs/costs.md", "python")[0])
 

@@ -30,9 +30,9 @@ export class Assistant {
     const popup = ace.require("ace/autocomplete").Autocomplete.for(editor);
     popup.autoSelect = false;
     popup.keyboardHandler.bindKey("Tab", () => popup.insertMatch(popup.popup.getData(Math.max(popup.popup.getRow(), 0))));
-    // Ace ignores a trigger while the list for the word before it is still open.
+    // While the list for the word before is still open, Ace ignores a trigger and does not start one for the next word.
     editor.commands.on("exec", ({ command, args }) => {
-      if (command.name === "insertstring" && TRIGGERS.includes(args) && popup.activated) popup.detach();
+      if (command.name === "insertstring" && [...TRIGGERS, " "].includes(args) && popup.activated) popup.detach();
     });
     this.addHover();
   }

@@ -23,7 +23,7 @@ from scoring.scores.selection import ScoreSelection
 from scoring.scores.summaries import headline_number
 
 from ..causes.failing import SIDES, Choice, misfits
-from ..causes.finding import Causes, can_find_themes, prepare_themes
+from ..causes.finding import Causes, can_find_themes
 from ..causes.naming import name_themes
 from ..causes.segments import Segment
 from ..periods import Period
@@ -146,8 +146,6 @@ def _segment_row(request: ProjectRequest, found: Causes, segment: Segment) -> di
 
 def themes(request: ProjectRequest) -> HttpResponse:
     """It loads by itself, since clustering is slow. A POST has the project's model name the themes."""
-    if can_find_themes():
-        prepare_themes()
     found = _causes(request, _subject(request))
     groups, problem = list(found.themes()), ""
     if request.method == "POST":

@@ -12,7 +12,7 @@ from evalhub.api.viewsets import ProjectViewSet, describe
 from ..api import AnalyticsQuery, trend_of
 from .evidence import Key
 from .failing import SIDES, Choice, misfits
-from .finding import Causes, Dip, can_find_themes, prepare_themes
+from .finding import Causes, Dip, can_find_themes
 from .segments import Segment
 
 
@@ -110,8 +110,7 @@ class CausesViewSet(ProjectViewSet):
     def causes(self, request: Request) -> Response:
         """Why a score is failing: the segments that fail more than the rest, and groups of comments and questions."""
         query = self.query
-        if with_themes := query["with_themes"] and can_find_themes():
-            prepare_themes()
+        with_themes = query["with_themes"] and can_find_themes()
         trend = trend_of(self.project, query)
         given = query["side"], query["cutoff"], [*filter(None, [query["category"], *query["fails"]])]
         causes = Causes(trend.selection, Choice().changed(*given), trend.period)

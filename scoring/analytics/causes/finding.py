@@ -5,10 +5,8 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
-from functools import cache, cached_property
-from importlib import import_module
+from functools import cached_property
 from importlib.util import find_spec
-from threading import Thread
 from typing import NamedTuple
 
 from django.db.models.functions import Left
@@ -63,12 +61,6 @@ class Dip(NamedTuple):
 
 def can_find_themes() -> bool:
     return find_spec("sklearn") is not None
-
-
-@cache
-def prepare_themes() -> None:
-    """Start the slow import of scikit-learn, so that it goes on while the database works."""
-    Thread(target=import_module, args=(".themes", __package__)).start()
 
 
 class Causes:

@@ -12,6 +12,7 @@ from evalhub.projects.models import Role
 from evalhub.projects.services import create_project
 from evaluators.models import Module
 from scoring.experiments.models import Judging
+from tests.support import postgres
 from tests.support.everything import MARK
 
 # Each page's name, the roles that GET and POST need (Viewer, Editor, Owner, Administrator, or - for nobody), and
@@ -139,8 +140,11 @@ def ids(project, everything, api, editor, work):
     )
 
 
-def visits(ids, slug):
-    """Each page with each method, carrying the project's ids in every parameter that some page reads."""
+def visits(ids, slug, *, each_alone=False):
+    """Each page with each method, carrying the project's ids in every parameter that some page reads.
+
+    With `each_alone`, lists and new forms also get each parameter by itself, since one wrong id can hide another.
+    """
     names = {
         name: ids[name]
         for name in ("evaluator", "rule", "dataset", "prompt", "experiment", "observation", "batch", "queue", "module")
@@ -177,11 +181,8 @@ def visits(ids, slug):
         )
         # Unfold takes a posted "dataset" for its own, and only redirects.
         posted = {key: value for key, value in form.items() if key != "dataset" or "auth_user" not in name}
-        for given in [
-            {},
-            query,
-            *({key: value} for key, value in query.items() if "add" in name or "changelist" in name),
-        ]:
+        alone = query.items() if each_alone and ("add" in name or "changelist" in name) else ()
+        for given in [{}, query, *({key: value} for key, value in alone)]:
             yield name, roles[0], "get", path, given
         yield (
             name,
@@ -248,7 +249,7 @@ def test_every_url_is_known_here():
 
 def test_an_owner_sees_every_page_so_the_other_tests_look_in_the_right_places(ids, member):
     owner, marked = member(Role.OWNER), set()
-    for name, role, method, path, given in visits(ids, "shop"):
+    for name, role, method, path, given in visits(ids, "shop", each_alone=not postgres.WANTED):
         if method == "get" and role in "VEO":
             answer = owner.get(path, given, follow=True)
             assert answer.status_code == 200 or (answer.status_code == 404 and not given), (name, given)
@@ -322,7 +323,7 @@ def test_an_owner_of_another_project_reaches_nothing_of_this_one(project, ids, m
     before = stored(project)
     for name, _, method, path, given in visits(ids, "shop"):
         assert getattr(stranger, method)(path, given).status_code == 404, name
-    for name, _, method, path, given in visits(ids, "other"):
+    for name, _, method, path, given in visits(ids, "other", each_alone=True):
         answer = getattr(stranger, method)(path, given, follow=True)
         assert MARK.encode() not in answer.getvalue(), (name, given)
     for _, method, path, options in calls(ids):

@@ -48,6 +48,7 @@ def test_wrong_passwords_lock_out_that_user_at_that_address(client, project):
     assert sign_in("the right one", "127.0.0.3").status_code == 302
 
 
+@pytest.mark.without_database
 def test_a_password_is_reset_by_a_command_and_changed_in_the_browser(server):
     server.start("--no-worker")
     password = server.run("reset-password", USER)[1].split()[-1]

@@ -290,6 +290,7 @@ def test_only_an_unscored_observation_is_asked_why_it_was_not_scored(api, editor
     assertNotContains(scored, "Scored.")
 
 
+@pytest.mark.without_database
 def test_a_viewer_is_offered_nothing_that_is_refused(project, everything, member):
     viewer, dataset = member(Role.VIEWER), everything["dataset"]
     pages = [

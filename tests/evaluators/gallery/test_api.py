@@ -1,3 +1,5 @@
+import pytest
+
 from evaluators.gallery import templates
 
 TEMPLATES, EVALUATORS = "/api/v1/templates", "/api/public/v2/evaluators"
@@ -12,6 +14,7 @@ def test_every_template_is_listed_once_per_language(api):
     ]
 
 
+@pytest.mark.without_database
 def test_each_body_creates_its_evaluator_as_it_is(api):
     bodies = [row["evaluator"] for row in api.rows(TEMPLATES)]
 

@@ -3,6 +3,8 @@
 import json
 from dataclasses import replace
 
+import pytest
+
 from scoring.executions.targets import group_targets, load_targets
 from scoring.models import TargetKind
 from tests.support.frameworks import NAMES, send
@@ -94,6 +96,7 @@ def as_item(case, expected):
     return replace(root, output=output, tool_calls=[], in_experiment=True, expected_output=expected(case))
 
 
+@pytest.mark.without_database
 def test_every_template_is_right_on_every_framework(api, project):
     cases = captured_cases(api, project)
     mistakes = []

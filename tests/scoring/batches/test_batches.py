@@ -61,7 +61,7 @@ def test_a_mean_leaves_out_skips_and_errors_and_says_so(api, editor, work):
     ):
         line = '<strong>50 %</strong><span class="muted">, n = 2, 1 skipped, <span class="problem">1 error</span>'
         assertContains(editor.get(f"/project/shop/{page}"), line)
-    assertContains(editor.get("/project/shop/"), 'n = 2, 1 skipped, <span class="problem">1 error')
+    assertContains(editor.get("/project/shop/"), 'n = 2</a>, 1 skipped, <span class="problem">1 error')
 
 
 def test_a_repeat_reuses_what_completed_unless_told_to_run_again(api, work):
