@@ -11,8 +11,8 @@ run: .venv/installed
 # The tests start hundreds of processes, and without cached bytecode each would compile the source again.
 test: export PYTHONDONTWRITEBYTECODE :=
 test: .venv/installed-for-development
-	EVALHUB_TEST_DATABASE=sqlite $(BIN)/pytest -n 4 --dist worksteal -q
-	EVALHUB_TEST_DATABASE=postgresql $(BIN)/pytest -n 4 --dist worksteal -q -m "not without_database"
+	EVALHUB_TEST_DATABASE=sqlite $(BIN)/pytest -n 3 --dist worksteal -q
+	EVALHUB_TEST_DATABASE=postgresql $(BIN)/pytest -n 3 --dist worksteal -q -m "not without_database"
 
 lint: export EVALHUB_DATA_DIR := $(CURDIR)/.venv/lint-data
 lint: .venv/installed-for-development

@@ -18,7 +18,7 @@ expect.set_options(timeout=20_000)
 @pytest.fixture
 def page(server):
     """Signed in to a running server. A script error, a failed request or one to another host fails the test."""
-    chromium, problems = program("chromium", "chromium"), []
+    chromium, problems = program("chromium-headless-shell", "chromium-headless-shell"), []
     server.start()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)

@@ -78,7 +78,7 @@ def test_add_an_alert_from_an_evaluators_page(page, server, listener):
 
     page.goto(".")
     expect(page.get_by_role("alert")).to_contain_text("ok drops has been firing")
-    page.locator(".card", has=page.get_by_role("link", name="n = 20")).locator("svg a").click()
+    page.locator(".card", has=page.get_by_role("link", name="n = 20", exact=True)).locator("svg a").click()
     expect(page.locator("#result_list tbody tr")).to_have_count(20)
 
 

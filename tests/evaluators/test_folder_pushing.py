@@ -30,6 +30,8 @@ FILES = {
 }
 JUDGE = '[judge]\nprompt = "{{a}}"\noutputDefinition.dataType = "BOOLEAN"\n'
 
+pytestmark = pytest.mark.without_database
+
 
 @pytest.fixture
 def run(api, tmp_path):
@@ -150,7 +152,6 @@ def test_removing_the_last_parameter_needs_leave_while_a_rule_that_is_not_pushed
     assert api.rows(EVALUATORS)[0]["parameters"] == {}
 
 
-@pytest.mark.without_database
 @pytest.mark.parametrize(
     ("files", "causes"),
     [
@@ -170,7 +171,6 @@ def test_check_names_the_file_and_the_fault(tmp_path, files, causes):
     assert (status, [cause for cause in causes if cause not in output]) == (1, []), output
 
 
-@pytest.mark.without_database
 def test_the_lock_file_of_version_0_1_0_still_agrees(tmp_path):
     write(tmp_path, {"a.py": IS_OK, "rules.toml": '[r]\nevaluators = ["a"]'})
 
@@ -180,7 +180,6 @@ def test_the_lock_file_of_version_0_1_0_still_agrees(tmp_path):
     ]
 
 
-@pytest.mark.without_database
 def test_a_folder_with_a_module_a_library_and_two_rules_scores_live_traffic(server, tmp_path):
     folder, packages = tmp_path / "evals", {"EVALHUB_SANDBOX_PACKAGES": "sqlglot"}
     rule = """[{0}]

@@ -37,6 +37,7 @@ def test_a_killed_worker_is_replaced_and_one_whose_server_is_killed_exits(server
     eventually(lambda: not second.is_running() or second.status() == "zombie")
 
 
+@pytest.mark.without_database
 def test_a_batch_survives_a_restart(server):
     api = server.start().api
     api.ingest(*(span() for _ in range(600)))

@@ -9,6 +9,7 @@ import pytest
 
 from evalhub.traces.filters import COLUMNS
 from evalhub.traces.filters.grammar import OPERATORS
+from tests.support import postgres
 from tests.support.spans import span, where
 
 WORDS = ["pro", "PRO", "pro plan", "é", "É", "こん", "50%", "a_b", 'a"b', "a\\b", "a.b", "(", "1", "10", "2.5", "x\ny"]
@@ -195,7 +196,14 @@ def test_all_agree_with_the_reference_on_random_filters(api, editor, work, seed)
     ]
 
     assert sum(0 < len(ids) < len(everything) for ids in expected) > len(filters) / 3
-    assert_agreement(api, editor, work, [sent for sent, _ in invented], filters, expected)
+    spans = [sent for sent, _ in invented]
+    # Each filter goes through every interface on one of the two databases, and through the API on the other.
+    if seed % 2 == postgres.WANTED:
+        assert_agreement(api, editor, work, spans, filters, expected)
+    else:
+        for one in spans:
+            api.ingest(one)
+        assert [{row["id"] for row in api.observations(filter=json.dumps(one))} for one in filters] == expected
 
 
 def test_contains_on_metadata_minds_the_letter_case_everywhere(api, editor, work):

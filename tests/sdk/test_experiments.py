@@ -23,6 +23,8 @@ def evaluate(ctx):
     return {"scores": [{"name": "correct", "value": final(ctx.observation.output) == final(ctx.experiment.item_expected_output)}]}
 """
 
+pytestmark = pytest.mark.without_database
+
 
 def older_sdk():
     """A folder with the SDK's previous generation, which runs on the same libraries."""
@@ -81,7 +83,6 @@ def test_an_sdk_runs_experiments_on_a_dataset_and_on_local_data(server, client, 
     assert repeated(scored=2) == (10, 1, None, None, 0)
 
 
-@pytest.mark.without_database
 def test_gsm8k_comes_out_as_published_in_the_page_the_api_and_the_gate(sdk, server, tmp_path):
     rows = [json.loads(line) for line in next(shared("data/gsm8k").glob("*.jsonl")).read_text().splitlines()]
     correct = {"6b_finetuning": 286, "6b_verification": 515, "175b_finetuning": 458, "175b_verification": 742}

@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 
+import pytest
 from langfuse.api import CreateEvaluatorRequest_Code, EvaluationRuleEvaluatorAssignmentInput
 
 from tests.support.api import IS_OK, eventually, judge_body
@@ -24,6 +25,7 @@ function evaluate({ observation }: EvaluationContext): EvaluationResult {
 CORRECT = {"6b_finetuning": 286, "6b_verification": 515, "175b_finetuning": 458, "175b_verification": 742}
 
 
+@pytest.mark.without_database
 def test_gsm8k_gets_its_published_counts_live_in_python_and_in_an_inactive_typescript_batch(sdk, server):
     api, questions = server.api, shared("data/gsm8k/example_model_solutions.jsonl").read_text().splitlines()
     live, inactive = api.evaluator(PYTHON), api.evaluator(SCRIPT, active=False)

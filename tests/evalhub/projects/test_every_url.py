@@ -12,7 +12,6 @@ from evalhub.projects.models import Role
 from evalhub.projects.services import create_project
 from evaluators.models import Module
 from scoring.experiments.models import Judging
-from tests.support import postgres
 from tests.support.everything import MARK
 
 # Each page's name, the roles that GET and POST need (Viewer, Editor, Owner, Administrator, or - for nobody), and
@@ -249,7 +248,7 @@ def test_every_url_is_known_here():
 
 def test_an_owner_sees_every_page_so_the_other_tests_look_in_the_right_places(ids, member):
     owner, marked = member(Role.OWNER), set()
-    for name, role, method, path, given in visits(ids, "shop", each_alone=not postgres.WANTED):
+    for name, role, method, path, given in visits(ids, "shop"):
         if method == "get" and role in "VEO":
             answer = owner.get(path, given, follow=True)
             assert answer.status_code == 200 or (answer.status_code == 404 and not given), (name, given)

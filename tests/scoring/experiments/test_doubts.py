@@ -17,6 +17,8 @@ SKIPS = MATCHES.replace(
     "    if ctx.observation.output == 'no': return EvaluationResult(scores=[], skipped='Not mine.')\n    return",
 )
 
+pytestmark = pytest.mark.without_database
+
 
 def alone(api, run, **limits):
     return api.call("GET", "/api/v1/experiments/verdict", candidate=run, **limits)

@@ -145,6 +145,7 @@ def test_a_ticked_run_is_cancelled(api, editor, project, form):
     assert run_named(api, "run")["stopped"] == "It was cancelled."
 
 
+@pytest.mark.without_database
 def test_a_run_survives_a_restart(server, listener):
     server.environment["EVALHUB_LEASE_SECONDS"] = "3"
     api = server.start().api

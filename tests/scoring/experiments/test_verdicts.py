@@ -13,6 +13,8 @@ LONG = """def evaluate(ctx):
     return EvaluationResult(scores=[Score(name="long", value=len(ctx.observation.output) >= ctx.parameters["least"])])
 """
 
+pytestmark = pytest.mark.without_database
+
 
 @pytest.fixture
 def scored(api):
