@@ -15,7 +15,7 @@ from evaluators.contract.samples import Sample
 from evaluators.contract.values import DataType, ScoreValue
 from evaluators.models import Evaluator
 from evaluators.sandbox import ErrorCode
-from scoring.executions.evaluation import NamedConfigs
+from scoring.executions.evaluation import enforce_configs
 from scoring.executions.gates import closed_because, gate_verdict
 from scoring.executions.models import ErrorBody
 
@@ -142,12 +142,7 @@ class _Run:
                 return self._too_late(step)
         except OperationalError:
             return StepResult.failure(step, ErrorCode.INTERNAL_ERROR, "The database is busy or unavailable.")
-        configs = NamedConfigs(self.plan.rule.project_id, result.scores)
-        try:
-            for score in result.scores:
-                configs.enforce(score)
-        except ValueError as error:
-            result.refuse(str(error))
+        enforce_configs(self.plan.rule.project_id, [result])
         if failure := result.failure:
             return StepResult.failure(step, failure.code, failure.message, failure.line)
         return StepResult.without_failure(step, result.scores, result.skip_reason)

@@ -37,10 +37,10 @@ _SCORED_WITHIN_SECONDS = 10
 _TARGETS_BESIDE_TRAFFIC = _EXECUTIONS_BESIDE_TRAFFIC = 400
 _PAUSE_BESIDE_TRAFFIC_SECONDS = 0.03
 # How long one evaluator may run on a chunk. What it has not reached by then is stored as pending.
+_SLICE_SECONDS = 1.0
+
 # It is sent with `batch_id` and `targets`, inside the transaction in which a batch takes on what a rule has missed.
 caught_up = Signal()
-
-_SLICE_SECONDS = 1.0
 
 # The versions that have spent a slice on their own work, and would hold up the other evaluators of a chunk.
 _slow_versions: set[int] = set()

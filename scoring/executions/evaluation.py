@@ -47,14 +47,19 @@ def evaluate(
     interactive: bool = False,
 ) -> list[Result]:
     found = program.evaluate(name, samples, seconds=seconds, interactive=interactive)
-    configs = NamedConfigs(program.owner, (score for result in found for score in result.scores))
+    enforce_configs(program.owner, found)
+    return found
+
+
+def enforce_configs(project_id: int, found: Sequence[Result]) -> None:
+    """Turn each result into an error that has a score which does not fit its config."""
+    configs = NamedConfigs(project_id, (score for result in found for score in result.scores))
     for result in found:
         try:
             for score in result.scores:
                 configs.enforce(score)
         except ValueError as error:
             result.refuse(str(error))
-    return found
 
 
 def make_test_run(
