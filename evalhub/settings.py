@@ -71,6 +71,8 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
     "evalhub.projects",
     "evalhub.traces",
+    "evalhub.media",
+    "evalhub.masking",
     "evalhub.llm",
     "evalhub.prompts",
     "evalhub.datasets",

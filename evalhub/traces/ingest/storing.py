@@ -19,6 +19,7 @@ from .inheritance import TRACE_FIELDS, inherit_trace_fields
 from .mapping import Incoming, map_span
 from .otlp import Export
 from .repeats import count_once
+from .screening import screen
 
 # The SDKs give up on a request after 5 s.
 WRITE_TIMEOUT_SECONDS = 3
@@ -40,6 +41,7 @@ def ingest(project: Project, export: Export) -> None:
 
 def prepare(project: Project, export: Export) -> list[Incoming]:
     """The export's spans as observations. Pricing them runs users' patterns, so keep it out of transactions."""
+    screen(project, export.spans)
     latest: dict[tuple[str, str], Incoming] = {}
     for span in export.spans:
         try:
