@@ -8,7 +8,6 @@ from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, ValidationError
 from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, JsonResponse
-from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import exceptions, serializers
 from rest_framework.response import Response
@@ -18,6 +17,8 @@ from evalhub.lib.limits import OverLimitError
 
 logger = logging.getLogger(__name__)
 
+# PostgreSQL's code for a value that no index can hold. Sending it again would never help.
+_PROGRAM_LIMIT_EXCEEDED = "54000"
 _CODES = {
     401: "authentication_failed",
     403: "access_denied",
@@ -72,23 +73,27 @@ def handle(error: Exception, context: dict[str, Any]) -> Response:
     if isinstance(error, ValidationError | exceptions.ValidationError):
         issues = list(_issues(as_serializer_error(error), []))
         code = "invalid_query" if context["request"].method == "GET" else "invalid_body"
-        return Response(_body(400, describe(error), code) | {"error": issues, "details": {"issues": issues}}, 400)
+        return Response(error_body(400, describe(error), code) | {"error": issues, "details": {"issues": issues}}, 400)
     if isinstance(error, Http404):
-        return Response(_body(404, str(error)), 404)
+        return Response(error_body(404, str(error)), 404)
     if isinstance(error, RequestDataTooBig):
-        return Response(_body(413, f"The body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."), 413)
+        return Response(
+            error_body(413, f"The body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."), 413
+        )
     if isinstance(error, OverLimitError):
-        return Response(_body(413, str(error)), 413)
+        return Response(error_body(413, str(error)), 413)
+    if getattr(error.__cause__, "sqlstate", None) == _PROGRAM_LIMIT_EXCEEDED:
+        return Response(error_body(400, "A name or an id is too long to be stored. Send a shorter one."), 400)
     if isinstance(error, OperationalError | InterfaceError):
         logger.warning("Answered 503: %s", error)
         return Response(
-            _body(503, "The database is busy or unavailable. Try again."), 503, headers={"Retry-After": "1"}
+            error_body(503, "The database is busy or unavailable. Try again."), 503, headers={"Retry-After": "1"}
         )
     if isinstance(error, exceptions.APIException):
         headers = {"WWW-Authenticate": challenge} if (challenge := getattr(error, "auth_header", None)) else None
-        return Response(_body(error.status_code, str(error.detail)), error.status_code, headers=headers)
+        return Response(error_body(error.status_code, str(error.detail)), error.status_code, headers=headers)
     logger.error("Unexpected error in %s", context["request"].path, exc_info=error)
-    return Response(_body(500, "Something went wrong on the server. Its log has the cause."), 500)
+    return Response(error_body(500, "Something went wrong on the server. Its log has the cause."), 500)
 
 
 def describe(error: ValidationError | exceptions.ValidationError) -> str:
@@ -99,12 +104,13 @@ def describe(error: ValidationError | exceptions.ValidationError) -> str:
     )
 
 
-@csrf_exempt
 def unknown_endpoint(request: HttpRequest) -> JsonResponse:
-    return JsonResponse(_body(404, f"There is no endpoint at {request.path}."), status=404)
+    from .missing import refuse_address
+
+    return refuse_address(request)
 
 
-def _body(status: int, message: str, code: str = "invalid_request") -> dict[str, object]:
+def error_body(status: int, message: str, code: str = "invalid_request") -> dict[str, object]:
     return {"message": message, "code": _CODES.get(status, code), "error": message}
 
 

@@ -3,7 +3,7 @@
 import math
 from datetime import UTC
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from django.db import models
 from drf_spectacular.extensions import OpenApiSerializerFieldExtension
@@ -78,6 +78,20 @@ class Number(serializers.FloatField):
         if isinstance(data, bool) or not math.isfinite(number := super().to_internal_value(data)):
             raise serializers.ValidationError("A finite number is required.")
         return number
+
+
+class Choice(serializers.ChoiceField):
+    """One of some words, in any letter case."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        spelled = (word for word in self.choice_strings_to_values if word.lower() == str(data).lower())
+        return super().to_internal_value(next(spelled, data))
+
+    def fail(self, key: str, **kwargs: Any) -> NoReturn:
+        if key == "invalid_choice" and self.error_messages[key] == serializers.ChoiceField.default_error_messages[key]:
+            valid = ", ".join(self.choice_strings_to_values)
+            raise serializers.ValidationError(f'"{kwargs["input"]}" is not a valid choice. Use one of {valid}.', key)
+        super().fail(key, **kwargs)
 
 
 class OptionalText(serializers.CharField):

@@ -7,7 +7,6 @@ from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 
 from .errors import ErrorSerializer
-from .pagination import Paged
 from .serializers import Serializer
 
 _ERRORS = {"4XX": "The request was refused.", "5XX": "The server failed. After a 503, try again."}
@@ -22,14 +21,12 @@ class Schema(AutoSchema):
 
     def get_override_parameters(self) -> list[Any]:
         in_path = [OpenApiParameter(name, str, "path") for name in re.findall(r"\{(\w+)\}", self.path)]
-        operation, pages = self.view.operation, self.view.paginator
-        paging = pages.query_class() if operation.many and isinstance(pages, Paged) else None
-        return [*in_path, *filter(None, [operation.query, paging])]
+        return [*in_path, *self.view.query_classes]
 
     def get_response_serializers(self) -> Any:
         operation = self.view.operation
         answer = operation.answer(many=True) if operation.many else operation.answer
-        return dict.fromkeys(operation.statuses, OpenApiResponse(answer, "It worked."))
+        return {code: OpenApiResponse(None if code == 204 else answer, "It worked.") for code in operation.statuses}
 
     def get_operation(self, *args: Any, **kwargs: Any) -> Any:
         """Every operation has the same errors, also one whose other answers `extend_schema` describes."""

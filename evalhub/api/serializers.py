@@ -12,7 +12,7 @@ from rest_framework import serializers
 from evalhub.db import JSONTextField
 from evalhub.projects.models import Project
 
-from .fields import Id, Number, OptionalText, ProjectId, Time
+from .fields import Choice, Id, Number, OptionalText, ProjectId, Time
 
 # A field's name, what reads its value from a row, and what converts that value if anything must.
 _Reader = tuple[str, Callable[[object], object], Callable[[object], object] | None]
@@ -61,6 +61,7 @@ class ModelSerializer(Serializer, serializers.ModelSerializer):
     #   sources: the model's name of each field that the API calls something else.
     #   null_if_blank: text fields that are stored as "" where the API has null.
 
+    serializer_choice_field = Choice
     serializer_field_mapping = serializers.ModelSerializer.serializer_field_mapping | {
         models.BigAutoField: Id,
         models.DateTimeField: Time,
@@ -114,7 +115,7 @@ class LongListSerializer(ModelSerializer):
 
 _SENT_AS_STORED = {
     *(serializers.CharField, serializers.ChoiceField, serializers.BooleanField, serializers.IntegerField),
-    *(serializers.JSONField, serializers.ReadOnlyField, Number, Time),
+    *(serializers.JSONField, serializers.ReadOnlyField, Choice, Number, Time),
 }
 
 

@@ -17,7 +17,7 @@ from rest_framework.pagination import BasePagination
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.serializers import BaseSerializer
+from rest_framework.serializers import BaseSerializer, ListField, Serializer, empty
 from rest_framework.viewsets import GenericViewSet
 
 from evalhub.db import Given, Prepared
@@ -27,7 +27,7 @@ from evalhub.projects import audit
 from evalhub.projects.models import ApiKey, Project
 from evalhub.traces.models import Observation
 
-from .pagination import Unpaged
+from .pagination import Paged, Unpaged
 from .serializers import MessageSerializer
 
 M = TypeVar("M", bound=Model)
@@ -43,7 +43,7 @@ class describe:
     body: SerializerClass | None = None
     # By default the view's `serializer_class`, and for a DELETE a message.
     answer: SerializerClass | None = None
-    # Of several, the first is the usual one.
+    # Of several, the first is the usual one. A 204 has no answer.
     status: int | tuple[int, ...] = 200
     # Whether the answer is a list of them, in the shape of the view's `pagination_class`.
     many: bool = False
@@ -79,6 +79,29 @@ class BaseViewSet(GenericViewSet):
     # The query of `list`. Each field's source is a lookup, unless the view has a `filter_queryset` of its own.
     query_class: SerializerClass | None = None
 
+    def initial(self, request: Request, *args: str, **kwargs: str) -> None:
+        super().initial(request, *args, **kwargs)
+        if request.query_params and self.action not in (None, "metadata"):
+            self.check_parameters()
+
+    def check_parameters(self) -> None:
+        """Refuse a query parameter that the action does not declare, and a second value where it reads only one."""
+        fields = {}
+        for query in self.query_classes:
+            fields.update(cast(Serializer, query(context=self.get_serializer_context())).fields)
+        valid = f"The valid ones are {', '.join(sorted(fields))}." if fields else "This endpoint takes none."
+        for name, values in self.request.query_params.lists():
+            if name not in fields:
+                raise ValidationError({name: f"There is no such query parameter. {valid}"}, "unknown")
+            if len(set(values)) > 1 and not isinstance(fields[name], ListField):
+                raise ValidationError({name: "This parameter takes one value, and was given several."})
+
+    @property
+    def query_classes(self) -> list[SerializerClass]:
+        """The serializers that read the action's query parameters."""
+        paging = self.paginator.query_class() if self.operation.many and isinstance(self.paginator, Paged) else None
+        return [query for query in (self.operation.query, paging) if query]
+
     @cached_property
     def operation(self) -> describe:
         stated = getattr(getattr(self, self.action), "operation", describe())
@@ -98,7 +121,10 @@ class BaseViewSet(GenericViewSet):
         return self.read(self.operation.body, self.request.data, partial=self.request.method == "PATCH")
 
     def read(self, serializer: SerializerClass, data: object, *, partial: bool = False) -> dict[str, Any]:
-        bound = serializer(data=data, partial=partial, context=self.get_serializer_context())
+        bound = serializer(data=data, context=self.get_serializer_context())
+        # Django REST framework's own `partial` would also let nested objects lack their required keys and defaults.
+        for field in cast(Serializer, bound).fields.values() if partial else ():
+            field.required, field.default = False, empty
         bound.is_valid(raise_exception=True)
         return bound.validated_data
 

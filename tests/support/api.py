@@ -50,7 +50,7 @@ class Api(httpx.Client):
             method, path, content=content, params=params, headers={"Content-Type": "application/json"}
         )
         assert response.is_success, response.text
-        return response.json()
+        return None if response.status_code == 204 else response.json()
 
     def refusal(self, method, path, body=None, status=400, **params):
         content = None if body is None else json.dumps(body)

@@ -20,12 +20,6 @@ class ConfigCategorySerializer(Serializer):
     label_ = serializers.CharField(max_length=MAX_NAME_LENGTH)
     value = Number()
 
-    def validate(self, category: dict[str, object]) -> dict[str, object]:
-        """In a PATCH, Django REST framework requires no field at any depth."""
-        if len(category) < 2:
-            raise serializers.ValidationError("Each category needs a label and a value.")
-        return category
-
 
 class ScoreConfigSerializer(ModelSerializer):
     categories = serializers.ListField(child=ConfigCategorySerializer(), allow_null=True, required=False)

@@ -42,7 +42,7 @@ def test_every_answer_is_typed(client):
         f"{method.upper()} {path}"
         for path, operations in client.get("/api/schema").json()["paths"].items()
         for method, operation in operations.items()
-        if not all(map(is_typed, operation["responses"].values()))
+        if not all(is_typed(response) for status, response in operation["responses"].items() if status != "204")
     ]
 
     assert not untyped, "\n".join(untyped)
