@@ -40,5 +40,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-for-development: .venv/installed
-	$(PIP) --requirement constraints.txt
+	$(PIP) --no-compile --requirement constraints.txt
 	@touch $@

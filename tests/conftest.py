@@ -1,5 +1,3 @@
-import fcntl
-import shutil
 from datetime import timedelta
 
 import pytest
@@ -18,6 +16,7 @@ from tests.support import needs, postgres
 from tests.support.api import in_process
 from tests.support.everything import fill
 from tests.support.listener import Listener, Provider
+from tests.support.migrated import Migrated, fingerprint
 from tests.support.server import Server
 
 settings.register_profile(
@@ -116,32 +115,24 @@ def everything(api, editor, work, provider):
 
 
 @pytest.fixture(scope="session")
-def _migrated(tmp_path_factory, worker_id):
-    """The folder and the database's address of tables without rows, made once for all of pytest's workers.
-
-    Copying them saves each server the seconds that migrating takes.
-    """
+def migrated(request, tmp_path_factory, worker_id):
+    """SQLite's is kept for later runs. PostgreSQL's server ends with this one."""
+    if hasattr(request.config, "cache") and not postgres.WANTED:
+        return Migrated.at(request.config.cache.mkdir(f"migrated-{fingerprint()}"))
     own = tmp_path_factory.getbasetemp()
-    (folder := (own if worker_id == "master" else own.parent) / "migrated").mkdir(exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (done := folder / "address").exists():
-            template = Server(folder)
-            assert template.run("manage", "migrate")[0] == 0
-            done.write_text(template.environment.get("DATABASE_URL", ""))
-    return folder, done.read_text()
+    return Migrated.at((own if worker_id == "master" else own.parent) / "migrated")
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_test_environment, django_db_blocker, migrated):
+    with django_db_blocker.unblock():
+        migrated.connect()
 
 
 @pytest.fixture
-def server(tmp_path, _migrated):
+def server(tmp_path, migrated):
     """Not started yet."""
-    settings, (folder, url) = {}, _migrated
-    if postgres.WANTED:
-        address, _, name = url.rpartition("/")
-        settings["DATABASE_URL"] = postgres.new_database(address, name)
-    else:
-        shutil.copytree(folder / "data", tmp_path / "data")
-    with Server(tmp_path, **settings) as server:
+    with migrated.server(tmp_path) as server:
         yield server
 
 
