@@ -4,11 +4,12 @@ from functools import cache
 
 from django.http import JsonResponse
 from django.urls import include, path, re_path
+from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 from django.views.generic import TemplateView
 from drf_spectacular.generators import SchemaGenerator
 
-from evalhub.api.errors import unknown_endpoint
+from evalhub.api.missing import refuse_address
 
 MODULES = [
     "evalhub.datasets.api",
@@ -46,5 +47,5 @@ urlpatterns = [
     # These two need no key, since they hold nothing of any project.
     path("api/schema", require_safe(lambda request: JsonResponse(_schema()))),
     path("api/docs", TemplateView.as_view(template_name="api.html")),
-    re_path("^(?:api|v1)/", unknown_endpoint),
+    re_path("^(?:api|v1)/", csrf_exempt(refuse_address)),
 ]
