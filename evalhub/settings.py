@@ -8,6 +8,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from evalhub.lib import data_folder
+from evalhub.sign_on.config import read_sign_on
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
@@ -70,6 +71,7 @@ INSTALLED_APPS = [
     "django_ace",
     "drf_spectacular_sidecar",
     "evalhub.projects",
+    "evalhub.sign_on",
     "evalhub.traces",
     "evalhub.media",
     "evalhub.masking",
@@ -82,6 +84,7 @@ INSTALLED_APPS = [
     "scoring.review",
     "scoring.analytics",
     "scoring.alerts",
+    "scoring.langsmith",
     "rules",
 ]
 MIDDLEWARE = [
@@ -132,7 +135,8 @@ LOGOUT_REDIRECT_URL = LOGIN_URL
 SESSION_COOKIE_NAME = "evalhub_session"
 CSRF_COOKIE_NAME = "evalhub_csrf"
 CSRF_FAILURE_VIEW = "evalhub.ui.submissions.offer_to_resend"
-AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+SIGN_ON = read_sign_on(env.ENVIRON)
+AUTHENTICATION_BACKENDS = SIGN_ON.backends
 AXES_FAILURE_LIMIT = 10
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 # By address as well, so that a stranger cannot lock a person out.
@@ -141,6 +145,7 @@ AXES_LOCKOUT_TEMPLATE = "locked_out.html"
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "evalhub.sign_on.backends.PasswordsAllowedValidator"},
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
@@ -186,6 +191,8 @@ REST_FRAMEWORK = {
 }
 
 ALLOWED_PRIVATE_HOSTS = env.list("EVALHUB_ALLOWED_PRIVATE_HOSTS", default=[])
+PROXY_RESOLVES_NAMES = env.bool("EVALHUB_PROXY_RESOLVES_NAMES", default=False)
+CLOUD_IDENTITY_PROJECTS = env.list("EVALHUB_CLOUD_IDENTITY_PROJECTS", default=[])
 
 vars().update(env.email_url("EMAIL_URL") if env("EMAIL_URL", default="") else {"EMAIL_HOST": ""})
 EMAIL_TIMEOUT = 15

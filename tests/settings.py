@@ -8,8 +8,11 @@ import tempfile
 
 from tests.support import postgres
 
-for name in [name for name in os.environ if name.startswith(("EVALHUB_INIT", "LANGFUSE_", "CELERY_", "DATABASE_URL"))]:
+_SETTINGS = ("EVALHUB_INIT", "EVALHUB_OIDC", "EVALHUB_PASSWORDS", "LANGFUSE_", "LANGSMITH_", "CELERY_", "DATABASE_URL")
+for name in [name for name in os.environ if name.startswith(_SETTINGS)]:
     del os.environ[name]
+# Installers in the tests may need this machine's proxy, but the stand-ins are reached directly.
+os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"
 os.environ["EVALHUB_DATA_DIR"] = tempfile.mkdtemp(prefix="evalhub-tests-")
 atexit.register(shutil.rmtree, os.environ["EVALHUB_DATA_DIR"], ignore_errors=True)
 if postgres.WANTED and postgres.BIN:

@@ -34,6 +34,7 @@ MODULES = [
     "scoring.scores.api.configs",
     "scoring.scores.api.scores",
     "scoring.scores.api.sending",
+    "scoring.langsmith.api.urls",
 ]
 
 

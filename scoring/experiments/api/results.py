@@ -114,10 +114,6 @@ class ExperimentResultsViewSet(ProjectViewSet):
     @describe(query=VerdictQuery, answer=VerdictSerializer)
     def verdict(self, request: Request) -> Response:
         """The verdict on a run by its thresholds alone. With a baseline, `compare` gives it."""
-        if "baseline" in request.query_params:
-            raise serializers.ValidationError(
-                {"baseline": "Ask /api/v1/experiments/compare for a verdict against one."}
-            )
         return self._decide(self._run("candidate"))
 
     def _run(self, side: str) -> Results:
