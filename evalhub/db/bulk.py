@@ -189,6 +189,8 @@ def _adapter(field: models.Field) -> Callable[[Any], str] | None:
         return _json_text
     if isinstance(field, models.DateTimeField) and connection.vendor == "sqlite":
         return _sqlite_time
+    if isinstance(field, models.BinaryField) and connection.vendor == "postgresql":
+        return _bytea_text
     # Members of text choices are subclasses of str, which psycopg would store by name.
     return str if field.choices and isinstance(field, models.CharField) else None
 
@@ -196,6 +198,10 @@ def _adapter(field: models.Field) -> Callable[[Any], str] | None:
 def _json_text(value: Any) -> str:
     """Much faster than `dump_json` for a small value. They differ only in how they spell an exponent."""
     return msgspec.json.encode(value).decode()
+
+
+def _bytea_text(value: bytes) -> str:
+    return f"\\x{value.hex()}"
 
 
 def _sqlite_time(moment: datetime) -> str:

@@ -1,4 +1,6 @@
+from datetime import datetime
 from typing import Self
+from urllib.parse import urlencode
 
 from django.db import models
 from django.urls import reverse
@@ -16,6 +18,14 @@ class ObservationQuerySet(models.QuerySet["Observation"]):
     def in_sessions(self) -> Self:
         """Those that have a session. Unlike "not empty", "greater than empty" is a range in the index."""
         return self.filter(session_id__gt="")
+
+    def sent(self) -> Self:
+        """Without the rows that only stand in for a trace."""
+        return self.filter(is_stand_in=None)
+
+    def complete(self) -> Self:
+        """Those that may be scored: they have ended, and no more of them is expected."""
+        return self.filter(models.Q(awaited_until=None) | models.Q(awaited_until__lte=timezone.now()), is_open=None)
 
 
 class Observation(models.Model):
@@ -40,9 +50,9 @@ class Observation(models.Model):
         ERROR = "ERROR"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="observations", db_index=False)
-    trace_id = models.CharField(max_length=32)
-    span_id = models.CharField(max_length=16)
-    parent_span_id = models.CharField(max_length=16, default="")
+    trace_id = models.TextField()
+    span_id = models.TextField()
+    parent_span_id = models.TextField(default="")
     is_root = models.BooleanField(default=False)
     type = models.CharField(max_length=12, choices=Type, default="SPAN")
     name = models.TextField(default="")
@@ -51,6 +61,7 @@ class Observation(models.Model):
     version = models.TextField(default="")
     release = models.TextField(default="")
     start_time = models.DateTimeField("time")
+    # While the observation is open, this is its start and the latency is 0.
     end_time = models.DateTimeField()
     latency_ms = models.FloatField(default=0)
 
@@ -88,6 +99,18 @@ class Observation(models.Model):
     status_message = models.TextField(default="")
     metadata_index = JSONTextField(default=dict)
 
+    # These were added to tables that were large already, so a flag is true or null.
+    input_cost = models.FloatField(null=True)
+    output_cost = models.FloatField(null=True)
+    # It has not ended.
+    is_open = models.BooleanField(null=True)
+    # It has ended, but its content may still be on its way. It is not scored before this time.
+    awaited_until = models.DateTimeField(null=True)
+    # It was copied from elsewhere, so live rules leave it alone.
+    is_imported = models.BooleanField(null=True)
+    # It is no span, but lists a trace that has none yet. It is open, and the trace's first span takes over its row.
+    is_stand_in = models.BooleanField(null=True)
+
     # The lists that preview an observation annotate it with these.
     input_excerpt: str | None
     output_excerpt: str | None
@@ -106,7 +129,11 @@ class Observation(models.Model):
         return self.name or self.span_id
 
     def get_absolute_url(self) -> str:
-        return f"{reverse('admin:trace', args=[self.trace_id])}?observation={self.span_id}"
+        return f"{reverse('admin:trace', args=[self.trace_id])}?{urlencode({'observation': self.span_id})}"
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return None if self.is_open else self.end_time
 
 
 class Content(models.Model):
@@ -122,6 +149,58 @@ class Content(models.Model):
 
     def __str__(self) -> str:
         return f"Content of observation {self.pk}"
+
+
+class Trace(models.Model):
+    """What was said of a trace as a whole. Most traces have no such row, so read them with `trace_fields`."""
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False, related_name="+")
+    trace_id = models.TextField()
+    # The earliest time that a trace event gave. Null if only spans have spoken of the trace.
+    timestamp = models.DateTimeField(null=True)
+    # Any of trace_name, user_id, session_id, tags, release, version, environment and public.
+    labels = JSONTextField(default=dict)
+    # When each value was said, as `overlay` keeps it.
+    ranks = JSONTextField(default=dict)
+    # Any of metadata, input and output.
+    content = JSONTextField(default=dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "trace_id"], name="one_row_per_trace")]
+
+    def __str__(self) -> str:
+        return f"Trace {self.trace_id}"
+
+
+class Assembly(models.Model):
+    """The pieces in which a span has come, merged, so that another can join them at any time."""
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False, related_name="+")
+    span_id = models.TextField()
+    # Empty until a piece or the parent tells it.
+    trace_id = models.TextField()
+    parent_span_id = models.TextField(default="")
+    version = models.IntegerField(default=1)
+    has_logs = models.BooleanField(default=False)
+    # When the last piece came, for as long as the pieces make no observation.
+    unclaimed_since = models.DateTimeField(null=True)
+    # Compressed against the observation's content, so that it refers to that text and does not repeat it.
+    packed = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "span_id", "trace_id"], name="one_assembly_per_span")]
+        indexes = [
+            models.Index(fields=["project", "trace_id"], name="assembly_trace"),
+            models.Index(fields=["project"], condition=models.Q(has_logs=True), name="assembly_logs"),
+            models.Index(
+                fields=["project", "unclaimed_since"],
+                condition=models.Q(unclaimed_since__isnull=False),
+                name="assembly_unclaimed",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Pieces of span {self.span_id}"
 
 
 class Arrival(models.Model):
