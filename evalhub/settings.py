@@ -38,6 +38,7 @@ DATABASES: dict[str, dict[str, Any]] = {
     else {"ENGINE": "django.db.backends.sqlite3", "NAME": data_folder.database(DATA_DIR)}
 }
 DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
+DATABASES["default"]["ENGINE"] = DATABASES["default"]["ENGINE"].replace("django.db.backends", "evalhub.db.backends")
 SECRET_KEY = env("EVALHUB_SECRET_KEY", default="")
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     SECRET_KEY = SECRET_KEY or data_folder.secret_key(DATA_DIR)
@@ -93,6 +94,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "evalhub.ui.middleware.content_security_policy",
     "evalhub.ui.middleware.storable_text",
+    "evalhub.site.outages.limit_and_explain",
     "evalhub.api.middleware.straight_to_the_api",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -159,6 +161,19 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [PACKAGE_DIR / "static"]
 WHITENOISE_USE_FINDERS = True
 
+# Images, audio and other files are kept in the data folder, or in an S3 bucket.
+MEDIA_BUCKET = env("EVALHUB_MEDIA_BUCKET", default="")
+MEDIA_ROOT = DATA_DIR / "media"
+STORAGES = {
+    "default": {
+        "BACKEND": "evalhub.media.s3.BucketStorage",
+        "OPTIONS": {"bucket_name": MEDIA_BUCKET, "location": env("EVALHUB_MEDIA_PREFIX", default="media")},
+    }
+    if MEDIA_BUCKET
+    else {"BACKEND": "evalhub.media.storage.FolderStorage"},
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
+
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -199,6 +214,8 @@ EMAIL_TIMEOUT = 15
 DEFAULT_FROM_EMAIL = env("EVALHUB_EMAIL_FROM", default="evalhub@localhost")
 ALERT_SECONDS = env.float("EVALHUB_ALERT_SECONDS", default=30)
 
+# How long a page or a GET of the API may read before it is stopped.
+READ_SECONDS = env.float("EVALHUB_READ_SECONDS", default=15)
 # How long a worker may be silent before others take over its executions.
 LEASE_SECONDS = env.float("EVALHUB_LEASE_SECONDS", default=30)
 
@@ -222,7 +239,6 @@ RQ_QUEUES = {
     f"evalhub-{kind}": {
         "URL": RQ_URL,
         "SERIALIZER": "rq.serializers.JSONSerializer",
-        "REDIS_CLIENT_KWARGS": {"socket_connect_timeout": 1, "socket_timeout": 5},
     }
     for kind in ("live", "batch", "network")
 }

@@ -8,8 +8,8 @@ import tempfile
 
 from tests.support import postgres
 
-_SETTINGS = ("EVALHUB_INIT", "EVALHUB_OIDC", "EVALHUB_PASSWORDS", "LANGFUSE_", "LANGSMITH_", "CELERY_", "DATABASE_URL")
-for name in [name for name in os.environ if name.startswith(_SETTINGS)]:
+_OURS = ("EVALHUB_INIT", "EVALHUB_MEDIA", "EVALHUB_OIDC", "EVALHUB_PASSWORDS", "CELERY_", "DATABASE_URL")
+for name in [name for name in os.environ if name.startswith((*_OURS, "LANGFUSE_", "LANGSMITH_"))]:
     del os.environ[name]
 # Installers in the tests may need this machine's proxy, but the stand-ins are reached directly.
 os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"

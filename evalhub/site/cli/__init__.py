@@ -63,7 +63,7 @@ def doctor() -> None:
 @main.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
-    """Write the data folder's database and secret key into FILE. The server may be running."""
+    """Write the data folder's database, media and secret key into FILE. The server may be running."""
     _set_up()
     from .backups import backup
 
@@ -78,6 +78,15 @@ def restore(file: Path) -> None:
     from .backups import restore
 
     restore(file)
+
+
+@main.command()
+def compact() -> None:
+    """Rewrite the database without its gaps, to give the room of deleted data back. Writers wait meanwhile."""
+    _set_up()
+    from .compacting import compact
+
+    compact()
 
 
 @main.command()
