@@ -1,0 +1,38 @@
+import json
+import re
+import unicodedata
+from typing import NamedTuple
+
+# What masking at ingestion leaves in the place of a finding. The group is its kind.
+MASKED = r"\[masked-([a-z]+)(?:-[a-z]{13})?\]"
+# Escapes, which have more backslashes where JSON is held in JSON; emphasis within a number; unusual characters.
+DISGUISED = r"""(?x) (?=[\\%&*_`\ .\-\xa0-\U0010ffff]) (?:
+    (?<!\\) \\++ (?P<escape> u[0-9a-fA-F]{4} | ["/nrt] ) | (?P<encoded> %40 | %2[0B] | &\#64; )
+    | (?<=\d) (?: [*_`]{1,3} (?P<gap>[ .-]) [*_`]{0,3} | (?P<bare_gap>[ .-]) [*_`]{1,3} | ー ) (?=\d)
+    | [\xa0\xad\u2000-\u2015\u2024\u202a-\u202f\u205f-\u2069\u2212\u3000\ufe50-\ufe6b\ufeff-\uff5e\U0001d400-\U0001d7ff]
+    | (?![0-9])\d )
+"""
+ENCODED = {"%40": "@", "%20": " ", "%2B": "+", "&#64;": "@"}
+
+
+class Finding(NamedTuple):
+    kind: str
+    start: int
+    end: int
+
+
+def plainly(text: str) -> str:
+    """The text as the detectors read it."""
+    return re.sub(DISGUISED, undisguised, text)
+
+
+def undisguised(found: re.Match[str]) -> str:
+    """One character, or none for an invisible one."""
+    if plain := found["gap"] or found["bare_gap"] or ENCODED.get(found[0]):
+        return plain
+    char = json.loads(f'"\\{found["escape"]}"') if found["escape"] else found[0]
+    if char.isdecimal():
+        return str(int(char))
+    if char == "ー" or "\u2010" <= char <= "\u2015" or char == "\u2212":
+        return "-"
+    return "" if unicodedata.category(char) == "Cf" else unicodedata.normalize("NFKC", char)[0]

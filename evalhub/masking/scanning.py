@@ -1,0 +1,48 @@
+"""One quick pass over a text, which says which detectors could find anything in it. Most texts need none."""
+
+from functools import lru_cache
+
+import re2  # type: ignore[import-untyped]
+
+from .detectors.credentials import CREDENTIAL_NAME, PASSWORD_NAME
+from .models import Kind
+
+ADDRESSES, NUMBERS, SECRETS, DISGUISES, FIRST_PATTERN = range(5)
+
+_NEVER = r"[^\x00-\x{10ffff}]"
+_ADDRESSES = r"@[^\s@\"]+\."
+# Seven digits that belong together, or the start of an IBAN.
+_NUMBERS = r"\d(?:[\s()./*_`\\nrt\x{80}-\x{10ffff}-]{0,7}\d){6}|\b[A-Za-z]{2}\d\d(?:[ -]?[A-Z0-9]){11}"
+_SECRETS = (
+    r"sk[-_][\w-]{20}|rk_live_|whsec_|lsv2_|(?:hf_|npm_|xai-|pplx-|AIza|AKIA|ASIA|gh[pousr]_)[\w-]{16}|SG\.[\w-]{22}"
+    r"|github_pat_|glpat-|xox[abeprs]-|xapp-|hooks\.slack|\.eyJ|PRIVATE KEY|:(?:\\*/){2}[^\s@]*@"
+    rf"|{CREDENTIAL_NAME}|{PASSWORD_NAME}|(?i:bearer|authorization)"
+)
+# What `plainly` may turn into something that the others look for.
+_DISGUISES = (
+    r"\\u|%40|%2[0B]|&#64;|[^\P{Nd}0-9]|[\x{ad}\x{200b}-\x{2012}\x{2024}\x{202a}-\x{202e}\x{2060}-\x{2069}\x{2212}"
+    r"\x{fe50}-\x{fe6b}\x{feff}\x{ff0d}-\x{ff0f}\x{ff20}-\x{ff5a}\x{1d400}-\x{1d7ff}]"
+)
+
+
+class Scanner:
+    def __init__(self, kinds: frozenset[str], patterns: tuple[str, ...]) -> None:
+        options = re2.Options()
+        options.max_mem, options.never_capture, options.log_errors = 2**24, True, False
+        self._signs = re2.Set.SearchSet(options)
+        for sign in (
+            _ADDRESSES if Kind.EMAIL in kinds else _NEVER,
+            _NUMBERS if kinds - {Kind.EMAIL, Kind.SECRET} else _NEVER,
+            _SECRETS if Kind.SECRET in kinds else _NEVER,
+            _DISGUISES,
+            *patterns,
+        ):
+            self._signs.Add(sign)
+        self._signs.Compile()
+
+    def __call__(self, text: str) -> list[int]:
+        """The detectors to run, by the constants above. The owner's patterns count on from FIRST_PATTERN."""
+        return self._signs.Match(text.encode(errors="replace")) or []
+
+
+scanner_for = lru_cache(maxsize=32)(Scanner)
