@@ -15,6 +15,7 @@ from evalhub.ui.admin import ProjectAdmin, Question
 from .forms import ConnectionForm
 from .models import Connection, connection_named
 from .pricing import admin as _pricing_admin  # noqa: F401
+from .providers.cloud_keys import BEDROCK, CLOUDS
 from .services import check_connection, delete_connection, save_connection
 
 
@@ -28,9 +29,22 @@ class ConnectionAdmin(ProjectAdmin[Connection, ConnectionForm]):
     actions = ("make_default",)
     form = ConnectionForm
     fieldsets = (
-        (None, {"fields": (("provider", "adapter"), "base_url", "key", "model_names", "is_default", "uses_responses")}),
+        (
+            None,
+            {
+                "fields": (
+                    *(("provider", "adapter"), "base_url", "region", "access_key_id", "key", "uses_server_identity"),
+                    *("model_names", "is_default", "uses_responses"),
+                )
+            },
+        ),
         ("Limits and headers", {"fields": (("concurrency", "requests_per_minute"), "headers")}),
     )
+    conditional_fields = {
+        "region": f"{list(CLOUDS)}.includes(adapter)",
+        "uses_server_identity": f"{list(CLOUDS)}.includes(adapter)",
+        "access_key_id": f"adapter == '{BEDROCK}'",
+    }
 
     def confirm_save(
         self, request: ProjectRequest, obj: Connection, form: ConnectionForm, change: bool

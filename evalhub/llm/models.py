@@ -1,9 +1,12 @@
 import math
+import re
 import uuid
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import chain
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -13,10 +16,15 @@ from django.utils import timezone
 from evalhub.db import JSONTextField
 from evalhub.lib.outbound import validate_url
 from evalhub.lib.patterns import MAX_PATTERN_LENGTH, validate_pattern
+from evalhub.lib.secrets import UnreadableError, unseal, validate_headers
 from evalhub.projects.models import Project
 from evalhub.work.calls import MAX_IN_FLIGHT
 
 from .pricing.tiers import Tier, validate_tiers
+from .providers.cloud_keys import BEDROCK, CLOUDS, check_key
+
+# It becomes a part of the provider's host name.
+_REGION = re.compile(r"[a-z][a-z0-9-]{0,40}[a-z0-9]")
 
 
 class Connection(models.Model):
@@ -27,6 +35,8 @@ class Connection(models.Model):
         AZURE = "azure", "Azure OpenAI"
         ANTHROPIC = "anthropic", "Anthropic"
         GEMINI = "google-ai-studio", "Gemini"
+        BEDROCK = "bedrock", "Amazon Bedrock"
+        VERTEX = "google-vertex-ai", "Google Vertex AI"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="connections", db_index=False)
     provider = models.CharField(
@@ -87,6 +97,33 @@ class Connection(models.Model):
             validate_url(self.base_url)
         elif self.adapter == self.Adapter.AZURE:
             raise ValidationError("Azure needs the address of your resource, such as https://NAME.openai.azure.com.")
+        if (self.region or self.adapter == BEDROCK) and not _REGION.fullmatch(self.region):
+            example = "us-east-1" if self.adapter == BEDROCK else "europe-west4 or global"
+            raise ValidationError(f"Give the {CLOUDS[self.adapter].region_key} by its code, such as {example}.")
+
+    @property
+    def region(self) -> str:
+        """Bedrock's region, or Vertex's location."""
+        return str(self.config.get(CLOUDS[self.adapter].region_key) or "") if self.adapter in CLOUDS else ""
+
+    @property
+    def uses_server_identity(self) -> bool:
+        with suppress(UnreadableError):
+            return self.adapter in CLOUDS and unseal(self.secrets)["key"] == CLOUDS[self.adapter].server_identity
+        return False
+
+    @property
+    def may_borrow(self) -> bool:
+        """Whether the operator lets its project use the server's own cloud identity."""
+        allowed = {slug.strip() for slug in settings.CLOUD_IDENTITY_PROJECTS}
+        return bool(allowed) and not allowed.isdisjoint(["*", self.project.slug])
+
+    def check_key(self, key: str, headers: dict[str, str]) -> None:
+        """Raise ValidationError unless the key is one for this kind of connection."""
+        if self.adapter in CLOUDS:
+            check_key(self.adapter, key, may_borrow=self.may_borrow, is_redirected=bool(self.base_url or headers))
+        elif key:
+            validate_headers({"key": key})
 
     def default_among(self, others: Iterable["Connection"]) -> str:
         """The default model that it will have once it is saved. A project's first model becomes its default."""

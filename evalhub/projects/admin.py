@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
 from django.contrib.auth.models import Group, User
@@ -116,6 +117,14 @@ class MemberAdmin(ProjectAdmin[Membership, RoleForm]):
     ) -> type[RoleForm]:
         return super().get_form(request, obj, change, form=RoleForm if obj else NewMemberForm, **kwargs)
 
+    def get_list_display(self, request: ProjectRequest) -> tuple[str, ...]:
+        return (*self.list_display, "source") if settings.SIGN_ON.issuer else self.list_display
+
+    @admin.display(description="Given by")
+    def source(self, member: Membership) -> str:
+        given = {"single sign-on": member.provided_role, "an owner": member.role_by_hand}
+        return ", ".join(f"{giver} ({Role(role).label.lower()})" for giver, role in given.items() if role)
+
     def confirm_save(self, request: ProjectRequest, obj: Membership, form: RoleForm, change: bool) -> Question | None:
         present = not change and request.project.memberships.filter(user=form.cleaned_data["user"].pk).first()
         if not present:
@@ -124,6 +133,9 @@ class MemberAdmin(ProjectAdmin[Membership, RoleForm]):
         return Question(f"{present} is a member already. Change their role?", consequence, "Change the role")
 
     def save_model(self, request: ProjectRequest, obj: Membership, form: RoleForm, change: bool) -> None:
+        if change and not form.changed_data:
+            # Otherwise a provided role would become one that an owner gave, and outlast its group.
+            return
         user = obj.user if change else form.cleaned_data["user"]
         if not user.pk:
             user.save()
@@ -131,7 +143,10 @@ class MemberAdmin(ProjectAdmin[Membership, RoleForm]):
         obj.user, obj.pk = user, request.project.memberships.get(user=user).pk
 
     def deletion_consequence(self, request: ProjectRequest, rows: Sequence[Membership]) -> str:
-        return "They can no longer open this project. Their account stays, as do their scores and comments."
+        consequence = "They can no longer open this project. Their account stays, as do their scores and comments."
+        if any(member.provided_role for member in rows):
+            consequence += " A role that single sign-on still gives comes back when they next sign in."
+        return consequence
 
     def delete_model(self, request: ProjectRequest, obj: Membership) -> None:
         services.set_role(request.project, obj.user, None)
@@ -213,6 +228,10 @@ class UserAdmin(DjangoUserAdmin, ModelAdmin):
     add_fieldsets = ((None, {"fields": ("username", "password1", "password2")}),)
     fieldsets = ((None, {"fields": ("username", "password", "email", "is_active", "is_superuser")}),)
     delete_confirmation_template = delete_selected_confirmation_template = "admin/project_delete.html"
+
+    def has_add_permission(self, request: Any) -> bool:
+        """Without passwords, an account comes from signing in or from being added to a project."""
+        return settings.SIGN_ON.allows_passwords and super().has_add_permission(request)
 
     def changelist_view(self, request: Any, extra_context: Any = None) -> HttpResponse:
         set_crumbs(request, "Users")

@@ -1,6 +1,8 @@
+import re
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
 
@@ -8,6 +10,7 @@ from evalhub.ui.forms import Form
 from evalhub.ui.model_forms import ProjectModelForm
 
 from .models import Role
+from .services import users_with_email
 
 _ROLES = "Viewers read. Editors also write evaluators and rules, and run them. Owners also manage members and keys."
 
@@ -40,17 +43,34 @@ class NewMemberForm(RoleForm):
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
     )
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if settings.SIGN_ON.issuer:
+            self.fields["username"].help_text = "Or the e-mail address of someone who will use single sign-on."
+        if not settings.SIGN_ON.allows_passwords:
+            self.fields["password"].widget = forms.HiddenInput()
+
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data
         if self.errors:
             return data
-        user = User.objects.filter(username__iexact=data["username"]).first()
-        if not user and not data["password"]:
-            self.add_error("password", f"There is no user “{data['username']}”. Give a password to create one.")
+        name = data["username"]
+        is_invited = bool(settings.SIGN_ON.issuer and not data["password"] and re.fullmatch(r"[^@]+@[^@]+", name))
+        namesakes = users_with_email(name) if is_invited else []
+        # An address that was given to someone else belongs to the newest of its accounts.
+        user = namesakes[-1] if namesakes else User.objects.filter(username__iexact=name).first()
+        if not user and is_invited:
+            # The account becomes theirs when the provider has verified this address.
+            user = User(username=User.normalize_username(name), email=name)
+            user.set_unusable_password()
+        elif not user and not settings.SIGN_ON.allows_passwords:
+            self.add_error("username", f"There is no user “{name}”. Give their e-mail address to invite them.")
+        elif not user and not data["password"]:
+            self.add_error("password", f"There is no user “{name}”. Give a password to create one.")
         elif user and data["password"]:
             self.add_error("password", f"“{user}” exists already and keeps their password. Leave this empty.")
         elif not user:
             # Hashing is slow, so it is done before the write transaction.
-            user = User(username=User.normalize_username(data["username"]))
+            user = User(username=User.normalize_username(name))
             user.set_password(data["password"])
         return data | {"user": user}

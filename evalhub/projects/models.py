@@ -56,7 +56,11 @@ class Project(models.Model):
 class Membership(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    # The role that holds, which is the higher of what an owner gave and what single sign-on provides.
     role = models.PositiveSmallIntegerField(choices=Role)
+    provided_role = models.PositiveSmallIntegerField(choices=Role, null=True, editable=False)
+    # What an owner gave. It is kept here only while there is a provided role.
+    own_role = models.PositiveSmallIntegerField(choices=Role, null=True, editable=False)
 
     class Meta:
         verbose_name = "member"
@@ -64,6 +68,10 @@ class Membership(models.Model):
 
     def __str__(self) -> str:
         return str(self.user)
+
+    @property
+    def role_by_hand(self) -> int | None:
+        return self.own_role if self.provided_role else self.role
 
 
 class ApiKey(models.Model):

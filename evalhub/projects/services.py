@@ -1,5 +1,6 @@
 import itertools
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from django.contrib.auth.models import User
@@ -54,11 +55,42 @@ def set_role(project: Project, user: User, role: Role | None) -> None:
     owners = list(project.memberships.select_for_update().filter(role=Role.OWNER).values_list("user_id", flat=True))
     if owners == [user.pk] and role != Role.OWNER:
         raise ValidationError(f"{user} is the only owner. Make someone else an owner first.")
+    provided = project.memberships.select_for_update().filter(user=user).values_list("provided_role", flat=True).first()
+    if role and provided and role < provided:
+        raise ValidationError(f"Single sign-on makes {user} {Role(provided).label.lower()}. Change their groups there.")
     if role:
-        project.memberships.update_or_create(user=user, defaults={"role": role})
+        project.memberships.update_or_create(user=user, defaults={"role": role, "own_role": role if provided else None})
     else:
         project.memberships.filter(user=user).delete()
-    audit.record(project.pk, f"Made {user} {role.label.lower()}" if role else f"Removed the member {user}")
+    _record_role(project.pk, user, role)
+
+
+@transaction.atomic
+def provide_roles(user: User, roles: Mapping[int, Role]) -> None:
+    """Replace the roles that single sign-on provides, which are given by project id. What an owner gave stays."""
+    present = {one.project_id: one for one in Membership.objects.select_for_update().filter(user=user)}
+    for project_id in sorted(present.keys() | roles.keys()):
+        before, provided = present.get(project_id), roles.get(project_id)
+        if before and before.provided_role == provided:
+            continue
+        by_hand = before.role_by_hand if before else None
+        if role := max(provided or 0, by_hand or 0):
+            values = {"role": role, "provided_role": provided, "own_role": by_hand if provided else None}
+            Membership.objects.update_or_create(project_id=project_id, user=user, defaults=values)
+        else:
+            present[project_id].delete()
+        if not before or before.role != role:
+            _record_role(project_id, user, role)
+
+
+def _record_role(project_id: int, user: User, role: int | None) -> None:
+    audit.record(project_id, f"Made {user} {Role(role).label.lower()}" if role else f"Removed the member {user}")
+
+
+def users_with_email(address: str) -> list[User]:
+    """Only the case of ASCII letters is ignored, which is the same on both databases."""
+    found = User.objects.filter(email__iexact=address).exclude(email="").order_by("pk")
+    return [user for user in found if user.email.encode().lower() == address.encode().lower()]
 
 
 @transaction.atomic

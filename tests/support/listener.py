@@ -1,6 +1,8 @@
 """Loopback servers that stand in for a model provider, an application or a webhook's receiver."""
 
 import json
+import select
+import socket
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -36,8 +38,10 @@ class Listener(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, tls=None, handler=None):
+        super().__init__(("127.0.0.1", 0), handler or _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.script, self.respond = [], [], lambda request: Answer({})
         self.busy = self.most_busy = 0
@@ -85,6 +89,32 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+class Proxy(Listener):
+    """Tunnels every CONNECT to the loopback server `target`, and answers plain requests itself."""
+
+    def __init__(self, target, tls=None):
+        super().__init__(tls, _TunnelHandler)
+        self.target = target
+
+
+class _TunnelHandler(_Handler):
+    def do_CONNECT(self):
+        if self.server.script:
+            return self.do_POST()
+        self.server.requests.append(Received(self.path, self.headers, b""))
+        self.close_connection = True
+        with socket.create_connection(self.server.target.server_address) as onward:
+            self.send_response(200)
+            self.end_headers()
+            other = {self.connection: onward, onward: self.connection}
+            while not self.server.closing.is_set():
+                for source in select.select(list(other), [], [], 0.05)[0]:
+                    if not (data := source.recv(65536)):
+                        return None
+                    other[source].sendall(data)
+        return None
 
 
 def chat(content, *, finish="stop", usage=True, model="gpt-4o-mini-2024-07-18", **message):

@@ -10,7 +10,8 @@ from evalhub.lib.text import clean, dump_json, parse_json
 from evalhub.traces.ingest.mapping.usage import as_number, provider_usage, side_total
 from evalhub.work.calls import CallError
 
-from . import anthropic_messages, openai_chat, openai_responses
+from . import anthropic_messages, bedrock_converse, openai_chat, openai_responses, vertex_gemini
+from .cloud_keys import BEDROCK, VERTEX
 from .complaints import Complaint
 from .content import prompt_text, without_image_data
 from .endings import error_of, problem_of
@@ -21,6 +22,7 @@ from .truncation import cut_prompt_error
 # Anything more is nonsense, and would not fit a call's row.
 _MAX_TOKENS = 10**9
 _MAX_DOLLARS = 10**6
+_OWN_PROTOCOLS = {"anthropic": anthropic_messages, BEDROCK: bedrock_converse, VERTEX: vertex_gemini}
 
 
 def complete(endpoint: Endpoint, request: Request) -> Reply:
@@ -37,9 +39,7 @@ def complete(endpoint: Endpoint, request: Request) -> Reply:
 
 
 def _protocol(endpoint: Endpoint) -> ModuleType:
-    if endpoint.adapter == "anthropic":
-        return anthropic_messages
-    return openai_responses if endpoint.uses_responses else openai_chat
+    return _OWN_PROTOCOLS.get(endpoint.adapter, openai_responses if endpoint.uses_responses else openai_chat)
 
 
 def _send(endpoint: Endpoint, request: Request) -> httpx2.Response:
@@ -58,7 +58,8 @@ def _read(response: httpx2.Response, endpoint: Endpoint, request: Request) -> Re
     """What the model wrote stays as it is. Credentials are struck from errors, and from the raw answer."""
     answer, prompt = _object_in(clean(response.text)), prompt_text(request.messages)
     raw = without_image_data(clean(endpoint.redact(response.text)))
-    reply = Reply(raw, str(answer.get("model") or request.model)[:200], _stated_usage(answer), _stated_cost(answer))
+    model = str(answer.get("model") or answer.get("modelVersion") or request.model)
+    reply = Reply(raw, model[:200], _stated_usage(answer), _stated_cost(answer))
     try:
         reading = Reading("", "", answer["error"]) if answer.get("error") else _protocol(endpoint).read(answer)
         reply.text, reply.error = reading.text, error_of(reading.ending)
@@ -90,7 +91,7 @@ def _object_in(text: str) -> dict[str, Any]:
 
 
 def _stated_usage(answer: dict[str, object]) -> dict[str, int]:
-    usage = provider_usage(answer.get("usage"))
+    usage = provider_usage(answer.get("usage") or answer.get("usageMetadata"))
     return usage if usage.get("total", 0) < _MAX_TOKENS else {}
 
 

@@ -12,7 +12,7 @@ _MAX_LENGTH = 4000
 _MAX_DEPTH = 5
 # Only these are the provider's own words. Other keys may repeat the prompt or the model's text.
 _CODE_KEYS = ("code", "type", "status", "error_code", "error_type", "reason", "param")
-_MESSAGE_KEYS = ("message", "msg")
+_MESSAGE_KEYS = ("message", "Message", "msg")
 _INNER_KEYS = ("error", "errors", "detail", "details", "innererror", "metadata", "raw")
 
 _RETRY_DELAY = re.compile(r'retry_?delay[\\"\s]*:[\\"\s]*(\d+(?:\.\d+)?)s', re.IGNORECASE)
@@ -43,11 +43,12 @@ class Complaint:
     def of(cls, status: int, body: str, headers: Mapping[str, str]) -> Self:
         data = decode(body)
         messages: list[str] = []
-        codes: list[str] = []
+        # Amazon names the error in a header.
+        codes = headers.get("x-amzn-errortype", "").split(":")[:1]
         _collect(data, messages, codes)
         message = " ".join(dict.fromkeys(messages))[:_MAX_LENGTH] or body[:_MAX_LENGTH]
         wait = asked_wait(headers) or _wait_in(body, message)
-        return cls(status, message, " ".join(codes)[:_MAX_LENGTH], wait, isinstance(data, dict | list))
+        return cls(status, message, " ".join(codes).strip()[:_MAX_LENGTH], wait, isinstance(data, dict | list))
 
     @classmethod
     def inside_answer(cls, error: object, headers: Mapping[str, str], *, broke_off: bool) -> Self:

@@ -14,8 +14,12 @@ _OUT_OF_CONTEXT = {"model_context_window_exceeded", "model_length"}
 _REFUSED = {
     *("refusal", "content_filter", "content_filtered", "guardrail_intervened", "sensitive"),
     *("safety", "recitation", "blocklist", "prohibited_content", "spii", "image_safety"),
+    *("image_prohibited_content", "model_armor"),
 }
-_MALFORMED = {"schema_enforcement_failed", "malformed_function_call", "function_call_filter"}
+_MALFORMED = {
+    *("schema_enforcement_failed", "malformed_function_call", "function_call_filter"),
+    *("malformed_model_output", "malformed_tool_use", "malformed_response"),
+}
 _BROKE_OFF = {
     *("error", "failed", "network_error", "abort", "cancelled"),
     *("timeout", "server_timeout", "insufficient_system_resource"),

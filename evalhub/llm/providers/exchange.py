@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from evalhub.lib.secrets import credentials_among, redact
 from evalhub.work.calls import CallError
 
+from .cloud_keys import CLOUDS, secrets_within
 from .content import Messages
 
 DEFAULT_URLS = {
@@ -34,6 +35,9 @@ class Endpoint:
     key: str = field(repr=False)
     headers: tuple[tuple[str, str], ...] = field(repr=False)
     uses_responses: bool = False
+    region: str = ""
+    # Whether the operator lets its project use the server's own cloud identity.
+    may_borrow: bool = False
 
     @property
     def url(self) -> str:
@@ -42,12 +46,12 @@ class Endpoint:
     @property
     def is_third_party(self) -> bool:
         """Whether it only speaks a provider's protocol, as Ollama and the routers do."""
-        if self.adapter == "azure":
+        if self.adapter == "azure" or self.adapter in CLOUDS:
             return False
         return self.url.removesuffix("/v1") != DEFAULT_URLS[self.adapter].removesuffix("/v1")
 
     def redact(self, text: str) -> str:
-        return redact(text, [self.key, *credentials_among(self.headers)])
+        return redact(text, [self.key, *secrets_within(self.key), *credentials_among(self.headers)])
 
 
 @dataclass(frozen=True)

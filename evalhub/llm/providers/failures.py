@@ -44,22 +44,24 @@ _LASTING = {
         rf"(reached|exceeded){_THEN}(API|monthly) usage limit|(organization|project) usage limit exceeded",
         r"insufficient (user )?quota|exceeded current quota|OpenAIException - You exceeded your current quota",
         r"key limit exceeded|billing (error|hard limit|not active|disabled)|payment required|arrearage|余额不足",
-        rf"billing{_THEN}(not (active|enabled)|disabled|to be enabled)|enable billing",
+        rf"billing{_THEN}(not (active|enabled)|disabled|to be enabled)|enable billing|invalid payment instrument",
     ),
     BAD_KEY: _any_of(
         r"(invalid|incorrect|wrong|expired|revoked) (api ?key|x-api-key|(access|auth|api|bearer) token|credentials)",
         rf"{_KEY} (is |was |has |has been |was reported as )?{_WITHDRAWN}",
         r"api ?key (is )?(not valid|invalid|not found)|invalid grant|key creator not member|cmek (key|not approved)",
+        r"UnrecognizedClient|InvalidClientTokenId|InvalidSignature|IncompleteSignature|ExpiredToken|NotAuthorized",
     ),
     NOT_READY: _any_of(
         rf"(account|organi[sz]ation|project|workspace|consumer|team){_THEN}(deactivated|suspended|on hold)",
         r"(account|organi[sz]ation|project|workspace|team) (is|was|has been) (disabled|blocked|archived|terminated)",
         r"access (was )?terminated|organization must be verified|use case details|service disabled",
-        r"unsupported country|location is not supported",
+        r"unsupported country|location is not supported|OptInRequired|FTUFormNotFilled",
     ),
     NO_MODEL: _any_of(
         r"model (not found|decommissioned)|not a valid model|(invalid|unknown) model(?! (input|output|response))",
-        r"model not exist|DeploymentNotFound|(not have|not allowed to) access (to )?(the )?model",
+        r"model not exist|DeploymentNotFound|(not have|n't have|not allowed to) access (to )?(the )?model",
+        r"model identifier is invalid|on-demand throughput isn.t supported",
     ),
 }
 _BY_STATUS = {401: BAD_KEY, 402: NO_CREDIT, 404: NO_MODEL}
@@ -69,6 +71,8 @@ _ABOUT_ACCESS = _any_of(
 )
 # These pass by themselves, even where they speak of quotas, budgets or billing.
 _SHORT_LIMIT = _any_of(r"per (min|sec)|\b[RT]PM\b|in flight")
+# Bedrock gives these the statuses 400 and 424, although a later attempt may succeed.
+_PASSING = _any_of(r"ThrottlingException|ServiceQuotaExceededException|ModelErrorException")
 _ABOUT_THE_ITEM = _any_of(
     r"context (length|size|window|limit)|too (long|large)|too many tokens|maximum number of tokens|token count",
     r"content (filter|polic|management|violat)|moderat|flagged|guardrail|safety|usage (polic|guideline)|violat",
@@ -109,7 +113,7 @@ def from_exception(error: RefusedError | NoAnswerError, redact: Callable[[str], 
 
 def from_complaint(complaint: Complaint, prompt: str) -> CallError:
     status, said = complaint.status, f"{complaint.status}: {complaint.message[:500]}"
-    if status in (402, 403, 429) and complaint.mentions(_SHORT_LIMIT):
+    if (status in (402, 403, 429) and complaint.mentions(_SHORT_LIMIT)) or _PASSING.search(complaint.codes):
         return CallError(f"The provider answered {said}", tries=MAX_ATTEMPTS, retry_after=complaint.wait)
     if code := _lasting_cause(complaint, prompt):
         return CallError(f"The provider {_MEANINGS[code]}. It answered {said}", blocks=code)

@@ -10,10 +10,12 @@ PRIVATE = "127.0.0.1 127.8.8.8 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1
 
 
 @pytest.mark.parametrize("address", PRIVATE.split())
-def test_an_address_that_is_not_public_is_refused_unless_its_host_is_allowed(address):
+def test_an_address_that_is_not_public_is_refused_unless_its_host_is_allowed(address, settings):
+    settings.ALLOWED_PRIVATE_HOSTS = ["other.example"]
     with pytest.raises(outbound.RefusedError, match="EVALHUB_ALLOWED_PRIVATE_HOSTS"):
-        outbound.check_addresses("llm.example", ["8.8.8.8", address], ["other.example"])
-    outbound.check_addresses("llm.example", [address], [" LLM.example"])
+        outbound.check_addresses("llm.example", ["8.8.8.8", address])
+    settings.ALLOWED_PRIVATE_HOSTS = [" LLM.example"]
+    outbound.check_addresses("llm.example", [address])
 
 
 @pytest.mark.parametrize("address", ["8.8.8.8", "2606:4700::1111", "::ffff:8.8.8.8", "64:ff9b::808:808"])
