@@ -3,7 +3,7 @@
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from evalhub.api.fields import Conditions, Id, OptionalText, ProjectRow
+from evalhub.api.fields import Choice, Conditions, Id, OptionalText, ProjectRow
 from evalhub.api.serializers import ModelSerializer, Serializer
 from evalhub.traces.filters import COLUMNS
 from scoring.batches.api import BatchBody
@@ -53,7 +53,8 @@ class RuleSerializer(RuleBody):
 
 
 class RuleQuery(Serializer):
-    target = serializers.ChoiceField(TARGET_CHOICES, required=False)
+    # No rule here has one of Langfuse's legacy targets, so those find none.
+    target = Choice([*dict(TARGET_CHOICES), "legacy_trace", "legacy_dataset"], required=False)
 
 
 class DeletedRuleSerializer(Serializer):

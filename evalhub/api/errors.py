@@ -6,19 +6,22 @@ from typing import Any, TypedDict
 
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, ValidationError
-from django.db import InterfaceError, OperationalError
-from django.http import Http404, HttpRequest, JsonResponse
+from django.http import Http404
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import exceptions, serializers
 from rest_framework.response import Response
 from rest_framework.serializers import as_serializer_error
 
+from evalhub.db.failures import diagnose
 from evalhub.lib.limits import OverLimitError
+from evalhub.lib.logs import summary
 
 logger = logging.getLogger(__name__)
 
 # PostgreSQL's code for a value that no index can hold. Sending it again would never help.
 _PROGRAM_LIMIT_EXCEEDED = "54000"
+# Programs that wait for a trace to arrive know a 404 by this.
+_NOT_FOUND = "LangfuseNotFoundError"
 _CODES = {
     401: "authentication_failed",
     403: "access_denied",
@@ -53,7 +56,7 @@ class ErrorDetailsSerializer(serializers.Serializer):
 
 
 class ErrorSerializer(serializers.Serializer):
-    """Why a request failed. If it is not valid, `error` and `details` list its issues; else `error` is the message."""
+    """Why a request failed. If it is not valid, `error` and `details` list its issues."""
 
     message = serializers.CharField()
     code = serializers.ChoiceField(sorted({*_CODES.values(), "invalid_request", "invalid_query", "invalid_body"}))
@@ -84,11 +87,9 @@ def handle(error: Exception, context: dict[str, Any]) -> Response:
         return Response(error_body(413, str(error)), 413)
     if getattr(error.__cause__, "sqlstate", None) == _PROGRAM_LIMIT_EXCEEDED:
         return Response(error_body(400, "A name or an id is too long to be stored. Send a shorter one."), 400)
-    if isinstance(error, OperationalError | InterfaceError):
-        logger.warning("Answered 503: %s", error)
-        return Response(
-            error_body(503, "The database is busy or unavailable. Try again."), 503, headers={"Retry-After": "1"}
-        )
+    if failure := diagnose(error):
+        logger.warning("Answered %s: %s", failure.status, summary(error))
+        return Response(error_body(failure.status, failure.message), failure.status, headers=failure.headers)
     if isinstance(error, exceptions.APIException):
         headers = {"WWW-Authenticate": challenge} if (challenge := getattr(error, "auth_header", None)) else None
         return Response(error_body(error.status_code, str(error.detail)), error.status_code, headers=headers)
@@ -104,14 +105,8 @@ def describe(error: ValidationError | exceptions.ValidationError) -> str:
     )
 
 
-def unknown_endpoint(request: HttpRequest) -> JsonResponse:
-    from .missing import refuse_address
-
-    return refuse_address(request)
-
-
 def error_body(status: int, message: str, code: str = "invalid_request") -> dict[str, object]:
-    return {"message": message, "code": _CODES.get(status, code), "error": message}
+    return {"message": message, "code": _CODES.get(status, code), "error": _NOT_FOUND if status == 404 else message}
 
 
 def _issues(detail: object, path: list[str | int]) -> Iterator[Issue]:

@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.db.models import Q
+from django.db.models.expressions import Combinable
 from rest_framework import serializers
 
 from evalhub.traces.filters import Columns, Filter, read_entries
+from evalhub.traces.filters.columns import Metadata
+from evalhub.traces.filters.expressions import ValueAt
 
 
 class FilterParameter(serializers.CharField):
@@ -20,7 +23,27 @@ class FilterParameter(serializers.CharField):
         return Filter.parse(read_entries(data), self.columns) if isinstance(data, str) else Filter()
 
 
-def combined(filter: Filter, lookups: Mapping[str, object]) -> Q:
-    """All must hold, but a condition of the filter replaces the lookups on its field, as in Langfuse."""
-    replaced = {condition.column.field for condition in filter.conditions}
-    return filter.q() & Q(**{key: value for key, value in lookups.items() if key.split("__")[0] not in replaced})
+def combined(lookups: Mapping[str, Any]) -> Q:
+    """A query's `filter` and its other lookups. A condition replaces the lookups on its field, as in Langfuse.
+
+    A lookup's value may be a whole condition on that field.
+    """
+    chosen: Filter = lookups.get("filter", Filter())
+    replaced = {"filter", *(condition.column.field for condition in chosen.conditions)}
+    kept = {key: value for key, value in lookups.items() if key.split("__")[0] not in replaced}
+    return Q(chosen.q(), *(value if isinstance(value, Q) else (key, value) for key, value in kept.items()))
+
+
+class _TextAt(ValueAt):
+    by_vendor = {
+        "sqlite": "(SELECT CASE WHEN type IN ('true', 'false') THEN type ELSE CAST(value AS TEXT) END "
+        "FROM json_each({}) WHERE key = %s)",
+        "postgresql": "({}::json ->> %s::text)",
+    }
+
+
+class JSONObject(Metadata):
+    """A column of users' JSON as it was sent. A value that is no text is compared as its JSON."""
+
+    def actual(self, key: str) -> Combinable:
+        return _TextAt(self.field, key)

@@ -105,6 +105,8 @@ class DatasetItemQuery(Serializer):
 
 
 class DatasetItemViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectViewSet):
+    """Lists have the newest item first, as in Langfuse."""
+
     queryset = Item.objects.current().select_related("dataset")
     serializer_class = DatasetItemSerializer
     pagination_class = NumberedPages
@@ -118,10 +120,10 @@ class DatasetItemViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Proje
         if name:
             dataset = self.find(Dataset.objects, name, "name")
             version = dataset.version_at(moment) if moment else None
-            return dataset.active_items(version).filter(**self.query).order_by("position")
+            return dataset.active_items(version).filter(**self.query).order_by("-position")
         if moment:
             raise serializers.ValidationError({"version": "A version needs datasetName."})
-        return items.filter(is_archived=False, **self.query).order_by("pk")
+        return items.filter(is_archived=False, **self.query).order_by("-pk")
 
     @describe(body=DatasetItemBody)
     def create(self, request: Request) -> Response:

@@ -13,6 +13,7 @@ from evalhub.work.calls import CallError
 from .models import Connection, ModelPrice, connection_named
 from .pricing.prices import PriceList
 from .providers import Endpoint, Habits, Mode, Reply
+from .providers.cloud_keys import CLOUDS
 from .providers.failures import BAD_KEY, NO_CONNECTION, NO_DEFAULT
 
 # The key in a connection's config, as Langfuse names it, and the kinds of connection that have that API.
@@ -83,7 +84,14 @@ def model_of(connection: Connection, name: str) -> Model:
         raise CallError(str(error), blocks=BAD_KEY) from None
     version, headers = str(connection.config.get("apiVersion", "")), tuple(secrets["headers"].items())
     endpoint = Endpoint(
-        connection.adapter, connection.base_url, version, secrets["key"], headers, uses_responses(connection)
+        connection.adapter,
+        connection.base_url,
+        version,
+        secrets["key"],
+        headers,
+        uses_responses(connection),
+        region=connection.region,
+        may_borrow=connection.adapter in CLOUDS and connection.may_borrow,
     )
     habits = Habits.from_json(connection.modes.get(name))
     return Model(connection, name, endpoint, PriceList.of(connection.project_id), habits)
@@ -122,11 +130,11 @@ def set_secrets(connection: Connection, key: str | None, headers: dict[str, str]
         missing = "the key, and any headers," if stored["key"] else "the headers"
         raise ValidationError(f"The address or the kind changed, so enter {missing} again.")
     if key is not None:
-        validate_headers({"key": key} if key else {})
         secrets["key"] = key
     if headers is not None:
         validate_headers(headers)
         secrets["headers"] = headers
+    connection.check_key(secrets["key"], secrets["headers"])
     connection.secrets, connection.header_names = seal(secrets), list(secrets["headers"])
     connection.modes, connection.paused_until = {}, None
 

@@ -1,6 +1,7 @@
 """The list of prompts, and the page of a version, where saving makes the next one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
@@ -15,8 +16,9 @@ from evalhub.ui.admin import Button, ProjectAdmin, Question, ask_if_stale
 from evalhub.ui.pages import editor_action, find
 
 from .forms import PromptForm, split_labels
-from .models import Prompt
-from .services import LATEST, add_version, locking_labels, set_labels, variables_of
+from .including import includers_of, resolved
+from .models import LATEST, Prompt
+from .services import add_version, delete_versions, locking_labels, set_labels, variables_of
 
 
 def _own_labels(prompt: Prompt) -> str:
@@ -67,7 +69,12 @@ class PromptAdmin(ProjectAdmin[Prompt, PromptForm]):
             return {}
         versions = obj.siblings.select_related("author").order_by("-version")[:50]
         rows = [(version, _own_labels(version)) for version in versions]
-        return {"versions": rows, "save_label": "Save as a new version"}
+        context = {"versions": rows, "includers": includers_of(obj.project_id, obj.name)}
+        try:
+            context["whole"] = resolved(obj).messages if obj.has_includes else []
+        except ValidationError as error:
+            context["unresolved"] = error.messages
+        return context | {"save_label": "Save as a new version"}
 
     def confirm_save(self, request: ProjectRequest, obj: Prompt, form: PromptForm, change: bool) -> Question | None:
         latest = obj.siblings.order_by("-version").first()
@@ -96,16 +103,27 @@ class PromptAdmin(ProjectAdmin[Prompt, PromptForm]):
     response_add = response_change
 
     def deletion_consequence(self, request: ProjectRequest, rows: Sequence[Prompt]) -> str:
+        names = {row.name for row in rows}
+        for row in rows:
+            if users := [one for one in includers_of(row.project_id, row.name) if one.name not in names]:
+                raise ValidationError(f"{users[0]} includes “{row.name}”. Delete that prompt first, or with it.")
         return "All versions of a deleted prompt go. Applications that fetch it will fail."
 
     def delete_model(self, request: ProjectRequest, obj: Prompt) -> None:
-        obj.siblings.delete()
+        delete_versions(obj.project_id, obj.name)
+
+    def delete_queryset(self, request: ProjectRequest, queryset: QuerySet[Prompt]) -> None:
+        """Those that include others go before them."""
+        for row in sorted(queryset, key=lambda row: len(includers_of(row.project_id, row.name))):
+            self.delete_model(request, row)
 
     @admin.display(ordering="name")
     def prompt(self, prompt: Prompt) -> str:
         return display.clipped(prompt.name)
 
     def variables(self, prompt: Prompt) -> str:
+        with suppress(ValidationError):
+            prompt = resolved(prompt)
         return display.clipped(", ".join(variables_of(prompt)))
 
     changed = display.time_column("created_at", "Changed")

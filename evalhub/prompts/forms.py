@@ -4,8 +4,7 @@ from django import forms
 
 from evalhub.ui.model_forms import ProjectModelForm
 
-from .models import Prompt
-from .services import LATEST
+from .models import LATEST, Prompt
 
 _OPTIONS = ("temperature", "max_tokens")
 _STARTER = [{"role": "system", "content": "You are a helpful assistant."}, {"role": "user", "content": "{{input}}"}]
@@ -41,7 +40,8 @@ class PromptForm(ProjectModelForm):
     content = forms.Field(
         label="Template",
         widget=MessagesWidget,
-        help_text="<code>{{name}}</code> is that key of an item's input, and <code>{{input}}</code> is all of it.",
+        help_text="<code>{{name}}</code> is that key of an item's input, and <code>{{input}}</code> is all of it. "
+        "<code>@@@langfusePrompt:name=tone|label=production@@@</code> includes a text prompt.",
     )
     temperature = forms.FloatField(required=False, min_value=0, max_value=2)
     max_tokens = forms.IntegerField(label="Token limit", required=False, min_value=1, max_value=10**6)

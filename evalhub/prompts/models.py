@@ -9,6 +9,9 @@ from django.utils import timezone
 from evalhub.db import JSONTextField
 from evalhub.projects.models import Project
 
+LATEST, PRODUCTION = "latest", "production"
+TYPES = ("text", "chat")
+
 
 class PromptQuerySet(models.QuerySet["Prompt"]):
     def latest_versions(self) -> Self:
@@ -19,7 +22,7 @@ class PromptQuerySet(models.QuerySet["Prompt"]):
 
 
 class Prompt(models.Model):
-    """One version of a template. Only its labels ever change."""
+    """One version of a template. Only its labels ever change, and the tags, which all versions share."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="prompts", db_index=False)
     name = models.CharField(max_length=200)
@@ -32,6 +35,9 @@ class Prompt(models.Model):
     note = models.TextField("what changed", default="", blank=True)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+    # Whether its content has a tag that includes another prompt.
+    has_includes = models.BooleanField(default=False)
 
     objects = PromptQuerySet.as_manager()
 
@@ -39,6 +45,9 @@ class Prompt(models.Model):
         # Its table, its migrations and its pages' addresses are those of the app that it was released in.
         app_label = "llm"
         constraints = [models.UniqueConstraint(fields=["project", "name", "version"], name="one_prompt_per_version")]
+        indexes = [
+            models.Index(fields=["project", "name"], condition=models.Q(has_includes=True), name="prompt_includes")
+        ]
 
     def __str__(self) -> str:
         return f"{self.name} v{self.version}"

@@ -6,37 +6,64 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.utils import timezone
 
 from evalhub.db import write_transaction
 from evalhub.lib.text import dump_json
+from evalhub.projects import audit
 
-from .models import Prompt
+from .including import MAX_SIZE, keeping_includers_whole, references_of, resolved, versions_called
+from .models import LATEST, Prompt
 from .templating import fill, variables_in
 
-LATEST, PRODUCTION = "latest", "production"
 _LABEL = re.compile(r"[a-z0-9_.-]{1,36}")
-_MAX_SIZE = 2**20
 
 
-def add_version(prompt: Prompt) -> Prompt:
-    """Save it as the next version of its name. Its labels move to it from the earlier ones."""
+@contextmanager
+def _changing(project_id: int, name: str) -> Iterator[None]:
+    with write_transaction(project_id, "prompts"), keeping_includers_whole(project_id, name):
+        yield
+
+
+def add_version(prompt: Prompt, tags: list[str] | None = None) -> Prompt:
+    """Save it as the next version of its name. Its labels move to it from the earlier ones.
+
+    The tags replace those of all versions. Without any, it has its own or else those of the earlier ones.
+    """
     _check(prompt)
-    with write_transaction(prompt.project_id, "prompts"):
+    with _changing(prompt.project_id, prompt.name):
         last = prompt.siblings.order_by("-version").first()
         if last and last.is_chat != prompt.is_chat:
             raise ValidationError(f"“{prompt.name}” is a {last.type} prompt, and all its versions must be.")
         labels, prompt.labels = prompt.labels, []
         prompt.version = last.version + 1 if last else 1
-        prompt.tags = prompt.tags or (last.tags if last else [])
+        prompt.tags = list(dict.fromkeys(prompt.tags or (last.tags if last else []) if tags is None else tags))
+        prompt.has_includes = bool(references_of(prompt))
+        prompt.siblings.exclude(tags=prompt.tags).update(tags=prompt.tags, updated_at=timezone.now())
         prompt.save()
         _move(prompt, [*_checked(labels), LATEST])
+        resolved(prompt)
     return prompt
+
+
+def delete_versions(project_id: int, name: str, version: int | None = None, label: str | None = None) -> int:
+    """Delete one version, or all, and return how many. Raises ValidationError if another prompt includes one."""
+    with _changing(project_id, name):
+        doomed = versions_called(project_id, name, version, label)
+        if count := doomed.count():
+            doomed.only("pk").delete()
+            audit.record(project_id, f"Deleted {count:,} of the versions of the prompt “{name}”")
+        if (last := versions_called(project_id, name).order_by("-version").first()) and LATEST not in last.labels:
+            _move(last, [*last.labels, LATEST])
+    return count
 
 
 @contextmanager
 def locking_labels(prompt: Prompt) -> Iterator[None]:
     """Within this, the prompt has its present labels, and nobody else can move them."""
-    with write_transaction(prompt.project_id, "prompts"):
+    with _changing(prompt.project_id, prompt.name):
+        if not prompt.siblings.filter(pk=prompt.pk).exists():
+            raise ValidationError(f"{prompt} has just been deleted.")
         prompt.refresh_from_db()
         yield
 
@@ -54,16 +81,17 @@ def _checked(labels: Iterable[str]) -> list[str]:
 
 
 def _move(prompt: Prompt, labels: list[str]) -> None:
-    for other in prompt.siblings.exclude(pk=prompt.pk).exclude(labels=[]):
-        other.labels = [label for label in other.labels if label not in labels]
-        other.save(update_fields=["labels"])
-    prompt.labels = labels
-    prompt.save(update_fields=["labels"])
+    others = prompt.siblings.exclude(pk=prompt.pk).exclude(labels=[]).only("labels")
+    changes = [(other, [label for label in other.labels if label not in labels]) for other in others]
+    for version, wanted in [*changes, (prompt, labels)]:
+        if version.labels != wanted:
+            version.labels, version.updated_at = wanted, timezone.now()
+            version.save(update_fields=["labels", "updated_at"])
 
 
 def _check(prompt: Prompt) -> None:
     content = prompt.content
-    if len(dump_json([content, prompt.config])) > _MAX_SIZE:
+    if len(dump_json([content, prompt.config])) > MAX_SIZE:
         raise ValidationError("A prompt has at most 1 MiB.")
     if not content or not isinstance(content, str | list):
         raise ValidationError("A prompt is text, or a list of messages, and not empty.")

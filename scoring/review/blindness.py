@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from django.contrib.auth.models import User
-from django.db.models import F
 
 from evalhub.projects.models import Project
 from evalhub.traces.models import Observation
@@ -15,10 +14,9 @@ from .models import QueueItem
 
 def open_questions(project: Project, reviewer: User, observation_ids: Collection[int]) -> dict[int, set[int]]:
     """For each observation, the ids of the questions that some queue still wants this person to answer."""
-    waiting = QueueItem.objects.filter(
+    waiting = QueueItem.objects.unfinished().filter(
         project=project,
         observation__in=observation_ids,
-        answer_count__lt=F("queue__reviewers"),
         queue__configs__is_archived=False,
     )
     found = defaultdict(set)

@@ -8,13 +8,25 @@ from evalhub.datasets.files.columns import cell_value
 from evalhub.datasets.models import Dataset, Item, fingerprint
 from evalhub.datasets.services import save_dataset, set_expected_output
 from evalhub.lib.text import decode
+from scoring.scores.models import CORRECTION
 
 from .models import QueueItem
+from .services import Subject, store_answers
+
+
+def save_correction(item: QueueItem, text: str, author: User) -> None:
+    """Empty text removes it. Call this within a transaction on SCORES. Raises ValidationError."""
+    if not text:
+        item.corrections.delete()
+        return
+    subject = Subject.of_item(item)
+    identity = {"id": f"correction-{fingerprint(item.queue_id, subject.lookup)}", "dataType": CORRECTION}
+    store_answers(item.project, author, [{**identity, "value": text, **subject.score_body(str(item.queue_id))}])
 
 
 def copies_of(item: QueueItem) -> list[Item]:
     """The dataset items that were made from its observation."""
-    span = item.observation
+    span = item.span
     made = item.project.dataset_items.from_traces().filter(source_trace_id=span.trace_id, source_span_id=span.span_id)
     return list(made.current().select_related("dataset").order_by("dataset__name", "position"))
 
@@ -27,8 +39,8 @@ def put_in_dataset(item: QueueItem, name: str, author: User) -> None:
     """The dataset is made if there is none of this name. Raises ValidationError."""
     dataset = item.project.datasets.filter(name=name).first() or save_dataset(Dataset(project=item.project, name=name))
     summary = f"Took a reviewed observation from {item.queue}"
-    set_expected_output(dataset, item.observation, _expected(item, item.correction), summary, author)
+    set_expected_output(dataset, item.span, _expected(item, item.correction), summary, author)
 
 
 def _expected(item: QueueItem, correction: str) -> Any:
-    return cell_value(correction) if correction else decode(item.observation.content.output)
+    return cell_value(correction) if correction else decode(item.span.content.output)

@@ -18,7 +18,7 @@ from scoring.scores.selection import COLUMN, ScoreSelection
 
 from ..models import Score
 from .filling import conditions_of
-from .models import Pick, Queue
+from .models import Pick, Queue, QueueItem
 
 # Of a verdict with more scores than their product, so many from each of so many stretches of time are checked.
 _STRETCHES, _PER_STRETCH = 10, 50
@@ -49,12 +49,20 @@ class Fairness:
             by_hand |= own - {(str(pick.queue_id), pk) for pk in pick.already_queued}
             if own - fair and self._is_fair(self._matching(pick), pick.filter):
                 fair |= own
+        sent = self._sent(labels.filter(queue_id__in=list(queues)))
         return [
             pk
             for pk, queue_id, observation_id, point in rows
             if (item := (queue_id, observation_id)) not in fair
-            and (item in by_hand or not self._fills_fairly(queues[queue_id], point))
+            and (pk in sent or item in by_hand or not self._fills_fairly(queues[queue_id], point))
         ]
+
+    def _sent(self, labels: QuerySet[Score]) -> set[int]:
+        """The ids of those on items that a program queued. Nothing says how it chose them."""
+        items = QueueItem.objects.filter(queue__project_id=self.judged.project_id, object_id__gt="")
+        sent = {(str(queue), target) for queue, target in items.values_list("queue", "object_id")}
+        rows = labels.values_list("pk", "queue_id", "span_id", "trace_id", "session_id") if sent else ()
+        return {pk for pk, queue, span, trace, session in rows if (queue, span or trace or session) in sent}
 
     def _fills_fairly(self, queue: Queue, sampling_point: float | None) -> bool:
         """An item in the queue's random share was taken whatever its scores."""

@@ -14,7 +14,7 @@ from evalhub.traces.filters.columns import by_name
 from evalhub.traces.models import Observation
 from scoring.scores.filters import LIST_COLUMNS, Scores
 
-from .models import Pick, Queue, QueueItem
+from .models import Kind, Pick, Queue, QueueItem
 
 MAX_PICKED = 10_000
 
@@ -57,7 +57,7 @@ def add_picked(queue: Queue, newest_first: Sequence[int], picks: Iterable[Pick] 
     """
     with write_transaction(queue.project_id):
         for pick in picks:
-            earlier = queue.items.filter(among("observation_id", pick.observation_ids))
+            earlier = queue.items.filter(among("observation_id", pick.observation_ids), kind=Kind.OBSERVATION)
             pick.already_queued = list(earlier.values_list("observation_id", flat=True))
             pick.project_id, pick.queue = queue.project_id, queue
             pick.save()
@@ -65,5 +65,9 @@ def add_picked(queue: Queue, newest_first: Sequence[int], picks: Iterable[Pick] 
 
 
 def _add(queue: Queue, observation_ids: Iterable[int]) -> int:
-    shared = {"project_id": queue.project_id, "queue_id": queue.pk, "queued_at": timezone.now()}
+    shared = {
+        "project_id": queue.project_id,
+        "queue_id": queue.pk,
+        **dict.fromkeys(("queued_at", "created_at", "changed_at"), timezone.now()),
+    }
     return insert_missing_rows(QueueItem, [{"observation_id": pk} for pk in observation_ids], shared=shared)

@@ -1,8 +1,9 @@
 from collections.abc import Iterable
-from itertools import combinations
 from typing import Any
 
 from django import forms
+from django.contrib.auth.models import User
+from django.db.models import Q
 from django.utils import timezone
 
 from evalhub.traces.admin.selection import newest
@@ -13,6 +14,7 @@ from scoring.scores.services import is_same_name
 
 from ..models import ScoreConfig
 from .filling import MAX_PICKED, conditions_of, pick_of
+from .services import check_questions
 
 _QUESTIONS = ScoreConfig.objects.filter(is_archived=False).order_by("name", "pk")
 
@@ -26,6 +28,13 @@ def question_label(config: ScoreConfig, among: Iterable[ScoreConfig]) -> str:
 class QueueForm(ProjectModelForm):
     instructions = TextField()
     configs = forms.ModelMultipleChoiceField(_QUESTIONS, label="Questions", widget=forms.CheckboxSelectMultiple)
+    assignees = forms.ModelMultipleChoiceField(
+        User.objects.none(),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        label="Assigned to",
+        help_text="The list of queues shows who is meant to review this one. Other editors still can.",
+    )
     is_filling = forms.BooleanField(label="Keep it filled from arriving traffic", required=False)
     filter = FilterField(LIST_COLUMNS, label="With the observations that match")
     random_share = PercentField(
@@ -41,6 +50,9 @@ class QueueForm(ProjectModelForm):
         super().__init__(*args, **kwargs)
         self.initial["is_filling"] = bool(self.instance.filling_since)
         self.fields["reviewers"].required = False
+        assigned = self.instance.assignees.values("pk") if self.instance.pk else []
+        members = User.objects.filter(Q(pk__in=self.project.memberships.values("user")) | Q(pk__in=assigned))
+        self.fields["assignees"].queryset = members.order_by("username")  # type: ignore[attr-defined]
         questions = list(_QUESTIONS.filter(project=self.project))
         self.fields["configs"].label_from_instance = lambda config: question_label(config, questions)  # type: ignore[attr-defined]
 
@@ -50,9 +62,7 @@ class QueueForm(ProjectModelForm):
 
     def clean_configs(self) -> Iterable[ScoreConfig]:
         configs: Iterable[ScoreConfig] = self.cleaned_data["configs"]
-        for one, other in combinations(configs, 2):
-            if is_same_name(one.name, other.name):
-                raise forms.ValidationError(f"Two of these are named “{one}”. Choose one, or rename the other.")
+        check_questions(configs)
         return configs
 
     def clean_whole(self) -> None:

@@ -9,11 +9,24 @@ from django.utils import timezone
 
 from evalhub.db import JSONTextField
 from evalhub.projects.models import Project
+from evalhub.prompts.models import Prompt
 from evalhub.traces.models import Observation
+from scoring.scores.models import ScoreQuerySet
 
-from ..models import ScoreConfig
+from ..models import Score, ScoreConfig
 
 MAX_REVIEWERS = 10
+MAX_TEXT_LENGTH = 10_000
+# The lock under which queues, their items and people's turns change.
+TURNS = "review"
+
+
+class Kind(models.TextChoices):
+    """What an item's answers are about."""
+
+    OBSERVATION = "observation"
+    TRACE = "trace"
+    SESSION = "session"
 
 
 class Progress(NamedTuple):
@@ -22,7 +35,7 @@ class Progress(NamedTuple):
 
 
 class Queue(models.Model):
-    """Observations that wait for a person's scores."""
+    """Observations, traces and sessions that wait for a person's scores."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="queues")
     name = models.CharField(max_length=200)
@@ -40,6 +53,11 @@ class Queue(models.Model):
     # It also takes this share of what meets the filter's other conditions, whatever its scores.
     random_share = models.FloatField(default=0)
     with_trials = models.BooleanField("count inactive evaluators and experiments too", default=False)
+    assignees = models.ManyToManyField(
+        settings.AUTH_USER_MODEL, verbose_name="assigned to", related_name="+", blank=True
+    )
+    created_at = models.DateTimeField(auto_now_add=True)
+    updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
         verbose_name = "review queue"
@@ -51,14 +69,14 @@ class Queue(models.Model):
         return reverse("admin:review_queue_change", args=[self.pk])
 
     def progress(self) -> Progress:
-        done = models.Count("pk", filter=models.Q(answer_count__gte=self.reviewers))
+        done = models.Count("pk", filter=_is_finished(self.reviewers))
         return Progress(**self.items.aggregate(total=models.Count("pk"), done=done))
 
     def questions(self) -> models.QuerySet[ScoreConfig]:
         return self.configs.filter(is_archived=False)
 
     def waiting_for(self, reviewer: User) -> "QueueItemQuerySet":
-        return QueueItem.objects.filter(queue=self, answer_count__lt=self.reviewers).unanswered_by(reviewer)
+        return QueueItem.objects.filter(queue=self).arrived().unfinished(self.reviewers).unanswered_by(reviewer)
 
 
 class Pick(models.Model):
@@ -78,37 +96,88 @@ class Pick(models.Model):
         return f"Pick {self.pk}"
 
 
+def _is_finished(reviewers: int | None) -> models.Q:
+    return models.Q(answer_count__gte=reviewers or models.F("queue__reviewers")) | models.Q(closed_at__isnull=False)
+
+
 class QueueItemQuerySet(models.QuerySet["QueueItem"]):
+    def arrived(self) -> Self:
+        return self.filter(observation__isnull=False)
+
+    def finished(self) -> Self:
+        return self.filter(_is_finished(None))
+
+    def unfinished(self, reviewers: int | None = None) -> Self:
+        """If they are of one queue, its number of reviewers saves a join."""
+        return self.filter(answer_count__lt=reviewers or models.F("queue__reviewers"), closed_at=None)
+
     def unanswered_by(self, reviewer: User) -> Self:
         own = Review.objects.answered().filter(item=models.OuterRef("pk"), reviewer=reviewer)
         return self.filter(~models.Exists(own))
 
 
 class QueueItem(models.Model):
-    """One observation's place in one queue."""
+    """The place of one observation, trace or session in one queue."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
     queue = models.ForeignKey(Queue, models.CASCADE, related_name="items", db_index=False)
-    observation = models.ForeignKey(Observation, models.CASCADE, related_name="queue_items")
+    kind = models.CharField(max_length=12, choices=Kind, default=Kind.OBSERVATION.value)
+    # The id by which a program queued it. Others have none.
+    object_id = models.TextField(default="")
+    # Itself, or the one that stands for the trace or the session. Null until that has arrived.
+    observation = models.ForeignKey(Observation, models.CASCADE, null=True, related_name="queue_items")
+    created_at = models.DateTimeField(default=timezone.now)
+    changed_at = models.DateTimeField(default=timezone.now)
     # Skipping one sends it to the back.
     queued_at = models.DateTimeField(default=timezone.now)
     # How many people have answered it. It is done once that is as many as the queue wants.
     answer_count = models.IntegerField(default=0)
     last_answered_at = models.DateTimeField(null=True)
-    correction = models.TextField(default="")
+    # When a program said that it needs no further answer.
+    closed_at = models.DateTimeField(null=True)
 
     objects = QueueItemQuerySet.as_manager()
 
     class Meta:
         verbose_name = "review item"
-        constraints = [models.UniqueConstraint(fields=["queue", "observation"], name="once_per_queue")]
-        indexes = [models.Index(fields=["queue", "answer_count", "queued_at"], name="review_order")]
+        constraints = [
+            models.UniqueConstraint(fields=["queue", "observation", "kind"], name="once_per_queue"),
+            models.UniqueConstraint(
+                fields=["queue", "object_id", "kind"], condition=models.Q(object_id__gt=""), name="sent_once_per_queue"
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["queue", "answer_count", "queued_at"], name="review_order"),
+            models.Index(fields=["queue", "id"], name="review_newest"),
+        ]
 
     def __str__(self) -> str:
         return f"Item {self.pk}"
 
     def get_absolute_url(self) -> str:
         return reverse("admin:review_item", args=[self.pk])
+
+    @property
+    def span(self) -> Observation:
+        """The observation of an item that has `arrived`."""
+        assert self.observation
+        return self.observation
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.closed_at) or self.answer_count >= self.queue.reviewers
+
+    @property
+    def corrections(self) -> ScoreQuerySet:
+        """Those of its output that were made in this queue, or sent without one. A root's output is its trace's."""
+        span = self.span
+        of_output = Score.objects.corrections().filter(project_id=self.project_id, trace_id=span.trace_id)
+        targets = [span.span_id, ""] if span.is_root or self.kind == Kind.TRACE else [span.span_id]
+        return of_output.filter(span_id__in=targets, queue_id__in=["", str(self.queue_id)])
+
+    @property
+    def correction(self) -> str:
+        return self.corrections.values_list("text", flat=True).first() or ""
 
 
 class ReviewQuerySet(models.QuerySet["Review"]):
@@ -142,19 +211,26 @@ class Review(models.Model):
 
 
 class Comment(models.Model):
-    """A person's remark on an observation, a trace or a session, which it names by public ids as a score does."""
+    """A remark on a prompt's version, or on an observation, a trace or a session, which it names as a score does."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="comments", db_index=False)
     trace_id = models.TextField(default="")
     span_id = models.TextField(default="")
     session_id = models.TextField(default="")
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    # Who the API's caller said wrote it, whether or not that is a member.
+    sent_author = models.CharField(max_length=255, default="")
+    prompt = models.ForeignKey(Prompt, models.CASCADE, null=True, related_name="+")
     text = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         ordering = ["pk"]
-        indexes = [models.Index(fields=["project", "trace_id", "session_id"], name="comment_subject")]
+        indexes = [
+            models.Index(fields=["project", "trace_id", "session_id"], name="comment_subject"),
+            models.Index(fields=["project", "span_id"], name="comment_span"),
+            models.Index(fields=["project", "id"], name="comment_order"),
+        ]
 
     def __str__(self) -> str:
         return self.text[:50]

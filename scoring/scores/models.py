@@ -17,6 +17,8 @@ from scoring.executions.models import Execution
 from scoring.executions.overrides import MAX_VARIANT_LENGTH
 
 DATA_TYPE_CHOICES = [(data_type.value, data_type.title()) for data_type in DataType]
+# The type of a score that holds the output as it should have been. No evaluator or config has it.
+CORRECTION = "CORRECTION"
 EVALUATOR_ID_PREFIX = "eval-"
 # Numbers are summed times this, which is exact, and keeps the sum of huge ones finite.
 SUM_SCALE = 2.0**-40
@@ -111,9 +113,17 @@ def is_of_production(project_id: int) -> models.Q:
 
 
 class ScoreQuerySet(models.QuerySet["Score"]):
-    def current(self) -> Self:
+    def listed(self) -> Self:
         """Without those that a newer version of the evaluator, or newer content, has replaced."""
         return self.filter(superseded=False)
+
+    def current(self) -> Self:
+        """Those that count in figures, which a correction never does."""
+        return self.listed().exclude(data_type=CORRECTION)
+
+    def corrections(self) -> Self:
+        """The newest first."""
+        return self.filter(data_type=CORRECTION).order_by("-updated_at", "-pk")
 
     def sent(self) -> Self:
         """Those that belong to no execution: an application, a person or an inline check gave them."""
@@ -153,7 +163,7 @@ class Score(models.Model):
     # The sender's id for it. Null for an evaluator's score.
     sent_id = models.CharField(max_length=255, null=True)  # noqa: DJ001
     name = models.CharField(max_length=MAX_NAME_LENGTH)
-    data_type = models.CharField("type", max_length=12, choices=DATA_TYPE_CHOICES)
+    data_type = models.CharField("type", max_length=12, choices=[*DATA_TYPE_CHOICES, (CORRECTION, "Correction")])
     # This is the value of a numeric or boolean score, or the number that a config gives to a label.
     number = models.FloatField(null=True)
     source = models.CharField(max_length=10, choices=Source)

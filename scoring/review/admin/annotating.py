@@ -16,18 +16,17 @@ from evaluators.contract.values import DataType
 
 from ...models import Score, ScoreConfig
 from ..forms import question_label
-from ..models import QueueItem
+from ..models import MAX_TEXT_LENGTH, QueueItem
 from ..services import Answers, Subject, annotate
 
 _MAX_BUTTONS = 10
-_MAX_TEXT_LENGTH = 10_000
 
 
 def _field(config: ScoreConfig) -> forms.Field:
     """A short scale of whole numbers gets buttons, as labels do."""
     low, high = config.min_value, config.max_value
     if config.data_type == DataType.TEXT:
-        return TextField(max_length=_MAX_TEXT_LENGTH)
+        return TextField(max_length=MAX_TEXT_LENGTH)
     if config.data_type != DataType.NUMERIC:
         return forms.ChoiceField(choices={label: label for label in config.labels}, widget=forms.RadioSelect)
     if low is not None and high is not None and low % 1 == high % 1 == 0 and 1 < high - low < _MAX_BUTTONS:
@@ -43,7 +42,9 @@ class AnswerForm(MergingForm, Form):
         """A queue's item requires answers, and starts from those that the person gave in that queue."""
         active = list(configs.filter(is_archived=False).order_by("name", "pk"))
         self.configs = {f"config_{config.pk}": config for config in active}
-        own = request.project.scores.filter(author=request.user, source=Score.Source.ANNOTATION, **subject.lookup)
+        own = request.project.scores.current().filter(
+            author=request.user, source=Score.Source.ANNOTATION, **subject.lookup
+        )
         earlier = {f"config_{score.config_id}": score.text or f"{score.number:.15g}" for score in own}
         for answers in item.reviews.filter(reviewer=request.user).values_list("answers", flat=True) if item else ():
             for pk, value in answers.items():
@@ -53,7 +54,7 @@ class AnswerForm(MergingForm, Form):
             field = self.fields[name] = _field(config)
             field.label, field.help_text = question_label(config, active), config.description
             field.required = field.widget.is_required = bool(item) and config.data_type != DataType.TEXT
-        self.fields["comment"] = TextField(max_length=_MAX_TEXT_LENGTH)
+        self.fields["comment"] = TextField(max_length=MAX_TEXT_LENGTH)
 
     @property
     def answers(self) -> Answers:
@@ -76,7 +77,18 @@ def panel(request: ProjectRequest) -> HttpResponse:
         else:
             return HttpResponse(headers={"HX-Refresh": "true"})
     comments = request.project.comments.filter(
-        trace_id=subject.trace_id, session_id=subject.session_id, span_id__in=["", observation.span_id]
+        trace_id=subject.trace_id, session_id=subject.session_id, span_id__in=["", observation.span_id], prompt=None
+    )
+    corrected = request.project.scores.corrections().filter(
+        trace_id=observation.trace_id, span_id__in=["", observation.span_id]
     )
     context = {"form": form, "observation": observation, "kind": kind, "comments": comments.select_related("author")}
-    return render(request, "review/panel.html", context | {"can_edit": request.role >= Role.EDITOR})
+    return render(
+        request,
+        "review/panel.html",
+        context
+        | {
+            "corrections": corrected.select_related("author") if subject.trace_id else (),
+            "can_edit": request.role >= Role.EDITOR,
+        },
+    )

@@ -5,9 +5,9 @@ from dataclasses import replace
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
-from django.db import transaction
 from django.http import HttpResponse
 
+from evalhub.db import SCORES, write_transaction
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.admin import ask_if_stale
 from evalhub.ui.pages import find
@@ -21,7 +21,7 @@ from scoring.executions.targets import Target, load_targets
 
 from ...models import Score
 from .. import corrections
-from ..models import QueueItem
+from ..models import Kind, QueueItem
 
 
 def pinnable(scores: list[Score], reviewer: User) -> list[tuple[Score, object]]:
@@ -37,16 +37,18 @@ def pinnable(scores: list[Score], reviewer: User) -> list[tuple[Score, object]]:
 
 def correct(request: ProjectRequest, item: QueueItem) -> HttpResponse | None:
     """Save the correction if it was edited, and put it into datasets. Returns a question if it has to ask first."""
-    typed_text = request.POST.get("correction", item.correction).replace("\r\n", "\n")
-    opened_with = request.POST.get("opened_with", item.correction).replace("\r\n", "\n")
+    if item.kind == Kind.SESSION:
+        return None
+    stored = item.correction
+    typed_text = request.POST.get("correction", stored).replace("\r\n", "\n")
+    opened_with = request.POST.get("opened_with", stored).replace("\r\n", "\n")
     name = request.POST.get("dataset", "").strip()
     if typed_text != opened_with:
-        with transaction.atomic():
-            earlier = find(request, QueueItem.objects.select_for_update(), item.pk).correction
+        with write_transaction(item.project_id, SCORES):
+            earlier = item.correction
             if asking := ask_if_stale(request, "correction", earlier, item.get_absolute_url()):
                 return asking
-            item.correction = typed_text
-            item.save(update_fields=["correction"])
+            corrections.save_correction(item, typed_text, request.user)
         messages.success(request, "Saved the correction.")
         for copy in corrections.copies_of(item):
             if copy.dataset.name == name or corrections.expects(copy, item, typed_text):

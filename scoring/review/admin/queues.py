@@ -30,8 +30,9 @@ from ..blindness import open_questions
 from ..filling import MAX_PICKED, add_picked, pick_of
 from ..forms import QueueForm
 from ..models import Queue, QueueItem, Review
+from ..sent_items import link_arrived
 from ..services import NO_QUESTIONS
-from . import annotating, reviewing, true_rate
+from . import annotating, prompts, reviewing, true_rate
 
 
 def how_filled(queue: Queue) -> str:
@@ -49,9 +50,9 @@ class Row(NamedTuple):
     reviews: list[tuple[Review, list[dict[str, object]]]]
 
 
-def _rows(request: ProjectRequest, queue: Queue, items: list[QueueItem]) -> list[Row]:
+def _rows(request: ProjectRequest, items: list[QueueItem]) -> list[Row]:
     """Those who cannot review see a finished item's answers at once, and a reviewer when they ask for them."""
-    spans = {span.pk: span for span in with_previews([item.observation_id for item in items])}
+    spans = {span.pk: span for span in with_previews([item.observation_id or 0 for item in items])}
     names = {str(pk): name for pk, name in request.project.score_configs.values_list("pk", "name")}
     may_review = request.role >= Role.EDITOR
     still_open = open_questions(request.project, request.user, list(spans)) if may_review else {}
@@ -59,20 +60,21 @@ def _rows(request: ProjectRequest, queue: Queue, items: list[QueueItem]) -> list
 
     def chips(item: QueueItem, review: Review) -> list[dict[str, object]]:
         has_answered = any(one.reviewer_id == request.user.pk for one in item.reviews.all())
-        if not has_answered and not (shows_finished and item.answer_count >= queue.reviewers):
+        if not has_answered and not (shows_finished and item.is_finished):
             return []
-        hidden = () if review.reviewer_id == request.user.pk else still_open.get(item.observation_id, ())
+        hidden = () if review.reviewer_id == request.user.pk else still_open.get(item.observation_id or 0, ())
         return [{"name": names[pk], "value": value} for pk, value in review.answers.items() if int(pk) not in hidden]
 
     return [
         Row(item, span, [(review, chips(item, review)) for review in item.reviews.all()])
         for item in items
-        if (span := spans.get(item.observation_id))
+        if (span := spans.get(item.observation_id or 0))
     ]
 
 
 def queue_page(request: ProjectRequest, object_id: str) -> HttpResponse:
     queue = find(request, Queue.objects, object_id)
+    link_arrived(queue)
     found = agreements(queue)
     answered = queue.items.filter(answer_count__gt=0).order_by("-last_answered_at", "-pk")
     disputed = next((one for one in found if str(one.question.pk) == request.GET.get("disputed")), None)
@@ -88,12 +90,13 @@ def queue_page(request: ProjectRequest, object_id: str) -> HttpResponse:
         [list_of(Queue)],
         queue=queue,
         progress=queue.progress(),
+        awaited=queue.items.filter(observation=None).count(),
         problem="" if has_questions else NO_QUESTIONS,
         can_start=has_questions and queue.waiting_for(request.user).exists(),
         agreements=found,
         disputed=disputed,
         page=page,
-        rows=_rows(request, queue, list(page)),
+        rows=_rows(request, list(page)),
         filled=how_filled(queue),
     )
 
@@ -121,6 +124,7 @@ class QueueAdmin(ProjectAdmin[Queue, QueueForm]):
         editor_page("collect/", collect, "collect_for_review"),
         editor_action("narrow/", true_rate.narrow, "narrow_true_rate"),
         page("annotate/", annotating.panel, "annotate", post=Role.EDITOR),
+        editor_action("prompts/<pk>/comment/", prompts.comment, "comment_on_prompt"),
         page("items/<pk>/", reviewing.item_page, "review_item", post=Role.EDITOR),
         editor_action("items/<pk>/correct/", reviewing.save_and_stay, "correct_output"),
         editor_action("items/<pk>/pin/", reviewing.save_and_stay, "pin_reviewed"),
@@ -129,14 +133,14 @@ class QueueAdmin(ProjectAdmin[Queue, QueueForm]):
     )
     empty_template = "review/empty.html"
     change_form_before_template = "review/needs_questions.html"
-    list_display = ("queue", "progress", "filled")
+    list_display = ("queue", "progress", "assigned_to", "filled")
     list_filter = ("configs",)
     search_fields = ("name",)
     actions = ("stop_filling",)
     returns_to_row = True
     form = QueueForm
     fieldsets = (
-        (None, {"fields": ("name", "instructions", "configs", "reviewers")}),
+        (None, {"fields": ("name", "instructions", "configs", "reviewers", "assignees")}),
         ("Filling", {"fields": ("is_filling", "filter", ("random_share", "from_past"), "with_trials")}),
     )
     conditional_fields = dict.fromkeys(("filter", "random_share", "from_past", "with_trials"), "is_filling")
@@ -145,12 +149,15 @@ class QueueAdmin(ProjectAdmin[Queue, QueueForm]):
         """A queue's own page shows its progress, so Django's form has another address."""
         return [editor_page("<object_id>/settings/", self.change_view, "queue_settings"), *super().get_urls()]
 
+    def get_queryset(self, request: ProjectRequest) -> QuerySet[Queue]:
+        return super().get_queryset(request).prefetch_related("assignees")
+
     def save_related(self, request: ProjectRequest, form: QueueForm, formsets: object, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         add_picked(form.instance, form.observation_ids, form.picks)
 
     def deletion_consequence(self, request: ProjectRequest, rows: Sequence[Queue]) -> str:
-        return "The scores and comments that were given in a deleted queue are kept. Its corrections are not."
+        return "The scores, comments and corrections that were given in a deleted queue are kept."
 
     @admin.action(description="Stop filling selected queues", permissions=["change"])
     def stop_filling(self, request: ProjectRequest, rows: QuerySet[Queue]) -> None:
@@ -169,6 +176,9 @@ class QueueAdmin(ProjectAdmin[Queue, QueueForm]):
             '<span class="row"><progress max="{1}" value="{0}"></progress> {0} of {1} reviewed</span>',
             *queue.progress(),
         )
+
+    def assigned_to(self, queue: Queue) -> str:
+        return display.clipped(", ".join(sorted(map(str, queue.assignees.all()))))
 
     def filled(self, queue: Queue) -> str:
         return display.clipped(how_filled(queue), "wide")

@@ -9,15 +9,18 @@ from django.urls import reverse
 from evalhub.lib.ids import parse_id
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
+from evalhub.traces.models import Observation
 from evalhub.ui.pages import find, list_of, show
 
 from .. import corrections, services
 from ..blindness import attach_unblinded_scores
-from ..models import Queue, QueueItem, Review
+from ..models import Kind, Queue, QueueItem, Review
+from ..sent_items import follow_root, spans_of
 from . import follow_up
 from .annotating import AnswerForm
 
-_ITEMS = QueueItem.objects.select_related("queue", "observation__content")
+_ITEMS = QueueItem.objects.arrived().select_related("queue", "observation__content")
+_MAX_TURNS = 50
 
 
 def start(request: ProjectRequest, pk: str) -> HttpResponse:
@@ -31,13 +34,18 @@ def _go_on(request: ProjectRequest, queue: Queue, answered: QueueItem | None) ->
     if item := services.take_next(queue, request.user):
         return redirect(reverse("admin:review_item", args=[item.pk], query={"after": answered.pk} if answered else {}))
     done, total = queue.progress()
-    messages.success(request, "The remaining items are for other reviewers." if done < total else "All is reviewed.")
+    rest = (
+        "are for other reviewers, or have not arrived"
+        if queue.items.filter(observation=None).exists()
+        else "are for other reviewers"
+    )
+    messages.success(request, f"The remaining items {rest}." if done < total else "All is reviewed.")
     return redirect(answered or queue)
 
 
 def item_page(request: ProjectRequest, pk: str) -> HttpResponse:
     """The page is one form, so that none of its buttons discards what was typed beside another."""
-    item = find(request, _ITEMS, pk)
+    follow_root(item := find(request, _ITEMS, pk))
     form = _form(request, item)
     if "skip" in request.POST:
         form.is_valid()
@@ -52,7 +60,7 @@ def item_page(request: ProjectRequest, pk: str) -> HttpResponse:
 
 def save_and_stay(request: ProjectRequest, pk: str) -> HttpResponse:
     """The buttons that save a correction and pin a test case. Answers are saved with them if they were edited."""
-    item = find(request, _ITEMS, pk)
+    follow_root(item := find(request, _ITEMS, pk))
     form = _form(request, item)
     if asking := follow_up.correct(request, item):
         return asking
@@ -65,7 +73,7 @@ def save_and_stay(request: ProjectRequest, pk: str) -> HttpResponse:
 
 
 def _form(request: ProjectRequest, item: QueueItem) -> AnswerForm:
-    return AnswerForm(request, item.queue.configs, services.Subject.of(item.observation), item)
+    return AnswerForm(request, item.queue.configs, services.Subject.of_item(item), item)
 
 
 def _save_answers(request: ProjectRequest, item: QueueItem, form: AnswerForm) -> bool:
@@ -77,8 +85,16 @@ def _save_answers(request: ProjectRequest, item: QueueItem, form: AnswerForm) ->
     return form.is_valid()
 
 
+def _turns(item: QueueItem) -> list[Observation]:
+    """What the reviewer reads: the item's observation, or the last roots of its session, the oldest first."""
+    if item.kind != Kind.SESSION:
+        return [item.span]
+    roots = spans_of(item.project_id, item.kind, item.object_id).filter(is_root=True).select_related("content")
+    return list(roots.reverse()[:_MAX_TURNS])[::-1] or [item.span]
+
+
 def _show(request: ProjectRequest, item: QueueItem, form: AnswerForm) -> HttpResponse:
-    queue, observation, project = item.queue, item.observation, request.project
+    queue, observation, project = item.queue, item.span, request.project
     reviews = Review.objects.filter(item=item).select_related("reviewer")
     is_revealed = reviews.answered().filter(reviewer=request.user).exists()
     others = list((reviews.answered() | reviews.held()).exclude(reviewer=request.user))
@@ -88,16 +104,21 @@ def _show(request: ProjectRequest, item: QueueItem, form: AnswerForm) -> HttpRes
         reviews__reviewer=request.user,
         reviews__answered_at__isnull=False,
     ).first()
-    shown = [*([observation] if is_revealed else []), *([before.observation] if before else [])]
+    shown = [*([observation] if is_revealed else []), *([before.span] if before else [])]
     is_wanted_elsewhere = observation.pk in attach_unblinded_scores(project, request.user, shown)
-    comments = project.comments.filter(**services.Subject.of(observation).lookup).select_related("author")
+    if item.kind == Kind.SESSION:
+        scores = project.scores.current().on_sessions().filter(session_id=item.object_id).order_by("name", "pk")
+        vars(observation)["scores"] = list(scores.filter(author=request.user) if is_wanted_elsewhere else scores)
+    comments = project.comments.filter(**services.Subject.of_item(item).lookup).select_related("author")
     can_follow_up = is_revealed and request.role >= Role.EDITOR
+    correction = item.correction if can_follow_up else ""
     return show(
         request,
         "review/item.html",
         "Review",
         [list_of(Queue), (queue, queue.get_absolute_url())],
         item=item,
+        turns=_turns(item),
         form=form,
         problem="" if form.configs or form.is_bound else services.NO_QUESTIONS,
         before=before,
@@ -106,8 +127,8 @@ def _show(request: ProjectRequest, item: QueueItem, form: AnswerForm) -> HttpRes
         is_wanted_elsewhere=is_wanted_elsewhere,
         taken_by=others[-1] if len(others) >= queue.reviewers else None,
         pinnable=follow_up.pinnable(vars(observation)["scores"], request.user) if can_follow_up else [],
-        correction=request.POST.get("correction", item.correction),
-        opened_with=request.POST.get("opened_with", item.correction),
+        correction=request.POST.get("correction", correction),
+        opened_with=request.POST.get("opened_with", correction),
         copies=corrections.copies_of(item) if can_follow_up else [],
         datasets=project.datasets.order_by("-updated_at"),
         comments=comments.filter(author=request.user) if is_wanted_elsewhere else comments,

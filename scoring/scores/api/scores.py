@@ -1,14 +1,15 @@
-"""Reading and deleting scores, in both of Langfuse's shapes. Lists hold the current ones."""
+"""Reading and deleting scores, in each of Langfuse's shapes. Lists leave out the superseded ones."""
 
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 from rest_framework import mixins, serializers
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import CommaSeparated, Ids, Number, Time
+from evalhub.api.fields import Choice, CommaSeparated, Ids, Number, Time
+from evalhub.api.filtering import FilterParameter, combined
 from evalhub.api.pagination import CursorPages, NumberedPages
 from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
@@ -16,18 +17,19 @@ from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.db.keyset import Keyset
 from evalhub.projects.models import Project
 from evalhub.traces.filters.columns import COMPARISONS
-from evalhub.traces.filters.expressions import Holds
 from evaluators.contract.values import DataType, typed
 from scoring.models import Score
 
+from ..models import CORRECTION
 from ..serializers import ScoreV2Serializer, ScoreV3Serializer
+from .filtering import DATA_TYPES, SCORE_COLUMNS, TAGS, USER, TraceOfScore, traces_called
 
 
 class _Query(Serializer):
     """A source that is a lookup is applied as it is."""
 
     name = CommaSeparated(source="name__in")
-    dataType = CommaSeparated(source="data_type__in", child=serializers.ChoiceField(list(DataType)))
+    dataType = CommaSeparated(source="data_type__in", child=Choice(DATA_TYPES))
     environment = CommaSeparated(source="environment__in")
     configId = Ids(source="config_id__in")
     queueId = CommaSeparated(source="queue_id__in")
@@ -36,7 +38,7 @@ class _Query(Serializer):
     sessionId = CommaSeparated(source="session_id__in")
     fromTimestamp = Time(source="timestamp__gte", required=False)
     toTimestamp = Time(source="timestamp__lt", required=False)
-    source_ = CommaSeparated(source="source__in", child=serializers.ChoiceField(Score.Source.values))
+    source_ = CommaSeparated(source="source__in", child=Choice(Score.Source.values))
 
 
 class _QueryV2(_Query):
@@ -45,12 +47,10 @@ class _QueryV2(_Query):
     scoreIds = CommaSeparated(source="ids")
     userId = serializers.CharField(required=False)
     traceTags = CommaSeparated()
-    operator = serializers.ChoiceField([*COMPARISONS, "!="], default="=")
+    operator = Choice([*COMPARISONS, "!="], default="=")
     value = Number(required=False)
-    filter = serializers.CharField(required=False)
-
-    def validate_filter(self, text: str) -> None:
-        raise serializers.ValidationError("Scores are filtered with the other parameters.")
+    filter = FilterParameter(SCORE_COLUMNS)
+    fields_ = CommaSeparated(child=Choice(["score", "trace"]), help_text="By default both.")
 
 
 class _QueryV3(_Query):
@@ -60,14 +60,16 @@ class _QueryV3(_Query):
     value = CommaSeparated()
     valueMin = Number(source="number__gte", required=False)
     valueMax = Number(source="number__lte", required=False)
-    fields_ = CommaSeparated(child=serializers.ChoiceField(list(ScoreV3Serializer.Meta.groups)))
+    fields_ = CommaSeparated(child=Choice(list(ScoreV3Serializer.Meta.groups)))
 
 
-def _select(project: Project, query: dict[str, Any]) -> QuerySet[Score]:
-    rows = project.scores.with_public_ids(query["ids"]) if query.get("ids") else project.scores.current()
-    if query.get("session_id__in"):
-        rows = rows.on_sessions()
-    return rows.filter(**{key: value for key, value in query.items() if "__" in key and value != []})
+def _select(project: Project, query: dict[str, Any], **conditions: Q) -> QuerySet[Score]:
+    rows = project.scores.with_public_ids(query["ids"]) if query.get("ids") else project.scores.listed()
+    lookups = {key: value for key, value in query.items() if ("__" in key or key == "filter") and value != []}
+    if sessions := lookups.get("session_id__in"):
+        # The second condition is that of the partial index.
+        lookups["session_id__in"] = Q(session_id__in=sessions, session_id__gt="")
+    return rows.filter(combined(lookups | conditions))
 
 
 def _with_values(query: dict[str, Any]) -> Q:
@@ -76,7 +78,7 @@ def _with_values(query: dict[str, Any]) -> Q:
     if len(query.get("data_type__in", ())) != 1:
         raise serializers.ValidationError({"value": "Filtering by value needs exactly one dataType."})
     [data_type] = query["data_type__in"]
-    if data_type in (DataType.CATEGORICAL, DataType.TEXT):
+    if data_type in (DataType.CATEGORICAL, DataType.TEXT, CORRECTION):
         return Q(text__in=query["value"])
     try:
         sent = [float(value) if data_type == DataType.NUMERIC else value for value in query["value"]]
@@ -85,8 +87,23 @@ def _with_values(query: dict[str, Any]) -> Q:
         raise serializers.ValidationError({"value": f"{error}."}) from None
 
 
+class ListedScoreSerializer(ScoreV2Serializer):
+    trace = serializers.SerializerMethodField()
+
+    class Meta(ScoreV2Serializer.Meta):
+        fields = (*ScoreV2Serializer.Meta.fields, "trace")  # type: ignore[assignment]
+        groups = {"trace": ("trace",)}
+
+    def get_trace(self, score: Score) -> TraceOfScore | None:
+        return vars(score).get("trace")
+
+
 class OneScoreViewSet(mixins.RetrieveModelMixin, ProjectViewSet):
+    """The first version of Langfuse's API lists only the scores of traces and observations. The second lists all."""
+
     serializer_class = ScoreV2Serializer
+    pagination_class = NumberedPages
+    listed = Q(trace_id__gt="")
     lookup_url_kwarg = "score_id"
     lookup_value_converter = "path"
 
@@ -100,24 +117,29 @@ class OneScoreViewSet(mixins.RetrieveModelMixin, ProjectViewSet):
         self.get_object().delete()
         return self.answer({"message": "Deleted the score."})
 
+    @describe(query=_QueryV2, answer=ListedScoreSerializer)
+    def list(self, request: Request) -> Response:
+        query, conditions = self.query, {}
+        if (value := query.get("value")) is not None:
+            comparison = COMPARISONS.get(query["operator"])
+            conditions["number"] = Q((f"number__{comparison.lookup_name}", value)) if comparison else ~Q(number=value)
+        if user := query.get("user_id"):
+            conditions[USER.field] = USER.q("string", "=", user, "")
+        if tags := query.get("trace_tags"):
+            conditions[TAGS.field] = TAGS.q("arrayOptions", "all of", tags, "")
+        rows = _select(self.project, query, **conditions).filter(self.listed)
+        page, groups = (
+            self.paginate_queryset(rows.order_by("-timestamp", "-pk")) or [],
+            query.get("fields") or ["trace"],
+        )
+        traces = traces_called(self.project, {score.trace_id for score in page}) if "trace" in groups else {}
+        for score in page:
+            vars(score)["trace"] = traces.get(score.trace_id)
+        return self.get_paginated_response(self.get_serializer(page, many=True, groups=groups).data)
+
 
 class ScoreV2ViewSet(OneScoreViewSet):
-    pagination_class = NumberedPages
-    query_class = _QueryV2
-
-    def list(self, request: Request) -> Response:
-        query = self.query
-        rows = _select(self.project, query)
-        if (value := query.get("value")) is not None:
-            if query["operator"] == "!=":
-                rows = rows.exclude(number=value)
-            else:
-                rows = rows.filter(**{f"number__{COMPARISONS[query['operator']].lookup_name}": value})
-        of_trace = [Q(Holds("tags", tag)) for tag in query.get("trace_tags", [])]
-        of_trace += [Q(user_id=query["user_id"])] if "user_id" in query else []
-        if of_trace:
-            rows = rows.filter(Exists(self.project.observations.filter(*of_trace, trace_id=OuterRef("trace_id"))))
-        return self.answer_page(rows.order_by("-timestamp", "-pk"))
+    listed = Q()
 
 
 class _NewestFirst(CursorPages):

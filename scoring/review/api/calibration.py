@@ -14,7 +14,7 @@ from scoring.analytics.api import AnalyticsQuery, trend_of
 from scoring.analytics.calibration import Calibration, chosen
 from scoring.analytics.statistics import LabelFigures
 
-from .true_rate import TrueRate, from_people, questions_for
+from ..true_rate import TrueRate, from_people, questions_for
 
 _CHOICE = "A score's name, or its source and name as in ANNOTATION:correct."
 

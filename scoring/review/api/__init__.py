@@ -1,0 +1,3 @@
+from . import calibration, comments, queues
+
+urlpatterns = [*calibration.urlpatterns, *comments.urlpatterns, *queues.urlpatterns]
