@@ -198,7 +198,7 @@ REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["evalhub.projects.authentication.KeyAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["evalhub.projects.authentication.KeyScope"],
     "DEFAULT_PARSER_CLASSES": ["evalhub.api.parsers.CleanJSONParser"],
-    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_RENDERER_CLASSES": ["evalhub.media.rendering.JSONRenderer"],
     "EXCEPTION_HANDLER": "evalhub.api.errors.handle",
     "DEFAULT_SCHEMA_CLASS": "evalhub.api.schema.Schema",
     "UNAUTHENTICATED_USER": None,

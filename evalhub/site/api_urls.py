@@ -15,6 +15,7 @@ MODULES = [
     "evalhub.datasets.api",
     "scoring.experiments.api.langfuse",
     "scoring.experiments.api.results",
+    "scoring.traces.api",
     "evalhub.traces.api",
     "evalhub.traces.ingest.api",
     "evalhub.llm.api",
@@ -34,6 +35,9 @@ MODULES = [
     "scoring.scores.api.configs",
     "scoring.scores.api.scores",
     "scoring.scores.api.sending",
+    "evalhub.media.api",
+    "scoring.metrics.api",
+    "rules.older_api",
     "scoring.langsmith.api.urls",
 ]
 
