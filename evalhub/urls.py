@@ -1,4 +1,8 @@
 from django.contrib import admin
 from django.urls import include, path
 
-urlpatterns = [path("", include("evalhub.site.api_urls")), path("", admin.site.urls)]
+urlpatterns = [
+    path("", include("evalhub.site.api_urls")),
+    path("", include("evalhub.sign_on.urls")),
+    path("", admin.site.urls),
+]

@@ -9,9 +9,9 @@ from django.template.loader import render_to_string
 
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Project
-from evalhub.traces.admin.sessions import Session
 from evalhub.traces.conversation import Message, ToolRun
 from evalhub.traces.models import Observation
+from evalhub.traces.sessions import Session
 from evalhub.traces.signals import showing
 from evalhub.ui.extending import panel
 from evaluators.contract.samples import Sample, SpansTooLargeError

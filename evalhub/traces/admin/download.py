@@ -82,4 +82,5 @@ class Export:
 
 
 def _fields(row: Observation) -> dict[str, object]:
-    return {name: getattr(row, field) for name, field in _COLUMNS.items()} | {"startTime": row.start_time.isoformat()}
+    fields = {name: getattr(row, field) for name, field in _COLUMNS.items()}
+    return fields | {"startTime": row.start_time.isoformat(), "latencyMs": None if row.is_open else row.latency_ms}

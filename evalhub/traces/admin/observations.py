@@ -126,7 +126,7 @@ class ObservationAdmin(ProjectAdmin[Observation, ProjectModelForm]):
 
     @admin.display(ordering="latency_ms")
     def latency(self, row: Observation) -> str:
-        return display.duration(row.latency_ms)
+        return "not ended" if row.is_open else display.duration(row.latency_ms)
 
     def tokens(self, row: Observation) -> str:
         if row.total_tokens is None:

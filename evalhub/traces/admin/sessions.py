@@ -1,11 +1,9 @@
 """The list of sessions, and one session's page."""
 
-from dataclasses import dataclass
-from datetime import datetime
-
 from django.core.paginator import Paginator
-from django.db.models import Count, F, Max, Min, Sum
+from django.db.models import F
 from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 
 from evalhub.lib.text import clean
@@ -13,56 +11,36 @@ from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.pages import show
 
 from ..filters.expressions import search
+from ..sessions import Session, find_session, find_sessions, read_sessions, traces_of
 from ..signals import showing
 from .selection import SelectionForm
 
 _PER_PAGE = 50
-_TOTALS = {
-    "first": Min("start_time"),
-    "last": Max("start_time"),
-    "traces": Count("trace_id", distinct=True),
-    "user": Max("user_id"),
-    "tokens": Sum("total_tokens"),
-    "total_cost": Sum("cost"),
-}
-
-
-@dataclass
-class Session:
-    """The totals of the observations that share a session id."""
-
-    session_id: str
-    first: datetime
-    last: datetime
-    traces: int
-    user: str
-    tokens: int | None
-    total_cost: float | None
 
 
 def sessions(request: ProjectRequest) -> HttpResponse:
     if "id" in request.GET:
         return _session(request, clean(request.GET["id"]))
-    observations = request.project.observations.in_sessions()
+    project, having = request.project, []
     if text := clean(request.GET.get("q", "")).strip()[:200]:
-        observations = observations.filter(search(F("session_id"), text) | search(F("user_id"), text))
+        having.append(project.observations.filter(search(F("session_id"), text) | search(F("user_id"), text)))
     selection = SelectionForm({"filter": request.GET.get("filter", "")})
     if selection.data["filter"]:
-        observations = observations.filter(session_id__in=selection.observations(request.project).values("session_id"))
-    totals = observations.values("session_id").annotate(**_TOTALS).order_by("-last", "session_id")
-    page = Paginator(totals, _PER_PAGE).get_page(request.GET.get("page"))
-    rows = [Session(**row) for row in page]
-    showing.send(Session, project=request.project, rows=rows)
+        having.append(selection.observations(project))
+    page = Paginator(find_sessions(project, *having, order="last"), _PER_PAGE).get_page(request.GET.get("page"))
+    rows = read_sessions(project, list(page))
+    showing.send(Session, project=project, rows=rows)
     return show(request, "traces/sessions.html", "Sessions", page=page, rows=rows, selection=selection)
 
 
+def langfuse_address(request: ProjectRequest, session_id: str) -> HttpResponse:
+    return redirect(reverse("admin:sessions", query={"id": session_id}))
+
+
 def _session(request: ProjectRequest, session_id: str) -> HttpResponse:
-    observations = request.project.observations.in_sessions().filter(session_id=session_id)
-    traces = observations.values("trace_id").annotate(start=Min("start_time")).order_by("start", "trace_id")
-    page = Paginator(traces, _PER_PAGE).get_page(request.GET.get("page"))
-    if not page:
+    if not (session := find_session(request.project, session_id)):
         raise Http404("This project has no such session.")
-    session = Session(session_id, **observations.aggregate(**_TOTALS))
+    page = Paginator(traces_of(request.project, session.session_id), _PER_PAGE).get_page(request.GET.get("page"))
     showing.send(Session, project=request.project, rows=[session])
-    context = {"page": page, "session": session, "trace_ids": [row["trace_id"] for row in page]}
+    context = {"page": page, "session": session, "trace_ids": list(page)}
     return show(request, "traces/session.html", session_id, [("Sessions", reverse("admin:sessions"))], **context)

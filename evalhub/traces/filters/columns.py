@@ -10,12 +10,13 @@ from typing import Any, ClassVar
 from django.db.models import F, Q, TextField, Value
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce, Left
-from django.db.models.lookups import Exact, GreaterThan, GreaterThanOrEqual, IsNull, LessThan, LessThanOrEqual
+from django.db.models.lookups import Exact, GreaterThan, GreaterThanOrEqual, In, IsNull, LessThan, LessThanOrEqual
 
 from evalhub.projects.models import Project
 
 from ..models import Observation
-from .expressions import Holds, ValueAt, as_number, json_text_matches, text_matches
+from . import derived
+from .expressions import Holds, TextAt, ValueAt, as_number, has_words, json_text_matches, text_matches
 
 COMPARISONS = {"=": Exact, ">": GreaterThan, "<": LessThan, ">=": GreaterThanOrEqual, "<=": LessThanOrEqual}
 # The filter builder suggests values from this many of the newest rows.
@@ -26,6 +27,8 @@ RECENT_ROWS = 2000
 class Column:
     # The types of condition that it takes, the usual one first.
     types: ClassVar[tuple[str, ...]]
+    # The types and operators that Langfuse's clients may send besides. The filter builder does not offer them.
+    also: ClassVar[dict[str, list[str]]] = {}
 
     name: str
     label: str
@@ -90,9 +93,13 @@ class Reference(Text):
 
 class LongText(Column):
     types = ("string",)
+    also = {"string": ["matches"]}
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        return _text_q(Coalesce(self.field, Value(""), output_field=TextField()), operator, value, json_text_matches)
+        text = Coalesce(self.field, Value(""), output_field=TextField())
+        if operator == "matches":
+            return has_words(text, value, in_any_case=True)
+        return _text_q(text, operator, value, json_text_matches)
 
     def actual(self, key: str) -> Combinable:
         return Left(self.field, 200)
@@ -111,18 +118,31 @@ class List(Column):
 
 class Number(Column):
     types: ClassVar[tuple[str, ...]] = ("number",)
+    also = {"null": ["is null", "is not null"]}
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        if type == "null":
+            return Q(IsNull(self.actual(key), operator == "is null"))
         return Q(COMPARISONS[operator](self.actual(key), Value(value)))
 
 
-class Seconds(Number):
+@dataclass(frozen=True, kw_only=True)
+class Derived(Number):
+    """A number that is worked out from what is stored."""
+
+    expression: Combinable
+
     def actual(self, key: str) -> Combinable:
-        return F(self.field) / 1000.0
+        return self.expression
 
 
 class Time(Number):
     types = ("datetime",)
+
+
+class EndTime(Time):
+    def actual(self, key: str) -> Combinable:
+        return derived.once_ended(self.field)
 
 
 class Flag(Column):
@@ -134,6 +154,7 @@ class Flag(Column):
 
 class Metadata(Column):
     types = ("stringObject", "numberObject")
+    also = {"stringObject": ["matches"], "categoryOptions": ["any of", "none of"]}
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
         text = self.actual(key)
@@ -141,7 +162,12 @@ class Metadata(Column):
             return Q(COMPARISONS[operator](as_number(text), Value(value)))
         if operator in ("is set", "is not set"):
             return Q(IsNull(text, operator == "is not set"))
+        if operator == "matches":
+            return has_words(text, value, in_any_case=False)
         # A missing key fails every comparison, "does not contain" too.
+        if type == "categoryOptions":
+            among = Q(In(text, value))
+            return Q(IsNull(text, False)) & (among if operator == "any of" else ~among)
         return Q(IsNull(text, False)) & _text_q(text, operator, value)
 
     def actual(self, key: str) -> Combinable:
@@ -149,6 +175,13 @@ class Metadata(Column):
 
     def seen(self, project: Project, key: str) -> Iterable[str]:
         return (text for index in self._recent(project) for text in ([index.get(key, "")] if key else index))
+
+
+class JSONObject(Metadata):
+    """A column of users' JSON as it was sent. A value that is no text is compared as its JSON."""
+
+    def actual(self, key: str) -> Combinable:
+        return TextAt(self.field, key)
 
 
 def any_of(conditions: list[Q]) -> Q:
@@ -175,7 +208,7 @@ COLUMNS = by_name(
     List("tags", "Tags", "tags", of_trace=True),
     List("calledToolNames", "Tools called", "tool_names"),
     Number("toolCalls", "Number of tool calls", "tool_call_count"),
-    Seconds("latency", "Latency in seconds", "latency_ms"),
+    Derived("latency", "Latency in seconds", "latency_ms", expression=derived.LATENCY_MS / 1000.0),
     Number("inputTokens", "Input tokens", "input_tokens"),
     Number("outputTokens", "Output tokens", "output_tokens"),
     Number("totalTokens", "Total tokens", "total_tokens"),
@@ -192,8 +225,24 @@ COLUMNS = by_name(
     Reference("parentObservationId", "Parent id", "parent_span_id"),
 )
 # A rule sees only what arrives from now on, so time is for lists and batches.
-TIME_COLUMNS = by_name(Time("startTime", "Start time", "start_time"), Time("endTime", "End time", "end_time"))
+TIME_COLUMNS = by_name(Time("startTime", "Start time", "start_time"), EndTime("endTime", "End time", "end_time"))
 # The columns of lists and batches. The scoring app adds the one for scores.
-LIST_COLUMNS = COLUMNS | TIME_COLUMNS
+LIST_COLUMNS = (
+    COLUMNS
+    | TIME_COLUMNS
+    | by_name(
+        Derived("timeToFirstToken", "Seconds to the first token", expression=derived.FIRST_TOKEN_MS / 1000.0),
+        Derived("tokensPerSecond", "Output tokens per second", expression=derived.per_second("output_tokens")),
+        Derived("inputCost", "Input cost in USD", expression=derived.cost_of("input")),
+        Derived("outputCost", "Output cost in USD", expression=derived.cost_of("output")),
+        Derived("promptVersion", "Prompt version", expression=derived.prompt_version()),
+    )
+)
 # Names that parts of Langfuse's API use for the same columns.
-ALIASES = {"traceTags": "tags", "experimentDatasetId": "datasetId", "model": "providedModelName"}
+ALIASES = {
+    "traceTags": "tags",
+    "traceEnvironment": "environment",
+    "experimentDatasetId": "datasetId",
+    "model": "providedModelName",
+    "tokens": "totalTokens",
+}

@@ -31,10 +31,11 @@ OPERATORS = {
     "numberObject": list(COMPARISONS),
     "datetime": [">=", "<", ">", "<="],
     "boolean": ["=", "<>"],
+    "booleanObject": ["=", "<>"],
     "null": ["is null", "is not null"],
     "selection": ["is"],
 }
-KEYED_TYPES = ("stringObject", "numberObject", "categoryOptions")
+KEYED_TYPES = ("stringObject", "numberObject", "categoryOptions", "booleanObject")
 WITHOUT_VALUE = ("is not empty", "is set", "is not set", "is null", "is not null")
 # Operators that an empty value satisfies, though the value that is yet to come may not.
 _NEGATIVE = ("none of", "does not contain", "is null")
@@ -134,14 +135,15 @@ def _condition(given: object, columns: Columns) -> Condition:
     if not isinstance(given, dict):
         raise ValueError("it must be an object with type, column, operator and value")
     name = str(given.get("column"))
-    column = columns.get(ALIASES.get(name, name))
+    column = columns.get(name) or columns.get(ALIASES.get(name, name))
     if column is None:
         raise ValueError(f"there is no column “{name}” here. The columns are {', '.join(columns)}")
     kind, operator, key = given.get("type"), given.get("operator"), given.get("key")
-    if kind not in column.types:
+    if kind not in (*column.types, *column.also):
         raise ValueError(f"the type for {name} must be {' or '.join(column.types)}")
-    if operator not in OPERATORS[kind]:
-        raise ValueError(f"the operator for type {kind} must be one of {', '.join(map(repr, OPERATORS[kind]))}")
+    operators = (OPERATORS[kind] if kind in column.types else []) + column.also.get(kind, [])
+    if operator not in operators:
+        raise ValueError(f"the operator for type {kind} must be one of {', '.join(map(repr, operators))}")
     if kind in KEYED_TYPES and not (isinstance(key, str) and key):
         raise ValueError(f"{name} needs a key")
     value = None if operator in WITHOUT_VALUE else column.read(_value(kind, given.get("value")))

@@ -5,9 +5,10 @@ from . import comparing, evaluators, experiments, judging, rescoring, runs
 __all__ = ["URLS", "evaluators", "experiments", "rescoring", "runs"]
 
 URLS = [
-    # These two are the addresses that the SDKs print.
+    # These three are the addresses that the SDKs print.
     page("experiments/results", comparing.results, "experiment_results"),
     page("datasets/<dataset>/runs/<public_id>", comparing.old_address, "dataset_run"),
+    page("datasets/<dataset>/items/<path:item_id>", runs.item_address, "dataset_item"),
     editor_page("experiments/pairwise", judging.start, "start_judging"),
     editor_action("experiments/pairwise/<pk>/", judging.change, "change_judging"),
 ]

@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.db import transaction
 from django.http import HttpResponse, QueryDict
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
 from django.urls import reverse
@@ -13,6 +13,7 @@ from django.urls import reverse
 from evalhub.datasets.admin.datasets import DatasetAdmin, show_tab
 from evalhub.datasets.models import Dataset
 from evalhub.lib.ids import parse_id
+from evalhub.lib.text import clean
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
 from evalhub.ui import display
@@ -110,3 +111,9 @@ def _tabs(request: ProjectRequest, dataset: Dataset, here: str) -> str:
 def _buttons(request: ProjectRequest, dataset: Dataset) -> str:
     context = {"dataset": dataset, "version": parse_id(request.GET.get("version"))}
     return render_to_string("experiments/dataset_buttons.html", context)
+
+
+def item_address(request: ProjectRequest, dataset: str, item_id: str) -> HttpResponse:
+    """The JavaScript SDK prints this address under each result."""
+    items = find(request, Dataset.objects, dataset).items.current()
+    return redirect(get_object_or_404(items, project=request.project, item_id=clean(item_id)))

@@ -16,6 +16,7 @@ from evalhub.lib.secrets import seal
 from evalhub.lib.text import parse_json
 from evalhub.llm.services import find_model
 from evalhub.projects.middleware import ProjectRequest
+from evalhub.prompts.including import resolved
 from evalhub.prompts.models import Prompt
 from evalhub.ui import display
 from evalhub.ui.forms import HeadersField
@@ -92,6 +93,7 @@ class ExperimentForm(ProjectModelForm):
         data = self.cleaned_data
         if not (prompt := data["prompt"]):
             raise ValidationError({"prompt": "Write a prompt first."})
+        prompt = resolved(prompt)
         config = prompt.config if isinstance(prompt.config, dict) else {}
         try:
             model = find_model(self.project.pk, *parse_json(data["model"] or "[]"))

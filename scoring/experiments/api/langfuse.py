@@ -1,15 +1,31 @@
 """`/dataset-run-items`, `/datasets/{name}/runs`, `/experiments` and `/experiment-items`."""
 
+from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, Prefetch, QuerySet, prefetch_related_objects
+from django.db.models import (
+    Count,
+    Exists,
+    F,
+    Max,
+    Min,
+    OuterRef,
+    Prefetch,
+    Q,
+    QuerySet,
+    TextField,
+    Value,
+    prefetch_related_objects,
+)
+from django.db.models.functions import Cast, Coalesce
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import mixins, serializers
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import CommaSeparated, Id, Ids, OptionalText, Time
+from evalhub.api.fields import Choice, CommaSeparated, Id, OptionalText, Time
+from evalhub.api.filtering import FilterParameter, combined
 from evalhub.api.pagination import CursorPages, NumberedPages
 from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
@@ -18,6 +34,8 @@ from evalhub.datasets.models import Dataset, Item
 from evalhub.db.keyset import Keyset
 from evalhub.lib.ids import parse_id
 from evalhub.lib.text import decode
+from evalhub.traces.filters.columns import Options, by_name
+from evalhub.traces.ids import MAX_ID_BYTES, is_too_long, stored_id
 from scoring.scores.serializers import ScoreV3Serializer
 
 from ..intake import link_run_item
@@ -36,14 +54,20 @@ class RunItemSerializer(Serializer):
     updatedAt = Time(source="queued_at")
 
 
+def _fits(identifier: str) -> None:
+    if is_too_long(identifier):
+        raise serializers.ValidationError(f"An id has at most {MAX_ID_BYTES} bytes.")
+
+
 class RunItemBody(Serializer):
     runName = serializers.CharField(max_length=1000)
     runDescription = OptionalText()
     metadata = serializers.JSONField(default=None, allow_null=True)
     datasetItemId = serializers.CharField(trim_whitespace=False)
-    traceId = OptionalText(max_length=200)
-    observationId = OptionalText(max_length=200)
+    traceId = OptionalText(validators=[_fits])
+    observationId = OptionalText(validators=[_fits])
     datasetVersion = Time(default=None, allow_null=True)
+    createdAt = Time(default=None, allow_null=True)
 
 
 class RunItemQuery(Serializer):
@@ -66,12 +90,16 @@ class RunItemViewSet(mixins.ListModelMixin, ProjectViewSet):
         body = self.body
         items = Item.objects.current().select_related("dataset")
         item = self.find(items, body["dataset_item_id"], "item_id", "dataset item")
-        trace_id, span_id = body["trace_id"], body["observation_id"]
+        trace_id, span_id = stored_id(body["trace_id"]), stored_id(body["observation_id"])
         if not trace_id and not span_id:
             raise serializers.ValidationError("Send traceId or observationId.")
         run = Experiment(name=body["run_name"], description=body["run_description"], metadata=body["metadata"])
         trace_id = trace_id or self.find_observation(span_id).trace_id
-        return self.answer(link_run_item(item, run, trace_id.lower(), span_id.lower(), body["dataset_version"]))
+        run_item = link_run_item(item, run, trace_id, span_id, body["dataset_version"])
+        if body["created_at"]:
+            run_item.queued_at = body["created_at"]
+            run_item.save(update_fields=["queued_at"])
+        return self.answer(run_item)
 
 
 class DatasetRunSerializer(Serializer):
@@ -123,13 +151,23 @@ class _WithScores(Serializer):
         return ScoreV3Serializer(scores, many=True, groups=["details", "subject"], context=self.context).data
 
 
+class _Metadata(serializers.JSONField):
+    """The clients take only an object, so any other value goes under the key "metadata", as in Langfuse."""
+
+    def to_representation(self, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"metadata": value}
+
+
 class ExperimentSerializer(_WithScores, DatasetRunSerializer):
-    startTime = Time(source="created_at")
-    endTime = Time(source="updated_at")
+    """The times and the count are those of its results within the period that was asked for."""
+
+    metadata = _Metadata(allow_null=True)
+    startTime = Time()
+    endTime = Time()
     itemCount = serializers.IntegerField()
 
     class Meta:
-        groups = {"core": (), "metadata": (), "scores": ("scores",)}
+        groups = {"core": (), "metadata": ("metadata",), "scores": ("scores",)}
 
     @extend_schema_field(ScoreV3Serializer(many=True))
     def get_scores(self, experiment: Experiment) -> object:
@@ -147,7 +185,7 @@ class ExperimentItemSerializer(_WithScores):
     id = serializers.CharField(source="observation.span_id")
     traceId = serializers.CharField(source="observation.trace_id")
     startTime = Time(source="observation.start_time")
-    endTime = Time(source="observation.end_time")
+    endTime = Time(source="observation.ended_at", allow_null=True)
     level = serializers.CharField(source="observation.level")
     environment = serializers.CharField(source="observation.environment")
     experimentId = serializers.CharField(source="experiment.public_id")
@@ -159,8 +197,8 @@ class ExperimentItemSerializer(_WithScores):
     output = _StoredText(source="observation.content.output", allow_null=True)
     expectedOutput = _StoredText(source="observation.content.expected_output", allow_null=True)
     metadata = serializers.JSONField(source="observation.content.metadata")
-    experimentItemMetadata = serializers.JSONField(source="observation.content.item_metadata", allow_null=True)
-    experimentMetadata = serializers.JSONField(source="experiment.metadata", allow_null=True)
+    experimentItemMetadata = _Metadata(source="observation.content.item_metadata", allow_null=True)
+    experimentMetadata = _Metadata(source="experiment.metadata", allow_null=True)
     experimentDescription = OptionalText(source="experiment.description")
 
     class Meta:
@@ -179,37 +217,48 @@ class ExperimentItemSerializer(_WithScores):
         return self.current_scores(trace_id=item.trace_id, span_id__in=["", item.span_id])
 
 
+def _columns(**fields: str) -> FilterParameter:
+    return FilterParameter(by_name(*(Options(name, name, field) for name, field in fields.items())))
+
+
+def _as_text(key: str) -> Coalesce:
+    return Coalesce(Cast(key, TextField()), Value(""), output_field=TextField())
+
+
 class _Query(Serializer):
     scoreLimit = serializers.IntegerField(min_value=1, max_value=1000, default=50)
-    filter = serializers.CharField(required=False)
-
-    def validate_filter(self, text: str) -> None:
-        raise serializers.ValidationError("Experiments are filtered with the other parameters.")
+    fromStartTime = Time(source="start__gte", required=False)
+    toStartTime = Time(source="start__lt", required=False)
+    datasetId = CommaSeparated(source="dataset_text__in")
 
 
 class ExperimentQuery(_Query):
-    fields_ = CommaSeparated(child=serializers.ChoiceField(list(ExperimentSerializer.Meta.groups)))
-    fromStartTime = Time(source="updated_at__gte", required=False)
-    toStartTime = Time(source="created_at__lt", required=False)
+    fields_ = CommaSeparated(child=Choice(list(ExperimentSerializer.Meta.groups)))
     id = CommaSeparated(source="public_id__in")
     name = CommaSeparated(source="name__in")
-    datasetId = Ids(source="dataset__in")
+    filter = _columns(id="public_id", name="name", datasetId="dataset_text")
 
 
 class ExperimentItemQuery(_Query):
-    fields_ = CommaSeparated(child=serializers.ChoiceField(list(ExperimentItemSerializer.Meta.groups)))
-    fromStartTime = Time(source="observation__start_time__gte", required=False)
-    toStartTime = Time(source="observation__start_time__lt", required=False)
-    experimentId = CommaSeparated(source="experiment__public_id__in")
-    experimentName = CommaSeparated(source="experiment__name__in")
+    fields_ = CommaSeparated(child=Choice(list(ExperimentItemSerializer.Meta.groups)))
+    experimentId = CommaSeparated(source="run_id__in")
+    experimentName = CommaSeparated(source="run_name__in")
     experimentItemId = CommaSeparated(source="item_id__in")
-    datasetId = Ids(source="experiment__dataset__in")
+    filter = _columns(
+        experimentId="run_id", experimentName="run_name", experimentItemId="item_id", datasetId="dataset_text"
+    )
 
 
 class _GroupedList(ProjectViewSet):
-    def list(self, request: Request) -> Response:
-        lookups = {key: value for key, value in self.query.items() if "__" in key and value != []}
-        return self.answer_page(self.get_queryset().filter(**lookups), groups=self.query.get("fields") or ["dataset"])
+    @property
+    def period(self) -> Q:
+        return Q(**{key: moment for key, moment in self.query.items() if key.startswith("start__")})
+
+    @property
+    def matching(self) -> QuerySet[Any]:
+        """The rows that match all but the period."""
+        lookups = {key: value for key, value in self.query.items() if value and key.endswith(("__in", "filter"))}
+        return self.get_queryset().filter(combined(lookups))
 
 
 class _LastUpdatedFirst(CursorPages):
@@ -217,17 +266,55 @@ class _LastUpdatedFirst(CursorPages):
 
 
 class ExperimentViewSet(_GroupedList):
-    queryset = Experiment.objects.select_related("dataset").annotate(item_count=Count("items"))
+    queryset = Experiment.objects.select_related("dataset").alias(
+        dataset_text=_as_text("dataset_id"), start=F("created_at")
+    )
     serializer_class = ExperimentSerializer
     pagination_class = _LastUpdatedFirst
     query_class = ExperimentQuery
 
+    def list(self, request: Request) -> Response:
+        results = RunItem.objects.annotate(start=Coalesce("observation__start_time", "queued_at")).filter(self.period)
+        is_empty = ~Exists(RunItem.objects.filter(experiment=OuterRef("pk")))
+        runs = self.matching
+        if since := self.query.get("start__gte"):
+            # This spares reading the results of runs that ended long before. The day allows for a sender's clock.
+            runs = runs.alias(quiet_from=F("updated_at") + timedelta(days=1)).filter(quiet_from__gte=since)
+        runs = runs.filter(Q(Exists(results.filter(experiment=OuterRef("pk")))) | Q(is_empty, self.period))
+        page = self.paginate_queryset(runs) or []
+        totals = results.filter(experiment__in=page).values("experiment")
+        end = Max(Coalesce("observation__end_time", "queued_at"))
+        found = {
+            row.pop("experiment"): row
+            for row in totals.annotate(start_time=Min("start"), end_time=end, item_count=Count("*"))
+        }
+        for run in page:
+            vars(run).update(
+                found.get(run.pk, {"start_time": run.created_at, "end_time": run.updated_at, "item_count": 0})
+            )
+        return self.get_paginated_response(
+            self.get_serializer(page, many=True, groups=self.query.get("fields", ())).data
+        )
+
+
+class _NewestFirst(CursorPages):
+    keyset = Keyset("-start")
+
 
 class ExperimentItemViewSet(_GroupedList):
-    queryset = RunItem.objects.exclude(observation=None).select_related("experiment", "observation__content", "source")
+    queryset = (
+        RunItem.objects.filter(observation__isnull=False)
+        .prefetch_related("experiment", "observation__content", "source")
+        .alias(run_id=F("experiment__public_id"), run_name=F("experiment__name"))
+        .alias(dataset_text=_as_text("experiment__dataset_id"))
+        .annotate(start=F("observation__start_time"))
+    )
     serializer_class = ExperimentItemSerializer
-    pagination_class = CursorPages
+    pagination_class = _NewestFirst
     query_class = ExperimentItemQuery
+
+    def list(self, request: Request) -> Response:
+        return self.answer_page(self.matching.filter(self.period), groups=self.query.get("fields") or ["dataset"])
 
 
 router = Router()

@@ -1,0 +1,96 @@
+"""Lists of traces and of sessions, which are no rows but groups of observations that share an id."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Literal
+
+from django.db.models import Count, Exists, Max, Min, OuterRef, Q, QuerySet, Window
+from django.db.models.expressions import Combinable
+
+from .filters.expressions import InCodeOrder
+from .models import Observation
+
+# This many groups are read with their count in one query, or found by going along the index of times.
+_LEADING = 3000
+# A period with fewer observations than this is quicker to start from than the index of ids.
+_FEW_OBSERVATIONS = 30_000
+
+Edge = Literal["first", "last"]
+
+
+def is_edge(column: str, edge: Edge = "first") -> Q:
+    """The condition that an observation is the first, or the last, to start among those with its value."""
+    beyond = "lt" if edge == "first" else "gt"
+    others = Observation.objects.filter(
+        Q((column, OuterRef(column)), (f"start_time__{beyond}e", OuterRef("start_time"))),
+        Q((f"start_time__{beyond}", OuterRef("start_time"))) | Q((f"pk__{beyond}", OuterRef("pk"))),
+        project=OuterRef("project"),
+    )
+    return Q(~Exists(others))
+
+
+@dataclass
+class Groups:
+    """The ids of some groups, in order. Like a QuerySet it can be counted and sliced, so paginators take it."""
+
+    observations: QuerySet[Observation]
+    column: Literal["trace_id", "session_id"]
+    # It must hold for all of a group's observations or for none, as a condition on the id does.
+    condition: Q = field(default_factory=Q)
+    # Lookups such as "gte", each with a time, on the start of a group's first observation.
+    period: list[tuple[str, datetime]] = field(default_factory=list)
+    # The start of its first or last observation, or a value of the first. Ties go by id.
+    order: Edge | Combinable = "first"
+    descending: bool = True
+
+    def count(self) -> int:
+        return self._count
+
+    def __getitem__(self, part: slice) -> list[str]:
+        if part.stop <= _LEADING and not self._is_plain:
+            return [id for id, _ in self._leading[part]]
+        if part.stop <= _LEADING < self._count:
+            return list(self._sorted(self._edges, "start_time").values_list(self.column, flat=True)[part])
+        return list(self._in_order.values_list(self.column, flat=True)[part]) if part.start < self._count else []
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether indexes alone give the count and the order."""
+        return not self.condition and (self.order == "first" or (self.order == "last" and not self.period))
+
+    @cached_property
+    def _count(self) -> int:
+        if not self._is_plain:
+            return self._leading[0][1] if self._leading else 0
+        return (self._grouped if self.period else self.observations.values(self.column).distinct()).count()
+
+    @cached_property
+    def _leading(self) -> list[tuple[str, int]]:
+        return list(self._in_order.annotate(total=Window(Count("*"))).values_list(self.column, "total")[:_LEADING])
+
+    @cached_property
+    def _grouped(self) -> QuerySet[Observation, Any]:
+        rows, in_period = self.observations.filter(self.condition), self.observations.filter(self._within("start_time"))
+        if self.period and not in_period[_FEW_OBSERVATIONS:].exists():
+            rows = rows.filter(Q((f"{self.column}__in", in_period.values(self.column))))
+        return rows.values(self.column).annotate(first=Min("start_time")).filter(self._within("first"))
+
+    @property
+    def _in_order(self) -> QuerySet[Observation, Any]:
+        if not isinstance(self.order, str):
+            return self._sorted(self._edges.alias(key=self.order), "key")
+        return self._sorted(self._grouped.alias(last=Max("start_time")), self.order)
+
+    @property
+    def _edges(self) -> QuerySet[Observation]:
+        """One observation of each group."""
+        edge = is_edge(self.column, "last" if self.order == "last" else "first")
+        return self.observations.filter(self.condition, self._within("start_time"), edge)
+
+    def _within(self, time: str) -> Q:
+        return Q(*((f"{time}__{lookup}", moment) for lookup, moment in self.period))
+
+    def _sorted(self, rows: QuerySet[Observation, Any], key: str) -> QuerySet[Observation, Any]:
+        by_id = InCodeOrder(self.column)
+        return rows.order_by(f"-{key}", by_id.desc()) if self.descending else rows.order_by(key, by_id.asc())

@@ -1,0 +1,55 @@
+"""The columns by which lists of traces are filtered on their scores. Every current score in a trace counts."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Count, F, Q, QuerySet, Sum
+
+from evalhub.traces.filters import Column, Columns
+from evalhub.traces.filters.columns import Number, by_name
+from evalhub.traces.filters.of_traces import among, trace_columns
+from scoring.models import Score
+from scoring.scores.models import SUM_SCALE
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OfScores(Column):
+    scores: QuerySet[Score]
+
+
+class _Mean(_OfScores):
+    """The mean of the scores that the key names, or without a key of all that have a number."""
+
+    types = ("numberObject", "number")
+
+    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        scores = self.scores.filter(Q(name=key) if key else Q(), data_type__in=["NUMERIC", "BOOLEAN"])
+        means = scores.values("trace_id").annotate(mean=Sum(F("number") * SUM_SCALE) / Count("*"))
+        return among(means.filter(Number("", "", "mean").q(type, operator, value * SUM_SCALE, key)))
+
+
+class _Categories(_OfScores):
+    types = ("categoryOptions",)
+
+    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        found = among(self.scores.filter(name=key, data_type="CATEGORICAL", text__in=value))
+        return found if operator == "any of" else ~found
+
+
+class _Booleans(_OfScores):
+    types = ("booleanObject",)
+
+    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+        found = among(self.scores.filter(name=key, data_type="BOOLEAN", number=value))
+        return found if operator == "=" else ~found
+
+
+def scored_trace_columns(project_id: int, since: datetime | None = None) -> Columns:
+    scores = Score.objects.current().filter(project_id=project_id)
+    return trace_columns(project_id, since) | by_name(
+        _Mean("scores_avg", "Mean score", scores=scores),
+        _Mean("scores", "Mean score", scores=scores),
+        _Categories("score_categories", "Categorical score", scores=scores),
+        _Booleans("score_booleans", "Boolean score", scores=scores),
+    )
