@@ -13,6 +13,8 @@ from django.utils import timezone
 from evalhub.db import delete_in_steps, write_transaction
 from evalhub.db.keyset import Keyset
 from evalhub.lib.text import decode
+from evalhub.media.models import ItemUse
+from evalhub.media.sweeping import check_soon
 from evalhub.projects.models import Project
 from evalhub.traces.models import Observation
 
@@ -156,5 +158,7 @@ def add_observations(dataset: Dataset, observations: QuerySet[Observation], auth
 
 def delete_dataset(dataset: Dataset) -> None:
     """Its experiments stay, with what their spans hold."""
+    files = set(ItemUse.objects.filter(item__dataset=dataset).values_list("media_id", flat=True))
     delete_in_steps(dataset.items.all())
     dataset.delete()
+    check_soon(dataset.project_id, files)

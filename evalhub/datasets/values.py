@@ -3,11 +3,14 @@
 import json
 import re
 from collections import Counter
+from itertools import count
 from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from evalhub.lib.text import clean, decode, parse_json
+from evalhub.lib.text import as_text, clean, decode, parse_json
+from evalhub.media.references import Reference
+from evalhub.traces.conversation import read_chat
 
 # As opposed to "[INST] Hello" or "{{name}}".
 _STARTS_LIKE_JSON = re.compile(r"""\s*(\{(?!\{)|\[\s*[\[{"'\d-])""")
@@ -87,3 +90,17 @@ def replace_text(value: Any, old: str, new: str) -> Any:
     if isinstance(value, dict):
         return {key: replace_text(inner, old, new) for key, inner in value.items()}
     return value
+
+
+def with_file(input: Any, reference: str) -> Any:
+    """The input with a file added: under a new key of an object, as a chat's last message, or after a text."""
+    kind = file.kind if (file := Reference.parse(reference)) else "file"
+    if isinstance(input, dict):
+        keys = (kind if number == 1 else f"{kind}_{number}" for number in count(1))
+        return input | {next(key for key in keys if key not in input): reference}
+    if not isinstance(input, list):
+        return reference if input is None else f"{as_text(input)}\n{reference}"
+    part = (
+        {"type": "image_url", "image_url": {"url": reference}} if kind == "image" else {"type": kind, "url": reference}
+    )
+    return [*input, {"role": "user", "content": [part]} if read_chat(input, "user") else reference]

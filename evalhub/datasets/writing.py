@@ -19,6 +19,8 @@ from django.utils import timezone
 
 from evalhub.db import among, insert_rows, write_transaction
 from evalhub.db.keyset import Keyset
+from evalhub.media.references import references_in
+from evalhub.media.services import keep_for_items
 
 from .files.limits import MAX_ITEM_SIZE
 from .models import CONTENT, HAS_TWO_IDS, MAX_ID_LENGTH, ROWS_PER_STEP, SIZE_PER_STEP, Dataset, Item, fingerprint
@@ -226,7 +228,8 @@ class Writer:
                 rows.append(identity | digest | dict(zip(KEPT, _kept(entry), strict=True)))
         Item.objects.filter(among("pk", replaced)).update(removed_in=dataset.version + 1)
         shared = {"project_id": dataset.project_id, "dataset_id": dataset.pk, "added_in": dataset.version + 1}
-        insert_rows(Item, rows, shared=shared | {"updated_at": now})
+        ids = insert_rows(Item, rows, shared=shared | {"updated_at": now})
+        keep_for_items(dataset.project_id, list(_file_uses(ids, rows)))
         self._changed += len(rows) + len(replaced)
 
     def _publish(self) -> None:
@@ -237,6 +240,13 @@ class Writer:
             dataset.changes.create(number=dataset.version, summary=self.summary, author=self.author)
         dataset.writer = ""
         self._own().update(version=dataset.version, updated_at=dataset.updated_at, writer="", writing_until=None)
+
+
+def _file_uses(ids: list[int], rows: list[dict[str, Any]]) -> Iterator[tuple[int, str, str]]:
+    for pk, row in zip(ids, rows, strict=True):
+        content = msgspec.json.encode([row[name] for name in CONTENT]).decode()
+        for media_id in {reference.media_id for reference in references_in(content)}:
+            yield pk, row["key"], media_id
 
 
 def _give_way() -> None:

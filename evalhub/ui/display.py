@@ -16,6 +16,7 @@ from unfold.views import ChangeList
 
 from evalhub.lib.numbers import short_number
 from evalhub.lib.text import as_text, decode, dump_json, readable
+from evalhub.media.references import START, Reference, is_shown, texts_in
 from evalhub.traces import conversation
 
 register = template.Library()
@@ -24,6 +25,7 @@ register.filter(conversation.output_preview)
 register.filter(as_text)
 
 _MAX_TREE_LENGTH = 200_000
+_MAX_LISTED_ATTACHMENTS = 20
 _OPEN_DEPTH = 3
 _MAX_TREE_DEPTH = 12
 # Tone and icon: colour is never the only signal.
@@ -109,11 +111,41 @@ def pairs(data: dict[str, object]) -> list[tuple[str, object]]:
     return list(data.items())
 
 
+@register.simple_tag
+def attachment(kind: str, url: str) -> SafeString:
+    """A file that is shown, played or offered for download. A web address is only linked."""
+    context: dict[str, object] = {"kind": kind, "url": url}
+    if reference := Reference.parse(url):
+        source = reverse("admin:media", args=[reference.media_id])
+        context |= {"source": source, "type": reference.content_type, "size": reference.size, "is_stored": True}
+    elif url.startswith("data:"):
+        context |= {"source": url, "type": url[len("data:") : url.index(";")]}
+    context["is_shown"] = is_shown(str(context.get("type")))
+    return SafeString(render_to_string("components/attachment.html", context).strip())
+
+
+@register.filter
+def with_attachments(text: str) -> SafeString:
+    """A text in which each file stands in place of its reference or its data URI."""
+    parts = conversation.split_attachments(text)
+    return format_html_join("", "{}", ([part if isinstance(part, str) else attachment(*part)] for part in parts))
+
+
+@register.filter
+def attachments(value: object) -> SafeString:
+    """The first few files in stored text or in data, each once."""
+    texts = texts_in(decode(value) if isinstance(value, str) else value)
+    parts = (part for _, text in texts for part in conversation.split_attachments(text, small_images=True))
+    found = list(dict.fromkeys(part for part in parts if not isinstance(part, str)))
+    return format_html_join("", "{}", ([attachment(*one)] for one in found[:_MAX_LISTED_ATTACHMENTS]))
+
+
 @register.filter
 def tree(value: object) -> SafeString:
     """Data as foldable JSON."""
     if len(dump_json(value)) > _MAX_TREE_LENGTH:
-        return format_html('<pre class="text">{}</pre>', json.dumps(value, ensure_ascii=False, indent=2))
+        text = json.dumps(value, ensure_ascii=False, indent=2)
+        return format_html('<pre class="text">{}</pre>', with_attachments(text))
     return format_html(
         '<div class="json">{}</div>', _children(value, 0) if isinstance(value, dict) and value else _node("", value, 0)
     )
@@ -141,15 +173,21 @@ def _children(value: dict[str, object] | list[object], depth: int) -> SafeString
 def _node(key: str, value: object, depth: int) -> SafeString:
     label = format_html('<span class="key">{}</span> ', key) if key else ""
     if not isinstance(value, list | dict) or not value or depth > _MAX_TREE_DEPTH:
+        if isinstance(value, str) and (file := conversation.find_attachment(value)):
+            return format_html("<div>{}{}</div>", label, attachment(*file))
         kind, text = ("string", f'"{value}"') if isinstance(value, str) else ("literal", dump_json(value))
-        return format_html('<div>{}<span class="{}">{}</span></div>', label, kind, text)
+        return format_html('<div>{}<span class="{}">{}</span></div>', label, kind, with_attachments(text))
     return format_html(
         '<details{}><summary>{}<span class="muted">{}</span></summary>{}</details>',
-        " open" if depth < _OPEN_DEPTH else "",
+        " open" if depth < _OPEN_DEPTH or _holds_a_file(value) else "",
         label,
         f"{{{len(value)}}}" if isinstance(value, dict) else f"[{len(value)}]",
         _children(value, depth + 1),
     )
+
+
+def _holds_a_file(value: object) -> bool:
+    return any(text.startswith(START) for _, text in texts_in(value))
 
 
 @register.inclusion_tag("components/pane.html")

@@ -13,7 +13,7 @@ Handler = Callable[[HttpRequest], HttpResponse]
 # Alpine, which Unfold is built on, evaluates the expressions in attributes; it and Ace set styles.
 _POLICY = (
     "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
-    "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    "media-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
 _known_zones = cache(available_timezones)
 
@@ -32,7 +32,7 @@ def viewer_time_zone(get_response: Handler) -> Handler:
 def content_security_policy(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
         response = get_response(request)
-        response["Content-Security-Policy"] = _POLICY
+        response.setdefault("Content-Security-Policy", _POLICY)
         return response
 
     return middleware

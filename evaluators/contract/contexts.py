@@ -8,6 +8,8 @@ from operator import attrgetter
 from typing import Any
 
 from evalhub.lib.text import decode
+from evalhub.media.inline import Read, Restorer
+from evalhub.media.references import INLINE_MARK
 from evalhub.traces.conversation import Exchange, Message
 from evalhub.traces.ingest.mapping.usage import side_total
 
@@ -24,6 +26,7 @@ Picks = Mapping[str, Collection[int]]
 _RUN_TYPES = {"GENERATION": "llm", "TOOL": "tool", "RETRIEVER": "retriever", "EMBEDDING": "embedding"}
 _MAX_KEPT_LINE_BYTES = 2**16
 _MAX_BYTES_PER_CHARACTER = 4
+_INLINE_MARK = INLINE_MARK.encode()
 
 
 def _text(message: Message | None) -> str | None:
@@ -134,7 +137,7 @@ def arguments(sample: Sample, entry_point: EntryPoint, wanted: Collection[str] =
 
 
 def encode_arguments(sample: Sample, program: Program, wanted: frozenset[str], picks: Picks | None = None) -> bytes:
-    """The arguments as the sandbox reads them. Raises SpansTooLargeError.
+    """The arguments as the sandbox reads them. Raises SpansTooLargeError and StorageError.
 
     With `picks`, the spans of the trace have those fields instead of the wanted ones.
     """
@@ -147,7 +150,10 @@ def encode_arguments(sample: Sample, program: Program, wanted: frozenset[str], p
         given = _arguments(sample, program.entry_point, wanted, picks)
         line = encode_item(given)
         if len(line) > room:
-            _within(room, _parts(given[0]) if program.entry_point is EntryPoint.EVALUATE else filter(None, given))
+            _within(room, _parts_of(given, program.entry_point))
+        if _INLINE_MARK in line and sample.read_file:
+            _put_files_back(given, program.entry_point, sample.read_file, room)
+            line = encode_item(given)
         if picks is None and len(line) <= _MAX_KEPT_LINE_BYTES:
             sample.sent = (program.entry_point, wanted), line
     return line
@@ -189,15 +195,37 @@ def _parts(context: Fields) -> list[Fields]:
     return [own, context.get("experiment", {}), context["observation"], *(context.get("trace") or [])]
 
 
+def _parts_of(given: list[Any], entry_point: EntryPoint) -> list[Fields]:
+    return _parts(given[0]) if entry_point is EntryPoint.EVALUATE else list(filter(None, given))
+
+
+def _size(name: str, value: Any) -> int:
+    return len(name) + len(value.encode(errors="replace") if isinstance(value, str) else encode_item(value))
+
+
+def _put_files_back(given: list[Any], entry_point: EntryPoint, read: Read, room: int) -> None:
+    """Give the fields their base64 as it was sent, as far as the size limit allows. Raises StorageError."""
+    parts = _parts_of(given, entry_point)
+    sizes: Counter[str] = Counter()
+    for part in parts:
+        for name, value in part.items():
+            sizes[_FORMS.get(name, "")] += _size(name, value)
+    restorers = {form: Restorer(read, room - size) for form, size in sizes.items()}
+    for part in parts:
+        for name, value in part.items():
+            # The context's own fields stand in a part that is a copy.
+            holder = given[0] if name.startswith("ctx.") else part
+            holder[name.removeprefix("ctx.")] = restorers[_FORMS.get(name, "")].restore(value)
+
+
 def _within(room: int, parts: Iterable[Fields]) -> list[Fields]:
     """Collect the parts, and raise SpansTooLargeError as soon as they take more than so many bytes."""
     collected = []
     sizes: Counter[str] = Counter()
     for part in parts:
         for name, value in part.items():
-            size = len(value.encode(errors="replace") if isinstance(value, str) else encode_item(value))
             form = _FORMS.get(name, "")
-            sizes[form] += len(name) + size
+            sizes[form] += _size(name, value)
             if sizes[form] > room:
                 raise SpansTooLargeError(TOO_LARGE)
         collected.append(part)

@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from functools import lru_cache
 
+from evalhub.media.errors import StorageError
+
 from .. import sandbox
 from ..sandbox import ErrorCode, Failure, Outcome, Program
 from .contexts import (
@@ -41,6 +43,9 @@ def feed(
             large = samples[len(outcomes)]
             outcomes.append(_feed_sparingly(program, large, wanted) if reports_reads(program) else _too_large(error))
             continue
+        except StorageError as error:
+            outcomes.append(_unreadable(error))
+            continue
         outcomes += sandbox.run(program, lines, seconds=deadline - time.monotonic(), interactive=interactive)
         if (name := outcomes[-1].unsent_field) in OPTIONAL_FIELDS - sent:
             outcomes.pop()
@@ -50,7 +55,7 @@ def feed(
 
 
 def _next_lines(program: Program, samples: Sequence[Sample], wanted: frozenset[str]) -> list[bytes]:
-    """Encode as many samples as memory allows. Raises SpansTooLargeError for the first one only."""
+    """Encode as many samples as memory allows. Raises SpansTooLargeError and StorageError for the first one only."""
     lines: list[bytes] = []
     size = 0
     try:
@@ -58,7 +63,7 @@ def _next_lines(program: Program, samples: Sequence[Sample], wanted: frozenset[s
             lines.append(line := encode_arguments(sample, program, wanted))
             if (size := size + len(line)) > _MAX_RUN_BYTES:
                 break
-    except SpansTooLargeError:
+    except (SpansTooLargeError, StorageError):
         if not lines:
             raise
     return lines
@@ -75,6 +80,8 @@ def _feed_sparingly(program: Program, sample: Sample, wanted: set[str]) -> Outco
             if picks.shrink():
                 continue
             return _too_large(error)
+        except StorageError as error:
+            return _unreadable(error)
         name, position = outcome.unsent_field, outcome.unsent_span
         if name not in OPTIONAL_FIELDS:
             return outcome
@@ -89,3 +96,7 @@ def _feed_sparingly(program: Program, sample: Sample, wanted: set[str]) -> Outco
 
 def _too_large(error: SpansTooLargeError) -> Outcome:
     return Outcome(failure=Failure(ErrorCode.PAYLOAD_TOO_LARGE, str(error)))
+
+
+def _unreadable(error: StorageError) -> Outcome:
+    return Outcome(failure=Failure(ErrorCode.INTERNAL_ERROR, str(error)))

@@ -8,14 +8,17 @@ from functools import cached_property
 from typing import Any, Generic, NoReturn, TypeVar
 
 from evalhub.lib.text import as_text, decode, dump_json
+from evalhub.media.inline import Read, Restorer
+from evalhub.media.references import INLINE_MARK
 from evalhub.traces import conversation as reader
 from evalhub.traces.conversation import Exchange, Message, ToolCall, ToolRun, find_tool_calls
 from evalhub.traces.conversation import SpansTooLargeError as SpansTooLargeError
 
-from ..sandbox.program import MAX_PAYLOAD_BYTES
+from ..sandbox.program import MAX_PAYLOAD_BYTES, MAX_SOURCE_BYTES
 
 Value = TypeVar("Value")
 TOO_LARGE = f"The context is larger than {MAX_PAYLOAD_BYTES / 2**20:g} MiB."
+_ROOM_FOR_FILES = MAX_PAYLOAD_BYTES - MAX_SOURCE_BYTES
 
 # The fields of a context's observation that pass through unchanged: spelling → attribute, type and its name.
 _PLAIN: dict[str, tuple[str, Any, str]] = {
@@ -96,6 +99,8 @@ class Sample:
     trace: Sequence["Sample"] | None = None
     # Where there is no `trace`: the spans that ran within this one.
     descendants: Sequence["Sample"] = ()
+    # Reads the files whose base64 was taken out of its texts. Only a stored sample has any.
+    read_file: Read | None = field(default=None, repr=False, compare=False)
     # What the last evaluator was sent, and the fields that it holds. The next one is likely to want the same.
     sent: tuple[object, bytes] = field(default=(None, b""), init=False, repr=False, compare=False)
 
@@ -212,6 +217,9 @@ class Sample:
             context["trace"] = [span._to_observation() for span in self.trace]
         if isinstance(self.descendants, list) and self.descendants:
             context["descendants"] = [span._to_observation() for span in self.descendants]
+        if self.read_file and INLINE_MARK in (text := dump_json(context)):
+            # A test case outlives its trace, and may be run where there is no store.
+            return Restorer(self.read_file, _ROOM_FOR_FILES - len(text), is_strict=False).restore(context)
         return context
 
     def _to_observation(self) -> dict[str, Any]:

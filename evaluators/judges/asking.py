@@ -13,6 +13,7 @@ from ..contract.results import Attempt, Result
 from ..contract.samples import Sample
 from ..sandbox import ErrorCode, Failure
 from .definition import Judge
+from .files import load_images
 from .replies import NoVerdictError
 from .variables import MappingError, NothingToJudgeError
 
@@ -48,7 +49,11 @@ class _Requests:
     def run(self) -> Result:
         result, was_ignored = Result(), False
         while True:
-            request = self._request()
+            try:
+                request = self._request()
+            except CallError as error:
+                self.logs.append(f"{error}\n")
+                return Result().fail_call(error)
             try:
                 reply = self._call(request)
             except CallError as error:
@@ -82,11 +87,13 @@ class _Requests:
         return True
 
     def _request(self) -> Request:
+        """Raises CallError if an image cannot be read yet."""
         judge, mode, schema = self.judge, self.habits.mode, self.judge.output.schema
         if judge.output.several and self.model.endpoint.adapter == "openai":
             # Without it a small model repeats categories for ever. Other providers refuse the keyword.
             schema["properties"]["score"]["maxItems"] = len(judge.output.categories)
-        messages = judge.render(self.sample, with_instruction=mode is Mode.PLAIN)
+        rendered = judge.render(self.sample, with_instruction=mode is Mode.PLAIN)
+        messages = load_images(self.model.connection.project_id, rendered)
         temperature = judge.temperature if self.habits.takes_temperature else None
         return Request(self.model.name, messages, temperature, judge.max_tokens, schema, mode)
 

@@ -200,9 +200,7 @@ class Judge:
         last = next(message for message in reversed(messages) if message["role"] == "user")
         if with_instruction:
             last["content"] += f"\n\n{instruction}"
-        if images.marks:
-            last["content"] = [{"type": "text", "text": last["content"]}, *images.parts()]
-        return messages
+        return images.added_to(messages)
 
 
 class ModelConfig(NamedTuple):

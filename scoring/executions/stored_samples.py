@@ -16,6 +16,7 @@ from django.db import connection
 from django.db.models import Case, Expression, F, QuerySet, When
 
 from evalhub.db import among
+from evalhub.media.reading import reader
 from evalhub.traces.conversation import Exchange
 from evalhub.traces.models import Observation
 from evaluators.contract.samples import OWN_FIELDS, Sample
@@ -34,6 +35,7 @@ _COLUMNS: dict[str, str | Expression] = {
     **{name: f"content__{name}" for name in ("input", "output", "metadata", "tool_calls")},
     "id": "span_id",
     "stored_size": "size",
+    "read_file": "project_id",
     "parent_id": "parent_span_id",
     "events": "content__details",
     "in_experiment": "experiment_id",
@@ -58,6 +60,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["metadata", "tool_calls", "usage", "tags", "item_metadata"], _json),
     **dict.fromkeys(["start_time", "end_time"], _aware),
     "in_experiment": bool,
+    "read_file": reader,
     "events": lambda text: _json(text).get("events", []),
 }
 

@@ -8,12 +8,16 @@ from evalhub.lib import outbound
 from evalhub.lib.secrets import credentials_among, redact
 from evalhub.lib.text import as_text, clean, dump_json
 from evalhub.llm.providers import Request, complete
+from evalhub.llm.providers.content import Messages
 from evalhub.llm.providers.failures import UNREACHABLE
 from evalhub.llm.services import Model
 from evalhub.prompts.models import Prompt
 from evalhub.prompts.services import render
+from evalhub.traces.conversation import replace_attachments
 from evalhub.traces.ingest.otlp import Span
 from evalhub.work.calls import MAX_TIMEOUTS, CallError, asked_wait, tries_after
+from evaluators.judges.files import load_files, load_images
+from evaluators.judges.images import Images
 
 from .models import Experiment, RunItem
 
@@ -62,7 +66,8 @@ def run_prompt(task: PromptTask, model: Model, input: object) -> Outcome:
             "prompt.version": task["version"],
             "metadata": dump_json({"messages": messages}),
         }
-        reply = complete(model.endpoint, Request(model.name, messages, task["temperature"], task["max_tokens"]))
+        sent = load_images(model.connection.project_id, _with_images(messages))
+        reply = complete(model.endpoint, Request(model.name, sent, task["temperature"], task["max_tokens"]))
         outcome.output = None if reply.error else reply.text
         outcome.attributes |= {"usage_details": dump_json(reply.usage)} if reply.usage else {}
         if reply.cost is not None:
@@ -75,15 +80,27 @@ def run_prompt(task: PromptTask, model: Model, input: object) -> Outcome:
     return outcome.ended()
 
 
+def _with_images(messages: Messages) -> Messages:
+    """The images that variables put into the texts follow the last user message, as in a judge's prompt."""
+    images = Images()
+    marked = [
+        one | {"content": replace_attachments(one["content"], images.mark, small_images=True)}
+        if isinstance(one["content"], str)
+        else one
+        for one in messages
+    ]
+    return images.added_to(marked)
+
+
 def call_endpoint(experiment: Experiment, headers: dict[str, str], run_item: RunItem) -> Outcome:
     """The expected output is not sent. With `traceparent`, the application's own spans join the item's trace."""
     item, outcome = run_item.source, Outcome()
     assert item
     sent = {"id": item.item_id, "input": item.input, "metadata": item.metadata, "experiment": experiment.name}
-    body = dump_json(sent).encode()
     parent = {"traceparent": f"00-{run_item.trace_id}-{run_item.span_id}-01"}
     credentials = credentials_among(headers.items())
     try:
+        body = dump_json(load_files(experiment.project_id, sent)).encode()
         response = outbound.post_json(experiment.task["url"], body, headers | parent, ENDPOINT_TIMEOUT_SECONDS)
         if response.is_success:
             outcome.output = clean(response.text)
@@ -92,6 +109,8 @@ def call_endpoint(experiment: Experiment, headers: dict[str, str], run_item: Run
             # A plain 500 is the application's own bug on this item, which is a result.
             tries, wait = 1 if status == 500 else tries_after(status), asked_wait(response.headers)
             outcome.error = CallError(f"The application answered {status}: {text[:500]}", tries=tries, retry_after=wait)
+    except CallError as error:
+        outcome.error = error
     except outbound.RefusedError as error:
         blocks = UNREACHABLE if isinstance(error, outbound.AddressRefusedError) else ""
         outcome.error = CallError(str(error), blocks=blocks)

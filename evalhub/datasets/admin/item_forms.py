@@ -5,13 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from django import forms
+from django.core.files.uploadedfile import UploadedFile
 
+from evalhub.media.errors import StorageError
+from evalhub.media.services import MAX_BYTES, TOO_LARGE, store
 from evalhub.ui.forms import DataField, Form, TextField
 from evalhub.ui.model_forms import ProjectModelForm
 
 from .. import services
 from ..models import CONTENT, fingerprint
-from ..values import replace_text, typed_value
+from ..values import replace_text, typed_value, with_file
 from ..writing import Entry
 
 
@@ -39,6 +42,9 @@ def read_typed(form: forms.BaseForm, name: str, before: Any = None) -> Any:
 
 class ItemForm(ProjectModelForm):
     input = _AsTyped(rows=6, help_text="Text, or a JSON object or array.")
+    file = forms.FileField(
+        label="Add a file to the input", required=False, help_text=f"An image, audio or any other file. {TOO_LARGE}"
+    )
     expected_output = _AsTyped(rows=6)
     metadata = _AsTyped(placeholder='{"difficulty": "hard"}')
     input_type = TypeField("input")
@@ -68,15 +74,28 @@ class ItemForm(ProjectModelForm):
             is_edited = name in self.changed_data or data.get(f"{name}_type")
             data[name] = read_typed(self, name, before) if is_edited else before
         needs_input = not self.instance.pk or "input" in self.changed_data
-        if needs_input and "input" not in self.errors and not (self["input"].data or "").strip():
+        if needs_input and not self.files and "input" not in self.errors and not (self["input"].data or "").strip():
             self.add_error("input", "An item needs an input.")
         return data
 
     def clean_whole(self) -> None:
         entry = replace(self.before, **{name: self.cleaned_data[name] for name in (*CONTENT, "is_archived")})
+        if file := self.cleaned_data.get("file"):
+            entry.input = with_file(entry.input, self._store(file))
         verb = "Brought back" if self.was_removed else "Changed"
         summary = f"{verb} the item {self.instance.item_id}" if self.instance.pk else "Added an item"
         self.writer = services.check_items(self.instance.dataset, [entry], summary, self.request.user)
+
+    def clean_file(self) -> UploadedFile | None:
+        if (file := self.cleaned_data["file"]) and file.size > MAX_BYTES:
+            raise forms.ValidationError(TOO_LARGE)
+        return file
+
+    def _store(self, file: UploadedFile) -> str:
+        try:
+            return store(self.project, file.read(), file.content_type or "", item_key=self.before.key)
+        except StorageError as error:
+            raise forms.ValidationError(f"Not saved. {error}") from None
 
 
 class BulkEditForm(Form):

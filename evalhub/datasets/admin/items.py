@@ -135,7 +135,8 @@ class ItemAdmin(ProjectAdmin[Item, ItemForm]):
     def get_fieldsets(self, request: ProjectRequest, obj: Item | None = None) -> Sequence[object]:
         if obj and _is_earlier(request, obj.dataset):
             return [(None, {"fields": ("dataset", *CONTENT, "is_archived")})]
-        fields = ("dataset", *CONTENT, "is_archived", *(["bring_back"] if obj and obj.is_removed else []))
+        fields = ["dataset", "input", "file", "expected_output", "metadata", "is_archived"]
+        fields += ["bring_back"] if obj and obj.is_removed else []
         types = {"fields": [f"{name}_type" for name in CONTENT], "classes": ["collapse"]}
         return [(None, {"fields": fields}), ("Types", types)]
 

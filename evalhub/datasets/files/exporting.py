@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from evalhub.lib.spreadsheets import as_cell, csv_lines
 from evalhub.lib.text import decode, dump_json
+from evalhub.media.reading import as_sent
+from evalhub.media.references import INLINE_MARK
 
 from ..models import Item, ItemQuerySet
+from .limits import MAX_ITEM_SIZE
 
+_ROOM_FOR_IDS = 1000
 _COLUMNS = ("id", "input", "expected_output", "metadata", "item_status", "source_trace_id", "source_observation_id")
 
 
@@ -23,7 +29,11 @@ def export_csv(items: ItemQuerySet) -> Iterator[str]:
 
 def _record(item: Item) -> dict[str, object]:
     rare = ("ARCHIVED" if item.is_archived else "", item.source_trace_id, item.source_span_id)
-    values = (item.key, item.input, item.expected_output, item.metadata, *(text or None for text in rare))
+    content = [item.input, item.expected_output, item.metadata]
+    if INLINE_MARK.encode() in (stored := msgspec.json.encode(content)):
+        # A file that would make the item too large to be imported stays a reference.
+        content = as_sent(item.project_id, content, MAX_ITEM_SIZE - len(stored) - _ROOM_FOR_IDS)
+    values = (item.key, *content, *(text or None for text in rare))
     return {name: value for name, value in zip(_COLUMNS, values, strict=True) if value is not None or name == "input"}
 
 

@@ -7,7 +7,7 @@ from .envelopes import read_chat
 from .exchange import Exchange, find_tool_calls
 from .history import conversation, last_question, last_reply
 from .limits import SpansTooLargeError
-from .media import find_attachment
+from .media import find_attachment, replace_attachments, split_attachments
 from .message import Attachment, Chat, Message, ToolCall
 from .previews import input_preview, output_preview
 from .trajectory import ToolRun, trajectory
@@ -31,5 +31,7 @@ __all__ = [
     "last_reply",
     "output_preview",
     "read_chat",
+    "replace_attachments",
+    "split_attachments",
     "trajectory",
 ]

@@ -18,7 +18,7 @@ class ToolCall(TypedDict):
 class Attachment(NamedTuple):
     # Image, audio, video or file.
     kind: str
-    # A web address or a data URI. Empty where the sender kept the content to itself.
+    # A web address, a data URI or the reference to a stored file. Empty where the sender kept the content to itself.
     url: str
 
     @property

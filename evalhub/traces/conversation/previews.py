@@ -6,6 +6,7 @@ from typing import Any
 from evalhub.lib.text import as_text, decode
 
 from .exchange import Exchange, Side
+from .media import replace_attachments
 from .message import Message
 
 _LENGTH = 200
@@ -31,6 +32,7 @@ def _preview(side: Side, message: Message | None) -> str:
         line = decode(f'"{found[-1]}"')
     else:
         line = _fields(side.value)
+    line = replace_attachments(line, lambda attachment: f"[{attachment.kind}]")
     return " ".join(line[: 2 * _LENGTH].split())[:_LENGTH]
 
 

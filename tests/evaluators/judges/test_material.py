@@ -149,7 +149,7 @@ def test_that_no_tool_was_used_is_something_to_judge():
 
 @pytest.mark.without_database
 def test_a_question_whose_image_was_not_sent_is_not_judged_without_it():
-    absent = {"type": "image_url", "image_url": {"url": "@@@langfuseMedia:type=image/png|id=a|source=bytes@@@"}}
+    absent = {"type": "image_url", "image_url": {"url": "__REDACTED__"}}
 
     with pytest.raises(NothingToJudgeError, match="image that was not sent"):
         shown(
