@@ -105,7 +105,7 @@ class EvaluatorViewSet(ListModelMixin, RetrieveModelMixin, ProjectViewSet):
     def destroy(self, request: Request, pk: str) -> Response:
         """Take it off its rules and datasets, and disable the alerts that watch it. Its scores are kept."""
         services.delete_evaluator(self.get_object())
-        return self.answer({"id": pk})
+        return self.answer({"id": pk, "message": "Deleted the evaluator."})
 
     @action(["get"], detail=True)
     @describe(answer=EvaluatorVersionSerializer, many=True)

@@ -26,13 +26,13 @@ class _Message(TypedDict):
     content: str
 
 
-class _Variable(TypedDict, total=False):
+class Variable(TypedDict, total=False):
     variable: Required[str]
     source: Required[str]
     jsonPath: str | None
 
 
-class _ModelConfig(TypedDict, total=False):
+class ModelConfig(TypedDict, total=False):
     provider: str
     model: str
     temperature: float
@@ -62,7 +62,7 @@ class PersonSerializer(Serializer):
 
 class PlaceInRuleSerializer(Serializer):
     evaluationRuleId = Id(source="rule_id")
-    variableMappingOverride = json_field(list[_Variable], source="mapping", allow_null=True)
+    variableMappingOverride = json_field(list[Variable], source="mapping", allow_null=True)
 
 
 class ProgramSerializer(Serializer):
@@ -75,9 +75,9 @@ class ProgramSerializer(Serializer):
     timeoutSeconds = Number(required=False)
     prompt = json_field(list[_Message])
     variables = serializers.ListField(child=serializers.CharField(), read_only=True)
-    variableMapping = json_field(list[_Variable], allow_null=True)
-    modelConfig = json_field(_ModelConfig, allow_null=True)
-    modelOptions = json_field(_ModelConfig, allow_null=True, help_text="The modelConfig, if that names no model.")
+    variableMapping = json_field(list[Variable], allow_null=True)
+    modelConfig = json_field(ModelConfig, allow_null=True)
+    modelOptions = json_field(ModelConfig, allow_null=True, help_text="The modelConfig, if that names no model.")
     outputDefinition = json_field(_Output)
 
 

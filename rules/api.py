@@ -26,7 +26,7 @@ class RuleViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectViewS
     @describe(body=shapes.RuleOrDryRunBody, status=(201, 200))
     def create(self, request: Request) -> Response:
         """A dry run is answered with 200."""
-        return self._save(Rule(project=self.project))
+        return self.save(Rule(project=self.project))
 
     @describe(body=shapes.RuleOrDryRunBody)
     def partial_update(self, request: Request, pk: str) -> Response:
@@ -36,9 +36,9 @@ class RuleViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectViewS
             raise serializers.ValidationError("Send at least one field to change.")
         if not self.body.get("assignments", rule.assignments):
             self.body.setdefault("enabled", False)
-        return self._save(rule)
+        return self.save(rule)
 
-    def _save(self, rule: Rule) -> Response:
+    def save(self, rule: Rule) -> Response:
         body = self.body
         revision, assignments = body.pop("revision", rule.revision), body.pop("assignments", rule.assignments)
         try:
@@ -52,7 +52,7 @@ class RuleViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectViewS
     @describe(answer=shapes.DeletedRuleSerializer)
     def destroy(self, request: Request, pk: str) -> Response:
         delete_rule(self.get_object())
-        return self.answer({"id": pk})
+        return self.answer({"id": pk, "message": "Deleted the rule."})
 
 
 class BatchOrBackfillViewSet(BatchViewSet):

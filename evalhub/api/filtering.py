@@ -4,12 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.db.models import Q
-from django.db.models.expressions import Combinable
 from rest_framework import serializers
 
 from evalhub.traces.filters import Columns, Filter, read_entries
-from evalhub.traces.filters.columns import Metadata
-from evalhub.traces.filters.expressions import ValueAt
 
 
 class FilterParameter(serializers.CharField):
@@ -32,18 +29,3 @@ def combined(lookups: Mapping[str, Any]) -> Q:
     replaced = {"filter", *(condition.column.field for condition in chosen.conditions)}
     kept = {key: value for key, value in lookups.items() if key.split("__")[0] not in replaced}
     return Q(chosen.q(), *(value if isinstance(value, Q) else (key, value) for key, value in kept.items()))
-
-
-class _TextAt(ValueAt):
-    by_vendor = {
-        "sqlite": "(SELECT CASE WHEN type IN ('true', 'false') THEN type ELSE CAST(value AS TEXT) END "
-        "FROM json_each({}) WHERE key = %s)",
-        "postgresql": "({}::json ->> %s::text)",
-    }
-
-
-class JSONObject(Metadata):
-    """A column of users' JSON as it was sent. A value that is no text is compared as its JSON."""
-
-    def actual(self, key: str) -> Combinable:
-        return _TextAt(self.field, key)

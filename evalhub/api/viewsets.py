@@ -95,6 +95,9 @@ class BaseViewSet(GenericViewSet):
                 raise ValidationError({name: f"There is no such query parameter. {valid}"}, "unknown")
             if len(set(values)) > 1 and not isinstance(fields[name], ListField):
                 raise ValidationError({name: "This parameter takes one value, and was given several."})
+            # An empty parameter reads as none, and a deletion must not widen because a variable was unset.
+            if "" in values and self.request.method == "DELETE":
+                raise ValidationError({name: "This parameter may not be blank."})
 
     @property
     def query_classes(self) -> list[SerializerClass]:

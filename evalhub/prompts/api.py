@@ -95,8 +95,8 @@ class PromptViewSet(ProjectViewSet):
     def list(self, request: Request) -> Response:
         """Each name that has versions which match, with those versions."""
         versions = listing.matching(self.project.prompts.all(), self.query)
-        lasts = versions.values("name").annotate(last=Max("pk")).order_by("-last").values_list("last", flat=True)
-        page = listing.summaries(versions, self.paginate_queryset(lasts) or [])
+        names = versions.values("name").annotate(last=Max("pk")).order_by("-last")
+        page = listing.summaries(versions, [row["last"] for row in self.paginate_queryset(names) or []])
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
     @describe(body=PromptBody, status=201)

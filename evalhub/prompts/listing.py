@@ -10,7 +10,7 @@ from django.db.models.functions import Cast
 from rest_framework import serializers
 
 from evalhub.api.fields import Time
-from evalhub.api.filtering import FilterParameter, JSONObject, combined
+from evalhub.api.filtering import FilterParameter, combined
 from evalhub.api.serializers import ModelSerializer, Serializer
 from evalhub.traces.filters import columns
 from evalhub.traces.filters.expressions import Holds, text_matches
@@ -40,7 +40,7 @@ _COLUMNS = columns.by_name(
     columns.Time("updatedAt", "Updated", "updated_at"),
     columns.List("labels", "Labels", "labels"),
     columns.List("tags", "Tags", "tags"),
-    JSONObject("config", "Config", "config"),
+    columns.JSONObject("config", "Config", "config"),
 )
 
 

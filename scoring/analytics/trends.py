@@ -31,7 +31,10 @@ _MAX_LABELS = _MAX_EDITS = 50
 
 _next_name = Prepared(
     lambda: (
-        Score.objects.filter(project_id=Given("project"), name__gt=Given("after")).order_by("name").values("name")[:1]
+        Score.objects.filter(project_id=Given("project"), name__gt=Given("after"))
+        .without_corrections()
+        .order_by("name")
+        .values("name")[:1]
     )
 )
 
@@ -65,7 +68,7 @@ def score_names(project: Project) -> Iterator[str]:
 
 def latest_name(project: Project) -> str:
     """The name that a page starts with: that of the newest score, by preference one of production."""
-    newest = project.scores.order_by("-timestamp").values_list("name", flat=True)
+    newest = project.scores.current().order_by("-timestamp").values_list("name", flat=True)
     of_production = project.scores.of_production(project.pk).filter(pk__in=newest.values("pk")[:5000])
     return of_production.order_by("-timestamp").values_list("name", flat=True).first() or newest.first() or ""
 
@@ -187,7 +190,11 @@ class Trend:
         types = {cell.kind.data_type for cell in cells if cell.place == last}
         if len(types) == 1:
             return types.pop()
-        scores = self.selection.where(start=None).scores() if types else self.project.scores.filter(name=self.name)
+        scores = (
+            self.selection.where(start=None).scores()
+            if types
+            else self.project.scores.without_corrections().filter(name=self.name)
+        )
         return next(iter(scores.order_by("-timestamp", "data_type").values_list("data_type", flat=True)[:1]), "")
 
     @property

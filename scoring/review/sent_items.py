@@ -4,12 +4,18 @@ from django.db.models import Case, OuterRef, QuerySet, Subquery, When
 from django.utils import timezone
 
 from evalhub.db import write_transaction
+from evalhub.masking.masks import mask_of
+from evalhub.traces.ids import stored_id
 from evalhub.traces.models import Observation
 
 from .models import TURNS, Kind, Queue, QueueItem
 
 _ID_FIELDS = {Kind.OBSERVATION: "span_id", Kind.TRACE: "trace_id", Kind.SESSION: "session_id"}
 _LINKED_AT_ONCE = 200
+
+
+def as_stored(project_id: int, kind: str, object_id: str) -> str:
+    return mask_of(project_id).id(object_id) if kind == Kind.SESSION else stored_id(object_id)
 
 
 def spans_of(project_id: int, kind: str, object_id: str | OuterRef) -> QuerySet[Observation]:
@@ -20,6 +26,7 @@ def spans_of(project_id: int, kind: str, object_id: str | OuterRef) -> QuerySet[
 
 def add_item(queue: Queue, kind: str, object_id: str) -> QueueItem:
     """The item that the queue has for it already, or else a new one."""
+    object_id = as_stored(queue.project_id, kind, object_id)
     observation_id = spans_of(queue.project_id, kind, object_id).values_list("pk", flat=True).first()
     with write_transaction(queue.project_id, TURNS):
         items = queue.items.filter(kind=kind)

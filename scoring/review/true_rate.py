@@ -40,7 +40,7 @@ def questions_for(project: Project, judged: ScoreSelection) -> list[str]:
     fits = Q(data_type=DataType.BOOLEAN) | Q(data_type=DataType.NUMERIC, number__in=(0, 1))
     if judged.data_type == DataType.CATEGORICAL:
         fits = Q(name=judged.name)
-    given = project.scores.filter(_shares_a_trace_with(judged), source=_PEOPLE)
+    given = project.scores.current().filter(_shares_a_trace_with(judged), source=_PEOPLE)
     counts = given.values_list("name").annotate(n=Count("*"), fitting=Count("pk", filter=fits))
     answered = {name: n for name, n, fitting in counts if n == fitting}
     configs = project.score_configs.filter(is_archived=False, data_type=DataType.BOOLEAN)

@@ -119,7 +119,10 @@ class ScoreQuerySet(models.QuerySet["Score"]):
 
     def current(self) -> Self:
         """Those that count in figures, which a correction never does."""
-        return self.listed().exclude(data_type=CORRECTION)
+        return self.listed().without_corrections()
+
+    def without_corrections(self) -> Self:
+        return self.exclude(data_type=CORRECTION)
 
     def corrections(self) -> Self:
         """The newest first."""

@@ -16,9 +16,9 @@ def check_answer(method, answer):
     if responses is None:
         return
     status, where = str(answer.status_code), f"{method} /{match.route} answered {answer.status_code}"
-    validators = responses.get(status) or responses.get(f"{status[0]}XX")
-    assert validators is not None or status in responses, f"{where}, which the schema does not list."
-    if status == "204" or "*/*" in validators:
+    validators = responses.get(status, responses.get(f"{status[0]}XX"))
+    assert validators is not None, f"{where}, which the schema does not list."
+    if "*/*" in validators or not (validators or answer.getvalue()):
         return
     content_type = answer["Content-Type"].partition(";")[0]
     assert content_type in validators, f"{where} as {content_type}, which the schema does not list."

@@ -51,7 +51,9 @@ class Pair(NamedTuple):
 def _choices(project: Project, sources: list[str]) -> list[tuple[str, str]]:
     """Each name with each of the sources that it has, in the order of the sources."""
     names = list(score_names(project))
-    present = set(project.scores.filter(sent_id__isnull=False).values_list("source", "name").distinct()[:1000])
+    present = set(
+        project.scores.current().filter(sent_id__isnull=False).values_list("source", "name").distinct()[:1000]
+    )
     made = project.scores.filter(evaluator__isnull=False)
     present |= {(Score.Source.EVAL.value, name) for name in names if made.filter(name=name).exists()}
     labels = dict(Score.Source.choices)

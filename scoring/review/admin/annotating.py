@@ -1,11 +1,14 @@
 """A person's answers, and the panel that takes them on the page of an observation, a trace or a session."""
 
+from typing import Any
+
 from django import forms
 from django.core.exceptions import ValidationError
 from django.db.models import Manager
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from evalhub.masking.masks import mask_of
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
 from evalhub.traces.models import Observation
@@ -40,6 +43,7 @@ class AnswerForm(MergingForm, Form):
         self, request: ProjectRequest, configs: Manager[ScoreConfig], subject: Subject, item: QueueItem | None = None
     ) -> None:
         """A queue's item requires answers, and starts from those that the person gave in that queue."""
+        self.project_id = request.project.pk
         active = list(configs.filter(is_archived=False).order_by("name", "pk"))
         self.configs = {f"config_{config.pk}": config for config in active}
         own = request.project.scores.current().filter(
@@ -55,6 +59,12 @@ class AnswerForm(MergingForm, Form):
             field.label, field.help_text = question_label(config, active), config.description
             field.required = field.widget.is_required = bool(item) and config.data_type != DataType.TEXT
         self.fields["comment"] = TextField(max_length=MAX_TEXT_LENGTH)
+
+    def clean(self) -> dict[str, Any]:
+        """Texts are masked here, before any transaction."""
+        data, mask = super().clean() or self.cleaned_data, mask_of(self.project_id)
+        texts = [name for name, config in self.configs.items() if config.data_type == DataType.TEXT]
+        return data | {name: mask.text(data[name]) for name in [*texts, "comment"] if name in data}
 
     @property
     def answers(self) -> Answers:

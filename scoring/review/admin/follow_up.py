@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
 from evalhub.db import SCORES, write_transaction
+from evalhub.masking.masks import mask_of
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.admin import ask_if_stale
 from evalhub.ui.pages import find
@@ -44,6 +45,7 @@ def correct(request: ProjectRequest, item: QueueItem) -> HttpResponse | None:
     opened_with = request.POST.get("opened_with", stored).replace("\r\n", "\n")
     name = request.POST.get("dataset", "").strip()
     if typed_text != opened_with:
+        typed_text = mask_of(item.project_id).text(typed_text)
         with write_transaction(item.project_id, SCORES):
             earlier = item.correction
             if asking := ask_if_stale(request, "correction", earlier, item.get_absolute_url()):

@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
 
+from evalhub.masking.masks import mask_of
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
 from evalhub.prompts.models import Prompt
@@ -25,7 +26,7 @@ def _comments(request: ProjectRequest, prompt: Prompt) -> str:
 def comment(request: ProjectRequest, pk: str) -> HttpResponse:
     prompt, text = find(request, Prompt.objects, pk), request.POST.get("comment", "").replace("\r\n", "\n").strip()
     if 0 < len(text) <= MAX_TEXT_LENGTH:
-        add_comment(request.project, prompt, text, request.user)
+        add_comment(request.project, prompt, mask_of(request.project.pk).text(text), request.user)
     else:
         messages.error(request, f"A comment has 1 to {MAX_TEXT_LENGTH:,} characters.")
     return redirect(prompt)

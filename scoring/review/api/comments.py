@@ -14,15 +14,17 @@ from evalhub.api.routers import Router
 from evalhub.api.serializers import ModelSerializer, Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.lib.ids import parse_id
+from evalhub.masking.masks import mask_of
 from evalhub.prompts.models import Prompt
 
 from ..models import MAX_TEXT_LENGTH, Comment
-from ..sent_items import spans_of
+from ..sent_items import as_stored, spans_of
 from ..services import Subject, add_comment, member_called
 
 # For each type of object, the field that has its id, and the condition that a comment is on one of that type.
+# "Not greater than empty" keeps SQLite from taking the index of spans for a trace's comments.
 _OBJECTS = {
-    "TRACE": ("trace_id", Q(trace_id__gt="", span_id="")),
+    "TRACE": ("trace_id", Q(trace_id__gt="") & ~Q(span_id__gt="")),
     "OBSERVATION": ("span_id", Q(span_id__gt="")),
     "SESSION": ("session_id", Q(trace_id="", session_id__gt="")),
     "PROMPT": ("prompt_id", Q(prompt__isnull=False)),
@@ -85,9 +87,12 @@ class CommentViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectVi
             field, is_of_kind = _OBJECTS[kind]
             comments = comments.filter(is_of_kind)
             if given := self.query.get("object_id"):
-                comments = comments.filter(**{field: parse_id(given) if kind == "PROMPT" else given})
+                stored = parse_id(given) if kind == "PROMPT" else as_stored(self.project.pk, kind.lower(), given)
+                comments = comments.filter(**{field: stored})
         if author := self.query.get("author_user_id"):
-            comments = comments.filter(Q(sent_author=author) | Q(author_id=parse_id(author)))
+            comments = comments.filter(
+                Q(sent_author=mask_of(self.project.pk).id(author)) | Q(author_id=parse_id(author))
+            )
         return comments
 
     @describe(body=CommentBody, answer=CommentIdSerializer)
@@ -97,12 +102,13 @@ class CommentViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectVi
         subject: Subject | Prompt
         if kind == "prompt":
             subject = self.find(Prompt.objects, given, noun="prompt version with the id")
-        elif span := spans_of(self.project.pk, kind, given).first():
+        elif span := spans_of(self.project.pk, kind, as_stored(self.project.pk, kind, given)).first():
             subject = Subject.of(span, kind)
         else:
             raise NotFound(f"This project has no {kind} {given!r}. If it was only just made, flush the SDK first.")
         member = member_called(self.project, author) if author else None
-        return self.answer(add_comment(self.project, subject, self.body["content"], member, sent_author=author))
+        mask = mask_of(self.project.pk)
+        return self.answer(add_comment(self.project, subject, mask.text(self.body["content"]), member, mask.id(author)))
 
 
 router = Router()

@@ -5,7 +5,6 @@ from typing import Any, TypedDict
 
 from django.db.models import Exists, OuterRef, Q
 
-from evalhub.api.filtering import JSONObject
 from evalhub.projects.models import Project
 from evalhub.traces.filters import COLUMNS, columns
 from evalhub.traces.models import Observation
@@ -53,7 +52,7 @@ SCORE_COLUMNS = columns.by_name(
     columns.Number("value", "Value", "number"),
     columns.Text("stringValue", "Text", "text"),
     columns.Text("comment", "Comment", "comment"),
-    JSONObject("metadata", "Metadata", "metadata"),
+    columns.JSONObject("metadata", "Metadata", "metadata"),
     columns.Text("traceId", "Trace id", "trace_id"),
     columns.Text("observationId", "Observation id", "span_id"),
     columns.Text("sessionId", "Session", "session_id"),

@@ -15,6 +15,7 @@ from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.db.keyset import Keyset
+from evalhub.masking.masks import mask_of
 from evalhub.projects.models import Project
 from evalhub.traces.filters.columns import COMPARISONS
 from evaluators.contract.values import DataType, typed
@@ -68,7 +69,9 @@ def _select(project: Project, query: dict[str, Any], **conditions: Q) -> QuerySe
     lookups = {key: value for key, value in query.items() if ("__" in key or key == "filter") and value != []}
     if sessions := lookups.get("session_id__in"):
         # The second condition is that of the partial index.
-        lookups["session_id__in"] = Q(session_id__in=sessions, session_id__gt="")
+        lookups["session_id__in"] = Q(
+            session_id__in=[*sessions, *map(mask_of(project.pk).id, sessions)], session_id__gt=""
+        )
     return rows.filter(combined(lookups | conditions))
 
 
@@ -124,7 +127,7 @@ class OneScoreViewSet(mixins.RetrieveModelMixin, ProjectViewSet):
             comparison = COMPARISONS.get(query["operator"])
             conditions["number"] = Q((f"number__{comparison.lookup_name}", value)) if comparison else ~Q(number=value)
         if user := query.get("user_id"):
-            conditions[USER.field] = USER.q("string", "=", user, "")
+            conditions[USER.field] = USER.q("stringOptions", "any of", [user, mask_of(self.project.pk).id(user)], "")
         if tags := query.get("trace_tags"):
             conditions[TAGS.field] = TAGS.q("arrayOptions", "all of", tags, "")
         rows = _select(self.project, query, **conditions).filter(self.listed)
