@@ -1,9 +1,11 @@
 """Carries wake-ups through Celery."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from typing import Any
 
 from celery import Celery
+from kombu import Connection
 
 from evalhub.work.wakeups import Kind, Work
 
@@ -11,8 +13,14 @@ app = Celery("evalhub", fixups=[])
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 
+@cache
+def _sender() -> Connection:
+    """Wake-ups go one at a time, so one connection serves. A request waits for it, so it gives up sooner."""
+    return app.connection_for_write(transport_options={"socket_timeout": 1})
+
+
 def send(work: Work) -> None:
-    app.send_task(work.value, queue=work.kind.queue, ignore_result=True)
+    app.send_task(work.value, queue=work.kind.queue, ignore_result=True, connection=_sender())
 
 
 def listen(kinds: Collection[Kind], tasks: Mapping[Work, Callable[[], None]], threads: int) -> None:

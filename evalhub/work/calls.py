@@ -33,7 +33,7 @@ def tries_after(status: int) -> int:
     return MAX_ATTEMPTS if status in (408, 409, 429) or status >= 500 else 1
 
 
-def retry_after(header: str) -> float:
+def retry_after(header: str, at_most: float = _MAX_RETRY_AFTER_SECONDS) -> float:
     """The seconds that a Retry-After header asks for. It holds either those or a date."""
     seconds = 0.0
     try:
@@ -41,7 +41,7 @@ def retry_after(header: str) -> float:
     except ValueError:
         with suppress(ValueError, TypeError):
             seconds = (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-    return min(seconds, _MAX_RETRY_AFTER_SECONDS) if seconds > 0 else 0
+    return min(seconds, at_most) if seconds > 0 else 0
 
 
 def asked_wait(headers: Mapping[str, str]) -> float:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 from django.db import DatabaseError, InterfaceError, close_old_connections
 
+from evalhub.lib.logs import summary
+
 from .wakeups import Work, wake
 
 logger = logging.getLogger(__name__)
@@ -48,7 +50,7 @@ class Scheduler:
             while not stopping.is_set() and (key := self._next()) is not None:
                 self._serve(key)
         except (DatabaseError, InterfaceError) as error:
-            logger.warning("“%s” cannot use the database. A sweep takes it up again: %s", self.work, error)
+            logger.warning("“%s” cannot use the database. A sweep takes it up again: %s", self.work, summary(error))
         finally:
             with self._lock:
                 self._threads -= 1

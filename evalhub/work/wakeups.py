@@ -1,6 +1,7 @@
 """Wake-ups tell a worker that there is work. The work itself is in the database, so a lost one only delays it."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,10 @@ from django.db import transaction
 logger = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 5
+# Zero while the broker is well. After a failure, the time before which it is left alone.
 _paused_until = 0.0
+# One wake-up at a time, so that one connection carries them all, and a broker that hangs is waited for once.
+_sending = threading.Lock()
 # A wake-up costs as much as a small request, and the step that it starts costs several.
 _GAP_SECONDS = 0.03
 
@@ -42,6 +46,7 @@ class Work(StrEnum):
     CHUNK = "run_chunks"
     BATCH = "run_batch"
     UPKEEP = "tidy"
+    ERASE = "erase_users"
     ROLL_UP = "roll_up"
     JUDGE = "run_judges"
     EXPERIMENT = "run_experiments"
@@ -82,12 +87,15 @@ def wake(work: Work) -> None:
 
 
 def _send_soon(work: Work) -> None:
-    """The first wake-up goes at once. Those that follow it closely go as one, when the gap has passed."""
+    """The first wake-up goes at once. Those that follow it closely go as one, when the gap has passed.
+
+    No request waits to find out whether a broker that failed is back.
+    """
     now, last = time.monotonic(), _sent_at.get(work, 0)
     if now < last:
         return
     moment = _sent_at[work] = max(now, last + _GAP_SECONDS)
-    if moment == now:
+    if moment == now and not _paused_until:
         send(work)
     else:
         _timers.submit(_send_after, moment - now, work)
@@ -101,13 +109,14 @@ def _send_after(seconds: float, work: Work) -> None:
 def send(work: Work) -> bool:
     """Send a wake-up now, and return whether the broker took it."""
     global _paused_until
-    if time.monotonic() < _paused_until:
-        return False
-    try:
-        transport().send(work)
-    except Exception as error:  # noqa: BLE001 (each transport has its own)
-        # Requests should not each wait for a broker that is down.
-        _paused_until = time.monotonic() + _PAUSE_SECONDS
-        logger.warning("The broker is unreachable, so work waits for the workers' sweeps: %s", error)
-        return False
+    with _sending:
+        if time.monotonic() < _paused_until:
+            return False
+        try:
+            transport().send(work)
+        except Exception as error:  # noqa: BLE001 (each transport has its own)
+            _paused_until = time.monotonic() + _PAUSE_SECONDS
+            logger.warning("The broker is unreachable, so work waits for the workers' sweeps: %s", error)
+            return False
+        _paused_until = 0
     return True

@@ -1,5 +1,6 @@
 import uuid
 from datetime import timedelta
+from typing import Self
 
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -11,6 +12,11 @@ from evaluators.models import Evaluator
 from scoring.models import Score
 
 WINDOWS = {300: "5 minutes", 900: "15 minutes", 3600: "hour", 21_600: "6 hours", 86_400: "24 hours", 604_800: "7 days"}
+
+
+class ChannelQuerySet(models.QuerySet["Channel"]):
+    def disabled(self) -> Self:
+        return self.exclude(disabled_at=None)
 
 
 class Channel(models.Model):
@@ -26,6 +32,11 @@ class Channel(models.Model):
     name = models.TextField(blank=True, help_text="Empty for a name that is made from the address.")
     # {"address": …, "signing_secret": …}, sealed. A webhook's address is itself a credential.
     secrets = models.TextField()
+    # Set when its receiver has gone, or has failed for a day. Nothing is sent until a person enables it again.
+    disabled_at = models.DateTimeField(null=True, editable=False)
+    disabled_because = models.TextField(default="", editable=False)
+
+    objects = ChannelQuerySet.as_manager()
 
     def __str__(self) -> str:
         return f"{self.get_kind_display()}: {self.name}"

@@ -3,9 +3,11 @@
 import base64
 import hmac
 import html
+import random
 import secrets
 import time
 from contextlib import suppress
+from datetime import timedelta
 from smtplib import SMTPException
 from typing import TypedDict
 from urllib.parse import urlsplit
@@ -18,11 +20,30 @@ from django.core.validators import validate_email
 from evalhub.lib import outbound
 from evalhub.lib.secrets import UnreadableError, redact, seal, unseal
 from evalhub.lib.text import clean, dump_json
-from evalhub.work.calls import MAX_ATTEMPTS, CallError, retry_after, tries_after
+from evalhub.work.calls import CallError, retry_after
 
 from .models import Channel, Delivery, Event
 
 TIMEOUT_SECONDS = 15
+# The waits between attempts: Standard Webhooks' schedule, up to the first attempt that is more than a day late.
+_WAITS = (5, 5 * 60, 30 * 60, 2 * 3600, 5 * 3600, 10 * 3600, 14 * 3600)
+_LONGEST_ASKED_WAIT = 24 * 3600
+
+
+class ReceiverError(CallError):
+    """The receiver did not take a message. Whatever it answered, it may be mended within a day."""
+
+    def __init__(self, message: str, *, retry_after: float = 0) -> None:
+        super().__init__(message, tries=len(_WAITS) + 1, retry_after=retry_after)
+
+    def delay(self, attempts: int) -> timedelta | None:
+        if attempts >= self.tries:
+            return None
+        return timedelta(seconds=max(_WAITS[attempts - 1] * random.uniform(0.9, 1), self.retry_after))
+
+
+class GoneError(CallError):
+    """The receiver has answered 410, by which it asks for no more messages."""
 
 
 class Secrets(TypedDict):
@@ -111,15 +132,19 @@ def _post(address: str, body: str, headers: dict[str, str]) -> None:
     except outbound.RefusedError as error:
         raise CallError(str(error)) from None
     except outbound.NoAnswerError as error:
-        raise CallError(f"The receiver did not answer: {error}", tries=MAX_ATTEMPTS) from None
+        raise ReceiverError(f"The receiver did not answer: {error}") from None
     if not response.is_success:
-        status, wait = response.status_code, retry_after(response.headers.get("Retry-After", ""))
         said = clean(redact(response.text, [urlsplit(address).path]))[:200]
-        raise CallError(f"The receiver answered {status}: {said}", tries=tries_after(status), retry_after=wait)
+        message = f"The receiver answered {response.status_code}: {said}"
+        if response.status_code == 410:
+            raise GoneError(message)
+        raise ReceiverError(
+            message, retry_after=retry_after(response.headers.get("Retry-After", ""), _LONGEST_ASKED_WAIT)
+        )
 
 
 def _email(address: str, subject: str, text: str) -> None:
     try:
         EmailMessage(subject[:200], text, to=[address]).send()
     except (SMTPException, OSError) as error:
-        raise CallError(f"The mail server did not take it: {error}", tries=MAX_ATTEMPTS) from None
+        raise ReceiverError(f"The mail server did not take it: {error}") from None

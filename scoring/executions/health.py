@@ -1,13 +1,17 @@
 """Tells whether workers are alive and keep up with the work."""
 
+import secrets
 import socket
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
+from django.db import OperationalError
 from django.db.models import Min, OuterRef, Q, Subquery
 from django.utils import timezone
 
+from evalhub.db import failures, space, write_transaction
 from evalhub.projects.models import Project
 from evalhub.traces.models import Arrival
 from evaluators.judges import JUDGE
@@ -17,6 +21,9 @@ from scoring.models import Execution, Lane, Worker
 HEARTBEAT_SECONDS = 5
 _DEAD_AFTER = timedelta(seconds=4 * HEARTBEAT_SECONDS)
 _LATE_AFTER = timedelta(seconds=60)
+# With less room than this, a disk is full.
+_LEAST_ROOM = 2**20
+_probing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Health:
     workers: int
     # How long the oldest span or live execution has been waiting. Batches and judges may take their time.
     oldest_job: timedelta | None
+    is_disk_full: bool
 
     @property
     def is_late(self) -> bool:
@@ -31,7 +39,7 @@ class Health:
 
     @property
     def is_ok(self) -> bool:
-        return self.workers > 0 and not self.is_late
+        return self.workers > 0 and not self.is_late and not self.is_disk_full
 
 
 def measure(project: Project | None = None) -> Health:
@@ -46,7 +54,31 @@ def measure(project: Project | None = None) -> Health:
         for owners, jobs in ((projects, arrivals), (versions.exclude(language=JUDGE.value), executions))
     ]
     oldest = min(filter(None, waiting), default=None)
-    return Health(Worker.objects.filter(seen_at__gt=now - _DEAD_AFTER).count(), now - oldest if oldest else None)
+    workers = Worker.objects.filter(seen_at__gt=now - _DEAD_AFTER).count()
+    return Health(workers, now - oldest if oldest else None, is_disk_full())
+
+
+def is_disk_full() -> bool:
+    """A quota, or another machine's disk, shows only in a write that fails. After one, each look tries a write."""
+    if (room := space.room_on_disk()) is not None and room < _LEAST_ROOM:
+        return True
+    if failures.was_full.is_set() and _probing.acquire(blocking=False):
+        try:
+            _try_a_write()
+            failures.was_full.clear()
+        except OperationalError as error:
+            if failures.diagnose(error) is not failures.DISK_FULL:
+                failures.was_full.clear()
+        finally:
+            _probing.release()
+    return failures.was_full.is_set()
+
+
+def _try_a_write() -> None:
+    """The text is random, since PostgreSQL would compress any other."""
+    with write_transaction(0, timeout=1):
+        ballast = secrets.token_hex(_LEAST_ROOM // 8)
+        Worker.objects.create(name=secrets.token_hex(8), seen_at=timezone.now(), kinds=[ballast]).delete()
 
 
 def served_kinds() -> set[str]:

@@ -30,7 +30,7 @@ _VERSION = version("django-evalhub")
 
 class ReadinessSerializer(Serializer):
     version = serializers.CharField()
-    status = serializers.ChoiceField(["OK", "NO_WORKER", "LATE"])
+    status = serializers.ChoiceField(["OK", "NO_WORKER", "LATE", "DISK_FULL"])
 
 
 class HealthSerializer(ReadinessSerializer):
@@ -39,23 +39,27 @@ class HealthSerializer(ReadinessSerializer):
 
 
 class HealthViewSet(OpenViewSet):
-    @describe(answer=HealthSerializer)
+    @describe(answer=HealthSerializer, status=(200, 503))
     def health(self, request: Request) -> Response:
         """200 while the web server can store spans, stalled or not, so that a load balancer keeps sending them."""
         now = health.measure()
+        of_workers = "NO_WORKER" if not now.workers else "LATE" if now.is_late else "OK"
         return self.answer(
             {
                 "version": _VERSION,
-                "status": "OK" if now.is_ok else "NO_WORKER" if not now.workers else "LATE",
+                "status": "DISK_FULL" if now.is_disk_full else of_workers,
                 "workers": now.workers,
                 "oldest_job_seconds": round(now.oldest_job.total_seconds(), 1) if now.oldest_job else None,
-            }
+            },
+            503 if now.is_disk_full else 200,
         )
 
-    @describe(answer=ReadinessSerializer)
+    @describe(answer=ReadinessSerializer, status=(200, 503))
     def ready(self, request: Request) -> Response:
-        """200 if the database answers, and else 503."""
+        """200 if the database answers and has room, and else 503."""
         Project.objects.exists()
+        if health.is_disk_full():
+            return self.answer({"version": _VERSION, "status": "DISK_FULL"}, 503)
         return self.answer({"version": _VERSION, "status": "OK"})
 
 

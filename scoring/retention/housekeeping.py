@@ -1,13 +1,16 @@
 """A project's upkeep: old test runs, retention, repricing, and the project's own deletion. All in small steps."""
 
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from evalhub.datasets.models import Item
-from evalhub.db import OBSERVATIONS, SCORES, delete_in_steps, write_transaction
+from evalhub.db import OBSERVATIONS, SCORES, delete_in_steps, space, write_transaction
 from evalhub.db.keyset import Keyset
 from evalhub.llm.models import Repricing
 from evalhub.llm.pricing.repricing import reprice_some
@@ -25,6 +28,8 @@ _PROJECTS = WorkList(Project, due="tidy_at", is_revocable=True)
 _EVERY = timedelta(minutes=10)
 _TEST_RUNS_KEPT = timedelta(days=7)
 _TRACES_PER_STEP = 100
+_STEP_SECONDS = 0.1
+_FEWEST_ROWS, _MOST_ROWS = 10, 2000
 # Between two steps, so that SQLite's other writers get their turn.
 _PAUSE_SECONDS = 0.02
 
@@ -39,13 +44,16 @@ def run_upkeep(project_id: int) -> None:
     with _PROJECTS.leasing() as lease:
         if lease.take_if_due(project_id):
             _delete_what_is_old(Project.objects.get(pk=project_id), lease)
-            lease.release([project_id], timezone.now() + _EVERY)
+            # A worker that is stopping may not have finished, so the job stays due for the next one.
+            if not stopping.is_set():
+                lease.release([project_id], timezone.now() + _EVERY)
 
 
 def _delete_what_is_old(project: Project, lease: Lease) -> None:
     now = timezone.now()
+    may_go_on = partial(_may_go_on, project, lease)
     if project.is_deleted:
-        _erase(project)
+        _erase(project, may_go_on)
         return
     delete_in_steps(project.test_runs.filter(created_at__lt=now - _TEST_RUNS_KEPT))
     if project.retention_days:
@@ -53,6 +61,8 @@ def _delete_what_is_old(project: Project, lease: Lease) -> None:
         _expire(project, cutoff, lease)
         # Retention is a day or more, so none of these counts toward today's budgets.
         delete_in_steps(project.judge_calls.filter(execution=None, created_at__lt=cutoff))
+    if (stored := space.measure()) and stored.is_wasteful:
+        space.give_back(may_go_on)
 
 
 def _may_go_on(project: Project, lease: Lease) -> bool:
@@ -87,7 +97,7 @@ def _expire_session_scores(project: Project, ids: list[int]) -> None:
     ).delete()
 
 
-def _erase(project: Project) -> None:
+def _erase(project: Project, may_go_on: Callable[[], bool]) -> None:
     """Delete the project, its large tables first, so that the cascade from the project's own row is small."""
     project.rules.update(enabled=False)
     project.alerts.update(enabled=False)
@@ -100,7 +110,25 @@ def _erase(project: Project) -> None:
         BatchItem.objects.filter(batch__project=project),
         *(QuerySet(model).filter(project=project) for model in owned),
     ]
-    for rows in large:
-        delete_in_steps(rows)
-        time.sleep(_PAUSE_SECONDS)
-    project.delete()
+    # Rows that nothing refers to can go in any order, whichever app has them. Deleting the large ones adds some.
+    loose = [
+        QuerySet(relation.related_model).filter(**{relation.field.name: project})
+        for relation in Project._meta.get_fields(include_hidden=True)
+        if relation.one_to_many and not relation.related_model._meta.related_objects
+    ]
+    for rows in (*large, *loose):
+        _delete_gently(rows, may_go_on)
+    # The project's row is the job, so it goes last.
+    space.give_back(may_go_on)
+    if may_go_on():
+        project.delete()
+
+
+def _delete_gently(rows: QuerySet[Any], may_go_on: Callable[[], bool]) -> None:
+    """A row may have a few bytes or megabytes, so each step is sized by the time that the last one took."""
+    size = _FEWEST_ROWS
+    while (ids := list(rows.order_by().values_list("pk", flat=True)[:size])) and may_go_on():
+        started = time.monotonic()
+        rows.filter(pk__in=ids).only("pk").delete()
+        growth = min(_STEP_SECONDS / (time.monotonic() - started), 2)
+        size = min(max(int(size * growth), _FEWEST_ROWS), _MOST_ROWS)

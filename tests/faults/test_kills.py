@@ -6,9 +6,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.support.api import IS_OK, eventually
+from tests.support.api import IS_OK, TRACES, eventually
 from tests.support.load import SLOW, Load
-from tests.support.spans import span
+from tests.support.pages import signed_in
+from tests.support.spans import export, span
 
 
 def test_killing_server_and_worker_in_mid_run_loses_and_doubles_nothing(server):
@@ -110,14 +111,24 @@ def test_an_item_that_crashes_its_runner_every_time_ends_as_an_error(server):
 @pytest.mark.without_database
 def test_the_disk_fills_up_and_is_freed(server):
     disk = server.folder / "data"
+    tables = (disk / "evalhub.sqlite3").read_bytes()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=30m", "tmpfs", disk]).returncode:
         pytest.skip("Mounting a small disk needs root.")
     try:
-        load = Load(server.start()).go_on()
+        (disk / "evalhub.sqlite3").write_bytes(tables)
+        load, pages = Load(server.start()).go_on(), signed_in(server)
         with suppress(OSError):
             (disk / "ballast").write_bytes(bytes(40 * 2**20))
         eventually(lambda: load.answers[503] > 5)
+        assert "disk is full" in server.api.post(TRACES, json=export(span(output="x" * 10**6))).json()["message"]
+        probes = [server.api.get(f"/api/public/{name}") for name in ("health", "ready")]
+        assert [(probe.status_code, probe.json()["status"]) for probe in probes] == [(503, "DISK_FULL")] * 2
+        assert "disk is full" in pages.get("").text
+        assert "database or disk is full" in server.log
+
         (disk / "ballast").unlink()
+        eventually(lambda: server.api.get("/api/public/ready").status_code == 200)
+        assert "disk is full" not in pages.get("").text
         load.go_on().assert_all_scored_once()
     finally:
         server.kill()

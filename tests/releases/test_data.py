@@ -1,6 +1,7 @@
 """Backups, the move to PostgreSQL, and the data of earlier releases."""
 
 import json
+import shutil
 import sqlite3
 import stat
 import zipfile
@@ -31,13 +32,17 @@ def within(recorded, now):
 
 
 @pytest.fixture
-def server(new_server):
-    return new_server
+def server(tmp_path, migrated):
+    """Empty. A restore into PostgreSQL would make the tables, which takes longer than a copy of them."""
+    with migrated.server(tmp_path) if postgres.WANTED else Server(tmp_path) as server:
+        yield server
 
 
 @pytest.fixture
-def embedded(tmp_path):
+def embedded(tmp_path, migrated):
     (tmp_path / "embedded").mkdir()
+    if not postgres.WANTED:
+        shutil.copytree(migrated.folder / "data", tmp_path / "embedded/data")
     with Server(tmp_path / "embedded", DATABASE_URL="", EVALHUB_LEASE_SECONDS="3") as server:
         yield server
 
@@ -87,8 +92,8 @@ def test_what_a_release_wrote_opens_whole(server, release):
 
 
 @pytest.mark.without_database
-def test_an_older_program_refuses_a_newer_database(server):
-    server.start("--no-worker").kill()
+def test_an_older_program_refuses_a_newer_database(embedded):
+    server = embedded
     with closing(sqlite3.connect(server.folder / "data/evalhub.sqlite3")) as database, database:
         database.execute(
             "INSERT INTO django_migrations (app, name, applied) VALUES ('scoring', '9999_later', '2099-01-01')"

@@ -8,6 +8,7 @@ from functools import partial
 import click
 from django.db import connection, transaction
 
+from evalhub.db.failures import DISK_FULL
 from evalhub.work import wakeups
 from evaluators import sandbox
 from evaluators.contract.results import evaluate
@@ -52,6 +53,8 @@ def doctor() -> bool:
 def _database() -> str:
     if refuse_newer_database():
         raise RuntimeError("Its tables are missing or outdated. `evalhub serve` brings them up to date.")
+    if health.is_disk_full():
+        raise RuntimeError(DISK_FULL.message)
     with transaction.atomic():
         health.beat(0, [])
         health.sign_off(0)

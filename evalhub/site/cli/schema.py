@@ -1,11 +1,24 @@
 """Keeps the program and the database's tables in step."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
 import click
 from django.core.management import call_command
-from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
+from django.db import DEFAULT_DB_ALIAS, NotSupportedError, OperationalError, connections
 from django.db.migrations.executor import MigrationExecutor
 
-_MIGRATION_LOCK = 7_310_589_519
+from evalhub.db.failures import DISK_FULL, diagnose
+
+
+@contextmanager
+def explaining_failures() -> Iterator[None]:
+    try:
+        yield
+    except (NotSupportedError, OperationalError) as error:
+        advice = " The disk is full: make room, and start again." if diagnose(error) is DISK_FULL else ""
+        raise click.ClickException(f"Cannot use the database: {str(error).rstrip('.')}.{advice}") from None
 
 
 def refuse_newer_database(alias: str = DEFAULT_DB_ALIAS) -> bool:
@@ -25,13 +38,8 @@ def refuse_newer_database(alias: str = DEFAULT_DB_ALIAS) -> bool:
 
 
 def migrate(alias: str = DEFAULT_DB_ALIAS) -> None:
-    """On PostgreSQL, servers that start together take turns, each until it closes its connection."""
-    connection = connections[alias]
-    try:
-        if connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
-        refuse_newer_database(alias)
+    """An upgrade is one transaction, so one that is killed leaves the data as the earlier release had it."""
+    connection: Any = connections[alias]
+    with explaining_failures(), connection.migrating() if refuse_newer_database(alias) else nullcontext():
+        # With nothing to apply, this still installs today's triggers and the planner's statistics.
         call_command("migrate", database=alias, verbosity=0, skip_checks=True)
-    except OperationalError as error:
-        raise click.ClickException(f"Cannot use the database: {error}") from None

@@ -8,10 +8,12 @@ import socket
 import threading
 import time
 from contextlib import nullcontext, suppress
+from functools import lru_cache
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
 import click
+from django.urls import Resolver404, resolve
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 from waitress.server import create_server
@@ -20,9 +22,11 @@ from waitress.utilities import RequestEntityTooLarge
 
 from .startup import set_up
 
-_THREADS = 12
-# Checks have threads of their own, so that slow ones hold up no other request, and no other request holds them up.
-_CHECK_THREADS = 48
+Pool = Literal["checks", "applications", "others"]
+
+# Each kind of request has threads of its own, so that slow ones of one kind hold up no other kind.
+_THREADS: dict[Pool, int] = {"checks": 48, "applications": 8, "others": 12}
+_PROBES = ("/api/public/health", "/api/public/ready")
 _TRUSTED_PROXY: dict[str, Any] = {"trusted_proxy": "*", "trusted_proxy_headers": "x-forwarded-proto x-forwarded-for"}
 _READ_BYTES = 2**20
 # The largest file, and the form around it.
@@ -85,17 +89,35 @@ class _LatestFirst(threading.Condition):
         super().notify(n)
 
 
+@lru_cache(maxsize=256)
+def pool_for(method: str, path: str) -> Pool:
+    """What a running application asks for is whatever its key may do: send spans and scores, and fetch prompts."""
+    if path == "/api/v1/checks":
+        return "checks"
+    if path in _PROBES:
+        return "applications"
+    if not path.startswith(("/api/", "/v1/")):
+        return "others"
+    try:
+        view: Any = resolve(path).func
+    except Resolver404:
+        return "others"
+    action, viewset = getattr(view, "actions", {}).get(method.lower()), getattr(view, "cls", None)
+    theirs = (*getattr(viewset, "ingestion_actions", ()), *getattr(viewset, "application_actions", ()))
+    return "applications" if action in theirs else "others"
+
+
 def _start_threads(server: Any) -> None:
-    usual, for_checks = server.task_dispatcher, ThreadedTaskDispatcher()
-    threads: Any
-    for threads, count in ((usual, _THREADS), (for_checks, _CHECK_THREADS)):
+    pools: dict[Pool, Any] = {name: ThreadedTaskDispatcher() for name in _THREADS}
+    pools["others"] = server.task_dispatcher
+    for name, threads in pools.items():
         threads.queue_cv = _LatestFirst(threads.lock)
-        threads.set_thread_count(count)
+        threads.set_thread_count(_THREADS[name])
 
     def add_task(channel: Any) -> None:
-        # A request that could not be read has no path.
-        is_check = getattr(channel.requests[0], "path", "") == "/api/v1/checks"
-        (for_checks if is_check else usual).add_task(channel)
+        # A request that could not be read has no method and no path.
+        request = channel.requests[0]
+        pools[pool_for(getattr(request, "command", ""), getattr(request, "path", ""))].add_task(channel)
 
     server.add_task = add_task
 

@@ -37,8 +37,9 @@ def supervised_worker(listener: socket.socket, *, may_fork: bool) -> Iterator[No
     stopping = threading.Event()
     lock = threading.Lock()
     child = _fork(listener) if may_fork and sys.platform == "linux" else _spawn()
-    # Pages should not call it missing while it starts.
-    health.beat(child.pid, Kind)
+    # Pages should not call it missing while it starts. On a full disk the server starts all the same, and says so.
+    with suppress(DatabaseError):
+        health.beat(child.pid, Kind)
 
     def restart_when_dead() -> None:
         nonlocal child
@@ -63,7 +64,8 @@ def supervised_worker(listener: socket.socket, *, may_fork: bool) -> Iterator[No
             child.terminate()
             if psutil.wait_procs([child], _STOP_SECONDS)[1]:
                 child.kill()
-        health.sign_off(child.pid)
+        with suppress(DatabaseError):
+            health.sign_off(child.pid)
 
 
 def _fork(listener: socket.socket) -> psutil.Process:

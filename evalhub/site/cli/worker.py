@@ -7,18 +7,20 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import click
 from django.conf import settings
-from django.db import DatabaseError, InterfaceError, close_old_connections
+from django.db import DatabaseError, InterfaceError, OperationalError, close_old_connections
 
+from evalhub.lib.logs import summary
 from evalhub.site.schedulers import SCHEDULERS
 from evalhub.work import leases, wakeups
 from evalhub.work.scheduler import Scheduler, stopping
 from evalhub.work.wakeups import Kind
 from scoring.executions import health
 
-from .schema import refuse_newer_database
+from .schema import explaining_failures, refuse_newer_database
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +34,9 @@ def work(kinds: list[Kind], *, with_parent: bool) -> None:
     if with_parent:
         threading.Thread(target=_stop_with_parent, daemon=True).start()
     else:
-        _despite_outage(refuse_newer_database)
+        # It outlasts an outage, but not a database that is too old or too new.
+        with explaining_failures(), suppress(OperationalError):
+            refuse_newer_database()
         click.echo(f"The worker is running, for {', '.join(kinds)} work. Stop it with Ctrl-C.")
     schedulers = [scheduler for scheduler in SCHEDULERS if scheduler.work.kind in kinds]
     # One more for each scheduler, for the wake-ups that find all of its threads busy.
@@ -85,7 +89,7 @@ def _despite_outage(*actions: Callable[[], object]) -> None:
         for action in actions:
             action()
     except (DatabaseError, InterfaceError) as error:
-        logger.warning("The worker cannot use the database, and keeps trying: %s", error)
+        logger.warning("The worker cannot use the database, and keeps trying: %s", summary(error))
 
 
 def _stop_with_parent() -> None:

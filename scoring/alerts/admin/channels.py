@@ -6,6 +6,7 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from evalhub.lib.ids import parse_id
@@ -14,7 +15,7 @@ from evalhub.ui import display
 from evalhub.ui.admin import Button, ProjectAdmin
 from evalhub.ui.pages import editor_action, find
 
-from ..delivering import send_test
+from ..delivering import enable, send_test
 from ..forms import ChannelForm
 from ..models import Alert, Channel
 from ..notifications import secrets_of
@@ -35,13 +36,27 @@ def test(request: ProjectRequest, pk: str) -> HttpResponse:
     return redirect(channel.alerts.filter(pk=parse_id(request.GET.get("alert"))).first() or channel)
 
 
+def _enable(request: ProjectRequest, channel: Channel) -> None:
+    missed = enable(channel)
+    again = f" The latest message of {missed} alert{pluralize(missed)} is being sent again." if missed else ""
+    messages.success(request, f"Enabled {channel.name}.{again}")
+
+
+def enable_again(request: ProjectRequest, pk: str) -> HttpResponse:
+    _enable(request, channel := find(request, Channel.objects, pk))
+    return redirect(channel)
+
+
 @admin.register(Channel)
 class ChannelAdmin(ProjectAdmin[Channel, ChannelForm]):
-    pages = (editor_action("<pk>/test/", test, "test_channel"),)
+    pages = (
+        editor_action("<pk>/test/", test, "test_channel"),
+        editor_action("<pk>/enable/", enable_again, "enable_channel"),
+    )
     empty_template = "alerts/no_channels.html"
     list_before_template = "alerts/tabs.html"
     side_template = "alerts/deliveries.html"
-    list_display = ("channel", "kind", "last_delivery")
+    list_display = ("channel", "kind", "state", "last_delivery")
     list_filter = ("kind",)
     search_fields = ("name",)
     actions = ("send_tests",)
@@ -50,8 +65,15 @@ class ChannelAdmin(ProjectAdmin[Channel, ChannelForm]):
     fields = ("kind", "address", "name")
 
     def get_buttons(self, request: ProjectRequest, obj: Channel) -> list[Button]:
-        url = reverse("admin:test_channel", args=[obj.pk])
-        return [*super().get_buttons(request, obj), Button("Send a test", url, post=True)]
+        buttons = [Button("Send a test", reverse("admin:test_channel", args=[obj.pk]), post=True)]
+        if obj.disabled_at:
+            buttons.append(Button("Enable again", reverse("admin:enable_channel", args=[obj.pk]), post=True))
+        return [*super().get_buttons(request, obj), *buttons]
+
+    def save_model(self, request: ProjectRequest, obj: Channel, form: ChannelForm, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        if obj.disabled_at and form.cleaned_data.get("address"):
+            _enable(request, obj)
 
     def form_context(self, request: ProjectRequest, obj: Channel | None, form: ChannelForm) -> dict[str, object]:
         if obj is None:
@@ -72,6 +94,9 @@ class ChannelAdmin(ProjectAdmin[Channel, ChannelForm]):
     @admin.display(ordering="name")
     def channel(self, channel: Channel) -> str:
         return display.clipped(channel.name)
+
+    def state(self, channel: Channel) -> str:
+        return display.badge("disabled" if channel.disabled_at else "active")
 
     def last_delivery(self, channel: Channel) -> str:
         return display.badge(last.status) if (last := channel.deliveries.last()) else "none"

@@ -20,11 +20,6 @@ from tests.support.server import COMMAND, PASSWORD, USER
 from tests.support.spans import export, span
 
 
-@pytest.fixture
-def server(new_server):
-    return new_server
-
-
 def sign_in(url, user, password):
     browser = httpx.Client(base_url=url, follow_redirects=True, trust_env=False)
     form = browser.get("/")
@@ -33,7 +28,8 @@ def sign_in(url, user, password):
 
 
 @pytest.mark.without_database
-def test_the_first_start_prints_working_secrets_once_and_ctrl_c_stops_everything(server):
+def test_the_first_start_prints_working_secrets_once_and_ctrl_c_stops_everything(new_server):
+    server = new_server
     server.environment = {key: value for key, value in server.environment.items() if "_INIT_" not in key}
     server.start()
     password, *keys = (

@@ -1,10 +1,17 @@
+import sys
 import time
+from contextlib import suppress
+from types import SimpleNamespace
 
+import pytest
 from django.apps import apps
+from django.contrib.auth.models import User
 from pytest_django.asserts import assertContains
 
 from evalhub.projects.models import Project, Role
 from evalhub.projects.services import create_project
+from evalhub.traces.models import Observation
+from evalhub.work.scheduler import stopping
 from scoring.retention import housekeeping
 from tests.support.experiments import DATASETS, ITEMS, item_span
 from tests.support.spans import span
@@ -61,11 +68,34 @@ def test_of_two_workers_that_find_a_periodic_job_due_one_does_it(project, django
         housekeeping.run_upkeep(second)
 
 
+@pytest.mark.parametrize("job", [{"retention_days": 30}, {"is_deleted": True}], ids=["retention", "deletion"])
+@pytest.mark.parametrize(("end", "pause"), [(sys.exit, 31), (stopping.set, 0)], ids=["killed", "stopped"])
+def test_a_job_whose_worker_ends_midway_resumes_with_the_lease(api, project, work, later, monkeypatch, job, end, pause):
+    api.ingest(*(span(start=1e9 + number) for number in range(120)))
+    Project.objects.update(**job)
+
+    def sleep(seconds):
+        if Observation.objects.count() < 120:
+            end()
+
+    with monkeypatch.context() as patch, suppress(SystemExit):
+        patch.setattr(housekeeping, "time", SimpleNamespace(sleep=sleep, monotonic=time.monotonic))
+        housekeeping.run_upkeep(project.pk)
+    stopping.clear()
+    assert 0 < Observation.objects.count() < 120
+
+    later(pause)
+    work()
+    assert (Observation.objects.count(), Project.objects.filter(is_deleted=True).count()) == (0, 0)
+
+
 def test_a_project_is_closed_at_once_and_deleted_whole(api, api_of, member, everything, work):
     owner, other = member(Role.OWNER), api_of(create_project("Other", None))
     other.ingest(span())
     assertContains(owner.post(f"{SETTINGS}/delete/", {"name": "shop?"}), "not this project")
-    owner.post(f"{SETTINGS}/delete/", {"name": "Shop"})
+    User.objects.update(is_superuser=True)
+    assertContains(owner.post(f"{SETTINGS}/delete/", {"name": "Shop"}, follow=True), "Deleted the project “Shop”")
+    assertContains(owner.get("/project/other/projects/project/"), "removing the data of the deleted project “Shop”")
 
     assert (api.get("/api/public/projects").status_code, owner.get("/project/shop/").status_code) == (401, 404)
     work()

@@ -1,0 +1,1 @@
+"""Django's two database backends, with what evalhub adds: requirements, time limits and all-or-nothing upgrades."""

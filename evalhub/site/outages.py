@@ -1,0 +1,34 @@
+"""Stops a request that reads for too long, and answers a page that the database failed with the reason."""
+
+import sys
+
+from django.conf import settings
+from django.core.signals import got_request_exception
+from django.dispatch import receiver
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+
+from evalhub.db.failures import diagnose
+from evalhub.db.time_limit import reading_at_most
+from evalhub.ui.middleware import Handler
+
+
+def limit_and_explain(get_response: Handler) -> Handler:
+    """A streamed export is read after this has returned, so it has no limit."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        with reading_at_most(settings.READ_SECONDS if request.method in ("GET", "HEAD") else None):
+            response = get_response(request)
+        if failure := getattr(request, "failure", None):
+            page = render_to_string("outage.html", {"failure": failure})
+            return HttpResponse(page, status=failure.status, headers=failure.headers)
+        return response
+
+    return middleware
+
+
+@receiver(got_request_exception)
+def _note_failure(request: HttpRequest | None, **_: object) -> None:
+    """Unlike `process_exception`, this also hears of the errors of other middleware, which reads and writes too."""
+    if request and (error := sys.exception()):
+        vars(request)["failure"] = diagnose(error)
