@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils import timezone
 
 from evalhub.db import JSONTextField
 from evalhub.projects.models import Project
@@ -36,3 +37,27 @@ class Masking(models.Model):
 
     def __str__(self) -> str:
         return "Masking"
+
+
+class Erasure(models.Model):
+    """The order to erase all that belongs to one user of the application, and afterwards the record of it."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="erasures")
+    # The user's id, sealed. It is emptied once their rows are gone.
+    secrets = models.TextField(editable=False)
+    # What there was to erase when it was ordered, by kind.
+    counts = JSONTextField(default=dict)
+    ordered_by = models.TextField()
+    # What it is waiting for, or why it cannot end.
+    problem = models.TextField(default="")
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
+    lease = models.CharField(max_length=16, default="", editable=False)
+
+    def __str__(self) -> str:
+        return f"Erasure {self.pk}"
+
+    @property
+    def status(self) -> str:
+        return "RUNNING" if self.due_at else "COMPLETED" if self.finished_at else "ERROR"

@@ -2,7 +2,7 @@ from typing import Any
 
 from .masks import Mask, mask_of
 
-_REFERENCES = ("id", "traceId", "observationId", "datasetRunId", "queueId", "environment")
+_REFERENCES = ("id", "datasetRunId", "queueId", "environment")
 
 
 def mask_scores(project_id: int, bodies: list[Any]) -> list[Any]:

@@ -14,6 +14,7 @@ from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.lib.ids import parse_id
+from evalhub.traces.ids import MAX_ID_BYTES, is_too_long, stored_id
 from evalhub.traces.ingest.mapping.observation import MAX_ID_LENGTH
 from evaluators.contract.results import Status
 from evaluators.contract.samples import Sample
@@ -97,8 +98,9 @@ class CheckViewSet(ProjectViewSet):
         if not plan.rule.is_check:
             problem = f"The rule's target is {plan.rule.target}. A check needs a rule whose target is request."
             raise serializers.ValidationError({"ruleId": problem})
-        # Ingestion stores ids in lower case.
-        trace_id, span_id = body.get("trace_id", "").lower(), body.get("observation_id", "").lower()
+        trace_id, span_id = stored_id(body.get("trace_id", "")), stored_id(body.get("observation_id", ""))
+        if is_too_long(trace_id) or is_too_long(span_id):
+            raise serializers.ValidationError(f"traceId and observationId have at most {MAX_ID_BYTES} bytes.")
         if span_id and not trace_id:
             try:
                 trace_id = self.find_observation(span_id).trace_id

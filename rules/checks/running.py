@@ -83,9 +83,9 @@ def decisive(results: Iterable[StepResult]) -> StepResult:
     return min(results, key=lambda result: _PRECEDENCE.index(result.outcome))
 
 
-def run_plan(plan: Plan, sample: Sample, deadline: float) -> list[StepResult]:
+def run_plan(plan: Plan, sample: Sample, deadline: float, for_judges: Sample | None = None) -> list[StepResult]:
     """Return a result for each evaluator, in the rule's order. `deadline` is a time of the monotonic clock."""
-    run = _Run(plan, sample, deadline)
+    run = _Run(plan, sample, for_judges or sample, deadline)
     run.start_those_behind(None)
     if plan.has_judges and connection.vendor == "postgresql" and not connection.in_atomic_block:
         # Many checks may be waiting for models, and the database allows only so many connections.
@@ -95,8 +95,8 @@ def run_plan(plan: Plan, sample: Sample, deadline: float) -> list[StepResult]:
 
 
 class _Run:
-    def __init__(self, plan: Plan, sample: Sample, deadline: float) -> None:
-        self.plan, self.sample, self.deadline = plan, sample, deadline
+    def __init__(self, plan: Plan, sample: Sample, for_judges: Sample, deadline: float) -> None:
+        self.plan, self.sample, self.for_judges, self.deadline = plan, sample, for_judges, deadline
         self.results: dict[int, StepResult] = {}
         self.running: dict[Future[Result | None], Step] = {}
         self.ended: SimpleQueue[Future[Result | None]] = SimpleQueue()
@@ -123,7 +123,7 @@ class _Run:
             self._end(self._too_late(step))
             return
         if step.program.is_paid:
-            future = _judge_threads.submit(judge, step, self.sample, self.deadline)
+            future = _judge_threads.submit(judge, step, self.for_judges, self.deadline)
         else:
             future = _code_threads.submit(self._run_code, step)
         self.running[future] = step

@@ -2,14 +2,18 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.db import OperationalError
 from django.utils import timezone
 
+from evalhub.masking.masks import Mask, mask_of
+from evalhub.masking.scores import mask_score
 from evaluators.contract.samples import Sample
+from evaluators.contract.values import ScoreValue
 from evaluators.sandbox import ErrorCode
 from scoring.models import Score
+from scoring.previews.masking import mask_sample
 from scoring.scores.checked import CheckedTarget, Verdict
 
 from .counting import count
@@ -55,9 +59,13 @@ def check(plan: Plan, sample: Sample, started: float, trace_id: str = "", span_i
         raise BusyError(f"{MAX_JUDGED_AT_ONCE} checks are waiting for judges already, so nothing was checked.")
     sample.trace_id, sample.id = sample.trace_id or trace_id, sample.id or span_id
     try:
-        results = run_plan(plan, sample, started + rule.time_limit)
+        # Code guards the very text that would be shown. A judge's provider gets it masked, as does the database.
+        mask = mask_of(rule.project_id) if trace_id or plan.has_judges else Mask()
+        for_judges = mask_sample(mask, sample) if plan.has_judges else None
+        results = run_plan(plan, sample, started + rule.time_limit, for_judges)
         if trace_id:
-            store(CheckedTarget(rule.project_id, trace_id, span_id, checked_at, [_verdict(one) for one in results]))
+            verdicts = [_verdict(one, mask) for one in results]
+            store(CheckedTarget(rule.project_id, trace_id, span_id, checked_at, verdicts))
             note_stops(rule, trace_id, span_id, checked_at, results)
     except OperationalError:
         counted(Outcome.ERRED, code=ErrorCode.INTERNAL_ERROR)
@@ -73,5 +81,11 @@ def check(plan: Plan, sample: Sample, started: float, trace_id: str = "", span_i
     )
 
 
-def _verdict(result: StepResult) -> Verdict:
-    return Verdict(result.evaluator.pk, result.step.variant, [Score.values_of(score) for score in result.scores])
+def _verdict(result: StepResult, mask: Mask) -> Verdict:
+    scores = [Score.values_of(_masked(score, mask) if mask else score) for score in result.scores]
+    return Verdict(result.evaluator.pk, result.step.variant, scores)
+
+
+def _masked(score: ScoreValue, mask: Mask) -> ScoreValue:
+    texts = {name: getattr(score, name) for name in ("name", "value", "comment", "metadata")}
+    return replace(score, **mask_score(mask, texts))

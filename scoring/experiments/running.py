@@ -12,6 +12,7 @@ from evalhub.db import OBSERVATIONS, SCORES, delete_in_steps, insert_rows, write
 from evalhub.lib.secrets import UnreadableError, unseal
 from evalhub.llm.services import Model, find_model
 from evalhub.llm.slots import Slots, holding_slots, pause_if_asked
+from evalhub.masking.masks import mask_of
 from evalhub.traces.ingest.otlp import Export
 from evalhub.traces.ingest.storing import prepare, store
 from evalhub.work.calls import MAX_ATTEMPTS, CallError
@@ -133,6 +134,9 @@ class ExperimentDispatcher(Dispatcher[RunItem, Outcome]):
         experiment, ids = self.experiment, [run_item.pk for run_item, _ in ended]
         self.slots.release([self.slot_of.pop(pk) for pk in ids if pk in self.slot_of])
         observations = prepare(experiment.project, Export([as_span(experiment, *pair) for pair in ended]))
+        # An error may quote what the application or the model answered.
+        mask = mask_of(experiment.project_id)
+        reasons = {run_item.pk: mask.text(str(outcome.error)) for run_item, outcome in ended}
         with write_transaction(experiment.project_id, OBSERVATIONS, SCORES):
             held = set(self.lease.held(ids).values_list("pk", flat=True))
             final = set()
@@ -141,8 +145,8 @@ class ExperimentDispatcher(Dispatcher[RunItem, Outcome]):
                 if self.model:
                     pause_if_asked(self.model.connection, error)
                 if error and error.blocks:
-                    stop_experiment(experiment, str(error))
-                if not self.lease.retry_later(run_item.pk, error, run_item.attempts, delay_reason=str(error)):
+                    stop_experiment(experiment, reasons[run_item.pk])
+                if not self.lease.retry_later(run_item.pk, error, run_item.attempts, delay_reason=reasons[run_item.pk]):
                     self.lease.release([run_item.pk], None, delay_reason="")
                     final.add(run_item.span_id)
             store(experiment.project, [one for one in observations if one.row["span_id"] in final])

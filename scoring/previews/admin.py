@@ -156,3 +156,12 @@ def spent_budget(request: ProjectRequest, evaluator: Evaluator) -> str:
 def past_data(request: ProjectRequest, evaluator: Evaluator) -> str:
     url = starting_from("scoring_batch_add", evaluator)
     return format_html('<a class="button" href="{}" data-takes-filter>Run on past data</a>', url)
+
+
+@panel("masking")
+def evaluators_that_miss_marks(request: ProjectRequest) -> str:
+    """An evaluator keeps the source that it was made with, and the gallery's earlier ones know no marks."""
+    evaluators = Evaluator.objects.existing().filter(project=request.project)
+    leak_finders = evaluators.filter(version__source__regex='name="no_(personal_data|secrets)"')
+    blind = list(leak_finders.exclude(version__source__contains="masked-"))
+    return render_to_string("masking/blind_evaluators.html", {"evaluators": blind}) if blind else ""

@@ -17,6 +17,7 @@ from evalhub.api.routers import Router
 from evalhub.api.serializers import ModelSerializer, Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.lib.text import clean
+from evalhub.masking.masks import mask_of
 from evalhub.traces.models import Observation
 from evaluators.contract.samples import Sample
 from evaluators.drafts import REQUIRED_KEYS, Draft
@@ -33,6 +34,7 @@ from scoring.scores.filters import LIST_COLUMNS
 from scoring.scores.summaries import DistributionJson
 
 from .impact import Impact, preview_impact
+from .masking import mask_sample
 from .places import Place, places_of, stored_target
 
 
@@ -131,6 +133,8 @@ class TestRunViewSet(ProjectViewSet):
                 sample = sample_around(observation, body["target"] or kind)
             except ValueError as error:
                 raise serializers.ValidationError(str(error)) from None
+        else:
+            sample = mask_sample(mask_of(self.project.pk), sample)
         program = draft.program.with_parameters(body["parameters"])
         run, _ = make_test_run(program, draft.name, sample, evaluator=body["saved"], observation=observation)
         return Response(_kept.answer.to_representation(run))

@@ -3,12 +3,15 @@
 from django import forms
 
 from evalhub.lib.text import decode, dump_json
+from evalhub.masking.masks import mask_of
 from evalhub.projects.models import Project
 from evalhub.traces.models import Observation
 from evalhub.ui.forms import Form, TextField
 from evaluators.contract.samples import Sample
 from scoring.executions.targets import sample_around
 from scoring.models import TargetKind
+
+from .masking import mask_sample
 
 
 class SampleForm(Form):
@@ -51,9 +54,10 @@ class SampleForm(Form):
                     "itemMetadata": data["item_metadata"] or None,
                 }
             try:
-                return Sample.from_context(context | {"trace": decode(data["trace"].strip() or None)}), None
+                typed = Sample.from_context(context | {"trace": decode(data["trace"].strip() or None)})
             except ValueError as error:
                 raise forms.ValidationError(f"In the sample, {error}") from None
+            return mask_sample(mask_of(project.pk), typed), None
         observation = project.observations.filter(pk=data["observation"]).first()
         if observation is None:
             raise forms.ValidationError("Choose a stored observation, or type a sample.")

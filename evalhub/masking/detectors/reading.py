@@ -33,6 +33,8 @@ def undisguised(found: re.Match[str]) -> str:
     char = json.loads(f'"\\{found["escape"]}"') if found["escape"] else found[0]
     if char.isdecimal():
         return str(int(char))
-    if char == "ー" or "\u2010" <= char <= "\u2015" or char == "\u2212":
+    # Japanese uses its mark for a long vowel as a dash between digits.
+    is_dash = char == "ー" and re.match(r"\d|\\+u(?i:ff1)", found.string[found.end() : found.end() + 12])
+    if is_dash or "\u2010" <= char <= "\u2015" or char == "\u2212":
         return "-"
     return "" if unicodedata.category(char) == "Cf" else unicodedata.normalize("NFKC", char)[0]
