@@ -4,6 +4,7 @@ import ipaddress
 import os
 import ssl
 from contextlib import suppress
+from pathlib import Path
 from urllib.request import getproxies_environment
 
 import httpx2
@@ -35,8 +36,9 @@ def proxy_for(url: httpx2.URL) -> httpx2.URL | None:
 def tls_context() -> ssl.SSLContext:
     """Trusts the system's authorities, and those that the usual variables name."""
     context = httpx2.create_ssl_context(trust_env=False)
-    for name, kind in (("SSL_CERT_FILE", "cafile"), ("REQUESTS_CA_BUNDLE", "cafile"), ("SSL_CERT_DIR", "capath")):
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"):
         if path := os.environ.get(name):
+            kind = "capath" if name == "SSL_CERT_DIR" or Path(path).is_dir() else "cafile"
             try:
                 context.load_verify_locations(**{kind: path})
             except OSError as error:

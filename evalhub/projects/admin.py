@@ -44,6 +44,8 @@ def delete_project(request: ProjectRequest) -> HttpResponse:
         except ValidationError as error:
             form.add_error("name", error)
         else:
+            progress = "Its keys no longer work, and a worker is now removing its data and freeing the space."
+            messages.success(request, f"Deleted the project “{request.project}”. {progress}")
             return redirect("/")
     about = f"Its traces, scores, evaluators, datasets and keys go for good. To confirm, type “{request.project}”."
     return show(request, "form.html", "Delete the project", _trail(), form=form, about=about, verb="Delete the project")

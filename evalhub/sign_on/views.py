@@ -34,6 +34,8 @@ def start(request: HttpRequest) -> HttpResponse:
     _require_provider()
     from . import provider
 
+    # Every attempt stores a session, also one that is never finished.
+    request.session.clear_expired()
     page = request.GET.get("next", "")
     page = page if page.startswith("/") and url_has_allowed_host_and_scheme(page, None) else settings.LOGIN_REDIRECT_URL
     try:

@@ -37,7 +37,7 @@ def check_key(adapter: str, key: str, *, may_borrow: bool, is_redirected: bool) 
     has an address or headers of its own.
     """
     cloud = CLOUDS[adapter]
-    if not find_spec(cloud.module):
+    if not _is_installed(cloud.module):
         raise ValidationError(
             f"This kind of connection needs the extra “{cloud.extra}” on the server and its workers: "
             f"pip install 'django-evalhub[{cloud.extra}]'"
@@ -51,6 +51,13 @@ def check_key(adapter: str, key: str, *, may_borrow: bool, is_redirected: bool) 
         )
     elif is_redirected:
         raise ValidationError("The server's own identity goes only to the provider. Clear the address and the headers.")
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False
 
 
 def aws_keys(key: str) -> dict[str, str]:

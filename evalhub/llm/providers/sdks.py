@@ -11,6 +11,7 @@ import httpx2
 from django.core.exceptions import ValidationError
 
 from evalhub.lib import outbound
+from evalhub.lib.secrets import redact
 from evalhub.work.calls import CallError
 
 from .clients import TIMEOUT_SECONDS
@@ -36,9 +37,18 @@ def send_built(endpoint: Endpoint, call_sdk: Callable[[], object]) -> httpx2.Res
     except ValidationError as error:
         raise CallError(error.messages[0], blocks=BAD_KEY) from None
     except RequestBuilt as built:
-        built.request.headers.update(dict(endpoint.headers))
-        return outbound.send(built.request, TIMEOUT_SECONDS)
+        return _send(endpoint, built.request)
     raise AssertionError("The SDK did not hand over its request.")
+
+
+def _send(endpoint: Endpoint, request: httpx2.Request) -> httpx2.Response:
+    """An error may repeat the request's headers, whose tokens the endpoint does not know."""
+    tokens = [request.headers.get(name, "") for name in ("Authorization", "X-Amz-Security-Token")]
+    request.headers.update(dict(endpoint.headers))
+    answer = outbound.send(request, TIMEOUT_SECONDS)
+    if answer.is_success:
+        return answer
+    return httpx2.Response(answer.status_code, headers=answer.headers, text=redact(answer.text, tokens))
 
 
 def turns_of(messages: Messages) -> tuple[list[str], list[tuple[str, list[Part]]]]:

@@ -7,8 +7,8 @@ import click
 from axes.utils import reset
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import transaction
 
+from evalhub.db import write_transaction
 from evalhub.projects.models import ApiKey, Project
 from evalhub.projects.services import create_project, issue_key
 from evalhub.sign_on.config import ADMINISTRATOR, EVERY_PROJECT
@@ -19,8 +19,11 @@ from .schema import migrate
 def prepare(url: str, *, with_demo: bool) -> bool:
     """Return whether the Demo was added."""
     migrate()
-    if not Project.objects.exists():
-        click.echo(_set_up_access(url))
+    # Of several servers that start together, one does this.
+    with write_transaction(0, "first start"):
+        welcome = "" if Project.objects.exists() else _set_up_access(url)
+    if welcome:
+        click.echo(welcome)
     named = {rule.project for rule in settings.SIGN_ON.rules} - {"", EVERY_PROJECT, *(["demo"] if with_demo else [])}
     for slug in sorted(named - set(Project.objects.filter(is_deleted=False).values_list("slug", flat=True))):
         click.echo(f"EVALHUB_OIDC_ACCESS names the project “{slug}”, but there is no /project/{slug}/ yet.", err=True)
@@ -32,7 +35,6 @@ def prepare(url: str, *, with_demo: bool) -> bool:
     return False
 
 
-@transaction.atomic
 def _set_up_access(url: str) -> str:
     """Create the administrator and the first project, and say how to get in. Given secrets are not repeated."""
     given = {

@@ -1,15 +1,17 @@
 import time
+from operator import attrgetter
 from urllib.parse import parse_qs, urlsplit
 
 import click
 import httpx
+import oidc_provider_mock
 import pytest
+from authlib.integrations.flask_oauth2.requests import FlaskOAuth2Request
 from django.contrib.auth import get_user
 from django.contrib.auth.models import User
 from django.test import Client
 from joserfc import jwt
 from joserfc.jwk import ECKey
-from oidc_provider_mock import run_server_in_thread
 from playwright.sync_api import expect, sync_playwright
 from pytest_django.asserts import assertContains, assertNotContains
 
@@ -275,12 +277,24 @@ def test_the_provider_is_reached_through_the_proxy_with_a_private_authority(proj
     assert {request.path for request in network.proxy.requests} == {"intranet.example:443"}
 
 
-@pytest.mark.without_database
-def test_in_a_browser_with_a_real_provider(live_server, project, configure, monkeypatch):
+@pytest.fixture
+def mock(monkeypatch):
+    """The mock's last release for Python 3.11 relies on parts of Authlib's server that are gone, so it gets them back."""
     monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
+    if hasattr(grant := oidc_provider_mock._app.OpenIDCode, "get_jwt_config"):
+        for name in ("data", "redirect_uri"):
+            monkeypatch.setattr(FlaskOAuth2Request, name, property(attrgetter(f"payload.{name}")), raising=False)
+        monkeypatch.setattr(grant, "get_client_claims", lambda self, _: {"iss": self.get_jwt_config(None)["iss"]})
+        monkeypatch.setattr(grant, "resolve_client_private_key", lambda self, _: self.get_jwt_config(None)["key"])
+    with oidc_provider_mock.run_server_in_thread(require_nonce=True) as server:
+        yield server
+
+
+@pytest.mark.without_database
+def test_in_a_browser_with_a_real_provider(live_server, project, configure, mock):
     chromium, problems = program("chromium-headless-shell", "chromium-headless-shell"), []
     wanted = f"{live_server.url}{MEMBERS}?q=ann&o=1"
-    with run_server_in_thread(require_nonce=True) as mock, sync_playwright() as playwright:
+    with sync_playwright() as playwright:
         configure(address := f"http://localhost:{mock.server_port}", "off", NAME="Acme ID")
         httpx.put(f"{address}/users/ann", json={"groups": ["ml"], **verified("ann@example.com")}, trust_env=False)
         page = playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page()
