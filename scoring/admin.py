@@ -1,6 +1,7 @@
 """Django looks for an app's admins here. Each package registers its own."""
 
 import scoring.batches.admin
+import scoring.erasing.admin
 import scoring.executions.admin
 import scoring.previews.admin
 import scoring.retention.admin

@@ -10,6 +10,7 @@ from scoring.retention import housekeeping
 
 from .alerts import checking, delivering
 from .analytics.rollups import filling
+from .erasing.worker import due_erasures, run_erasure
 from .experiments.pairwise.worker import due_judgings, judge_pairs
 from .experiments.running import due_experiments, run_experiment
 from .models import Lane
@@ -28,6 +29,7 @@ pairwise = Scheduler(Work.PAIRWISE, 4, due_judgings, judge_pairs)
 alerts = Scheduler(Work.CHECK_ALERTS, 1, checking.due_alerts, checking.check_alert)
 notifications = Scheduler(Work.NOTIFY, 4, delivering.due_deliveries, delivering.deliver)
 housekeeper = Scheduler(Work.UPKEEP, 2, housekeeping.due_projects, housekeeping.run_upkeep)
+eraser = Scheduler(Work.ERASE, 1, due_erasures, run_erasure)
 rollups = Scheduler(Work.ROLL_UP, 1, filling.due_projects, filling.roll_up)
 
 SCHEDULERS = [
@@ -41,5 +43,6 @@ SCHEDULERS = [
     alerts,
     notifications,
     housekeeper,
+    eraser,
     rollups,
 ]

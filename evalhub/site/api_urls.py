@@ -35,6 +35,7 @@ MODULES = [
     "scoring.scores.api.configs",
     "scoring.scores.api.scores",
     "scoring.scores.api.sending",
+    "scoring.erasing.api",
     "evalhub.media.api",
     "scoring.metrics.api",
     "rules.older_api",

@@ -33,7 +33,7 @@ _SECTIONS: dict[str | None, list[tuple[str, str, str, tuple[str, ...]]]] = {
     "Project": [
         ("Models", "neurology", "llm_connection_changelist", ("/llm/connection/",)),
         ("Prices", "payments", "llm_modelprice_changelist", ("/llm/modelprice/",)),
-        ("Settings", "settings", "project_settings", ("/projects/", "/auth/")),
+        ("Settings", "settings", "project_settings", ("/projects/", "/auth/", "/masking/")),
     ],
 }
 
