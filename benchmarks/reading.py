@@ -94,7 +94,8 @@ def _fill(server: Server, size: int) -> None:
         },
         "traces_content": {"observation_id": "i + 2"},
     }
-    numbers = f"WITH RECURSIVE numbers(i) AS (SELECT CAST(0 AS bigint) UNION ALL SELECT i + 1 FROM numbers WHERE i < {size - 1})"
+    following = f"SELECT i + 1 FROM numbers WHERE i < {size - 1}"
+    numbers = f"WITH RECURSIVE numbers(i) AS (SELECT CAST(0 AS bigint) UNION ALL {following})"
     with connected(server) as database:
         if not is_sqlite:
             # The copies refer to rows that exist, so checking each foreign key would only take time.

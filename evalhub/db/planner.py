@@ -1,4 +1,4 @@
-"""What the query planners are told: fixed statistics for SQLite, and no compiling for PostgreSQL.
+"""The fixed statistics that SQLite's query planner is given.
 
 Without statistics, SQLite takes `project_id = ?` to leave ten rows, and reads a whole project rather than look up
 500 spans. Measured ones would describe a database that has since grown a thousandfold.
@@ -7,7 +7,6 @@ Without statistics, SQLite takes `project_id = ?` to leave ten rows, and reads a
 from typing import Any
 
 from django.db import connections
-from django.db.backends.base.base import BaseDatabaseWrapper
 
 _ROWS = 1_000_000
 # How many values a column is taken to have. Any other is taken to be close to unique.
@@ -32,12 +31,6 @@ _VALUES = {
     ),
 }
 _PARTIAL_SHARE = 100
-
-
-def switch_off_jit(connection: BaseDatabaseWrapper, **kwargs: Any) -> None:
-    """PostgreSQL compiles a query that it expects to be slow. With subqueries, that took 2 s for a query of 0.1 s."""
-    if connection.vendor == "postgresql":
-        connection.connection.execute("SET jit = off")
 
 
 def describe_tables(using: str, **kwargs: Any) -> None:

@@ -31,11 +31,12 @@ class Site(UnfoldAdminSite):
 
     def extra_urls(self) -> list[URLPattern]:
         # The apps' admin modules register with this site as they load, so they are imported once it exists.
+        from evalhub.media import pages as media
         from evalhub.traces import admin as traces
         from scoring.analytics import admin as analytics
         from scoring.experiments import admin as experiments
 
-        return [*traces.URLS, *experiments.URLS, *analytics.URLS]
+        return [*traces.URLS, *media.URLS, *experiments.URLS, *analytics.URLS]
 
     def extra_context(self, context: dict[str, object], request: ProjectRequest) -> dict[str, object]:
         return context | page_context(request)

@@ -1,11 +1,12 @@
 """Lists of traces and of sessions, which are no rows but groups of observations that share an id."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
-from django.db.models import Count, Exists, Max, Min, OuterRef, Q, QuerySet, Window
+from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Window
 from django.db.models.expressions import Combinable
 
 from .filters.expressions import InCodeOrder
@@ -38,11 +39,13 @@ class Groups:
     column: Literal["trace_id", "session_id"]
     # It must hold for all of a group's observations or for none, as a condition on the id does.
     condition: Q = field(default_factory=Q)
-    # Lookups such as "gte", each with a time, on the start of a group's first observation.
+    # Lookups such as "gte", each with a time, on when a group began.
     period: list[tuple[str, datetime]] = field(default_factory=list)
     # The start of its first or last observation, or a value of the first. Ties go by id.
     order: Edge | Combinable = "first"
     descending: bool = True
+    # Turns the start of a group's first observation into the time when it began, if that may be earlier.
+    predate: Callable[[Combinable], Combinable] | None = None
 
     def count(self) -> int:
         return self._count
@@ -50,8 +53,8 @@ class Groups:
     def __getitem__(self, part: slice) -> list[str]:
         if part.stop <= _LEADING and not self._is_plain:
             return [id for id, _ in self._leading[part]]
-        if part.stop <= _LEADING < self._count:
-            return list(self._sorted(self._edges, "start_time").values_list(self.column, flat=True)[part])
+        if part.stop <= _LEADING < self._count and (ids := self._walk(part.stop)):
+            return ids[part]
         return list(self._in_order.values_list(self.column, flat=True)[part]) if part.start < self._count else []
 
     @property
@@ -69,28 +72,50 @@ class Groups:
     def _leading(self) -> list[tuple[str, int]]:
         return list(self._in_order.annotate(total=Window(Count("*"))).values_list(self.column, "total")[:_LEADING])
 
+    def _walk(self, count: int) -> list[str]:
+        """The first ids, found by going along the index of times. Empty where that cannot tell them."""
+        edges = self._sorted(self._edges, "start_time")
+        if not self.predate:
+            return list(edges.values_list(self.column, flat=True)[:count])
+        if not self.descending:
+            return []
+        rows = list(edges.annotate(began=F("first")).values_list("began", self.column, "start_time")[: 2 * count])
+        latest = sorted(rows, reverse=True)[:count]
+        # No group further along began after the last start that was read.
+        return [id for _, id, _ in latest] if latest and latest[-1][0] > rows[-1][2] else []
+
+    @cached_property
+    def _in_period(self) -> QuerySet[Observation]:
+        """These include the first observation of each group that began in the period."""
+        bounds = [(lookup, moment) for lookup, moment in self.period if not self.predate or lookup.startswith("g")]
+        return self.observations.filter(_within("start_time", bounds))
+
     @cached_property
     def _grouped(self) -> QuerySet[Observation, Any]:
-        rows, in_period = self.observations.filter(self.condition), self.observations.filter(self._within("start_time"))
-        if self.period and not in_period[_FEW_OBSERVATIONS:].exists():
-            rows = rows.filter(Q((f"{self.column}__in", in_period.values(self.column))))
-        return rows.values(self.column).annotate(first=Min("start_time")).filter(self._within("first"))
-
-    @property
-    def _in_order(self) -> QuerySet[Observation, Any]:
-        if not isinstance(self.order, str):
-            return self._sorted(self._edges.alias(key=self.order), "key")
-        return self._sorted(self._grouped.alias(last=Max("start_time")), self.order)
+        rows = self.observations.filter(self.condition)
+        if self.period and not self._in_period[_FEW_OBSERVATIONS:].exists():
+            rows = rows.filter(Q((f"{self.column}__in", self._in_period.values(self.column))))
+        return self._begun(rows.values(self.column).annotate(start=Min("start_time")), F("start"))
 
     @property
     def _edges(self) -> QuerySet[Observation]:
         """One observation of each group."""
         edge = is_edge(self.column, "last" if self.order == "last" else "first")
-        return self.observations.filter(self.condition, self._within("start_time"), edge)
+        return self._begun(self._in_period.filter(self.condition, edge), F("start_time"))
 
-    def _within(self, time: str) -> Q:
-        return Q(*((f"{time}__{lookup}", moment) for lookup, moment in self.period))
+    @property
+    def _in_order(self) -> QuerySet[Observation, Any]:
+        if isinstance(self.order, str):
+            return self._sorted(self._grouped.alias(last=Max("start_time")), self.order)
+        return self._sorted(self._edges.alias(key=self.order), "key")
+
+    def _begun(self, rows: QuerySet[Observation, Any], start: F) -> QuerySet[Observation, Any]:
+        return rows.alias(first=self.predate(start) if self.predate else start).filter(_within("first", self.period))
 
     def _sorted(self, rows: QuerySet[Observation, Any], key: str) -> QuerySet[Observation, Any]:
         by_id = InCodeOrder(self.column)
         return rows.order_by(f"-{key}", by_id.desc()) if self.descending else rows.order_by(key, by_id.asc())
+
+
+def _within(time: str, period: list[tuple[str, datetime]]) -> Q:
+    return Q(*((f"{time}__{lookup}", moment) for lookup, moment in period))

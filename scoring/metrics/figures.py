@@ -92,7 +92,7 @@ def _rows(project: Project, question: Question) -> QuerySet[Any]:
     columns = [condition.column for condition in question.filter.conditions]
     aliases = {column.field: view.dimensions[column.name].value for column in columns if column.name in view.dimensions}
     period = {f"{view.time}__gte": question.start, f"{view.time}__lt": question.end}
-    return view.rows(project).alias(**aliases).filter(question.filter.q(), **period)
+    return view.rows(project, question.start).alias(**aliases).filter(question.filter.q(), **period)
 
 
 def _totals(metric: Metric, measures: dict[str, Measure]) -> dict[str, Aggregate]:

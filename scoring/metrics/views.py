@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db.models import (
@@ -46,7 +47,8 @@ class Measure(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    rows: Callable[[Project], QuerySet[Any]]
+    # A project's rows. Those dated before the time may be left out.
+    rows: Callable[[Project, datetime], QuerySet[Any]]
     # The field that dates a row.
     time: str
     dimensions: dict[str, Dimension]
@@ -94,7 +96,7 @@ _STREAMING_MS = derived.LATENCY_MS - derived.FIRST_TOKEN_MS
 _TAGS_OF_TRACE = Dimension(traces.TAGS, List)
 
 _OBSERVATIONS = View(
-    rows=lambda project: project.observations.sent(),
+    rows=lambda project, since: project.observations.sent(),
     time="start_time",
     dimensions={
         **_texts(id="span_id", traceId="trace_id", parentObservationId="parent_span_id", type="type", name="name"),
@@ -131,14 +133,16 @@ _OBSERVATIONS = View(
 )
 
 _TRACES = View(
-    rows=lambda project: project.observations.filter(is_edge("trace_id")),
-    time="start_time",
+    rows=lambda project, since: project.observations.filter(is_edge("trace_id"), start_time__gte=since).alias(
+        began=traces.timestamp_of(project.pk, F("start_time"))
+    ),
+    time="began",
     dimensions={
         **_texts(id="trace_id"),
         **_of_trace(name="trace_name", userId="user_id", sessionId="session_id"),
         **_of_trace(release="release", version="version", environment="environment"),
         "tags": _TAGS_OF_TRACE,
-        "timestampMonth": Dimension(Start("start_time", "month")),
+        "timestampMonth": Dimension(Start("began", "month")),
     },
     measures={
         "count": _COUNT,
@@ -150,14 +154,14 @@ _TRACES = View(
         "uniqueSessionIds": _unique(traces.value_of("session_id")),
     },
     other_columns=lambda project: (
-        by_name(traces.trace_columns(project.pk)["metadata"]) | _time_columns("start_time", "timestamp")
+        by_name(traces.trace_columns(project.pk)["metadata"]) | _time_columns("began", "timestamp")
     ),
 )
 
 
 def _scores(*data_types: str, **values: Dimension) -> View:
     return View(
-        rows=lambda project: project.scores.current().filter(data_type__in=data_types),
+        rows=lambda project, since: project.scores.current().filter(data_type__in=data_types),
         time="timestamp",
         dimensions={
             "id": Dimension(_PUBLIC_ID),

@@ -1,6 +1,7 @@
 """`/traces` and `/sessions`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from django.db.models import Q
@@ -21,7 +22,7 @@ from evalhub.traces.api.parameters import Environments, Exactly, MaskableId
 from evalhub.traces.filters import Condition, Filter
 from evalhub.traces.filters.columns import COMPARISONS
 from evalhub.traces.filters.expressions import InCodeOrder
-from evalhub.traces.filters.of_traces import IS_PUBLIC, value_of
+from evalhub.traces.filters.of_traces import IS_PUBLIC, stated_times, timestamp_of, value_of
 from evalhub.traces.groups import Edge, Groups
 from evalhub.traces.ids import stored_id
 from evalhub.traces.services import delete_traces
@@ -106,14 +107,17 @@ class TraceViewSet(ProjectViewSet):
 
     def list(self, request: Request) -> Response:
         order, _, way = self.query["order_by"].partition(".")
-        conditions = self.query["filter"].conditions
+        project, conditions = self.project, self.query["filter"].conditions
         times = [one for one in conditions if one.type == "datetime"]
         columns = scored_trace_columns(
             self.project.pk, max((one.value for one in times if ">" in one.operator), default=None)
         )
         others = [replace(one, column=columns[one.column.name]).q() for one in conditions if one not in times]
         period = [(COMPARISONS[one.operator].lookup_name, one.value) for one in times]
-        traces = Groups(self.project.observations.all(), "trace_id", Q(*others), period, _ORDERS[order], way == "desc")
+        predate = partial(timestamp_of, project.pk) if stated_times(project.pk).exists() else None
+        traces = Groups(
+            project.observations.all(), "trace_id", Q(*others), period, _ORDERS[order], way == "desc", predate
+        )
         page = read_traces(self.project, self.paginate_queryset(traces), self.query.get("fields") or GROUPS)
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 

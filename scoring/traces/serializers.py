@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 from django.db.models import Max, Min, Sum
 from django.urls import reverse
@@ -13,8 +12,8 @@ from evalhub.api.serializers import Serializer
 from evalhub.projects.models import Project
 from evalhub.traces.api.serializers import ObservationV1Serializer, any_json, as_json
 from evalhub.traces.models import Observation
+from evalhub.traces.trace_fields import TraceFields, trace_fields
 from scoring.models import Score
-from scoring.scores.models import CORRECTION
 from scoring.scores.serializers import ScoreV2Serializer
 
 GROUPS = ("core", "io", "scores", "observations", "metrics")
@@ -25,7 +24,7 @@ class Found:
     """A trace with the groups of fields that were asked for. The others have the values that Langfuse gives them."""
 
     id: str
-    own: Any
+    own: TraceFields
     latency: float = -1
     total_cost: float = -1
     observations: list[Observation] = field(default_factory=list)
@@ -34,8 +33,6 @@ class Found:
 
 def read_traces(project: Project, ids: list[str], groups: Collection[str], *, whole: bool = False) -> list[Found]:
     """In the order of the ids. Unless they are wanted `whole`, observations and scores have only their ids."""
-    from evalhub.traces.trace_fields import trace_fields
-
     own = trace_fields(project.pk, ids, with_content="io" in groups)
     found = {id: Found(id, own[id]) for id in ids if id in own}
     members = project.observations.filter(trace_id__in=found)
@@ -51,8 +48,7 @@ def read_traces(project: Project, ids: list[str], groups: Collection[str], *, wh
         for row in sorted(rows.sent(), key=lambda row: (row.start_time, row.pk)):
             found[row.trace_id].observations.append(row)
     if "scores" in groups:
-        # The clients have no type for a correction within a trace.
-        scores = project.scores.current().filter(trace_id__in=found).exclude(data_type=CORRECTION)
+        scores = project.scores.current().filter(trace_id__in=found)
         for score in sorted(
             scores if whole else scores.only("project", "trace_id", "sent_id"), key=lambda score: score.pk
         ):
@@ -72,16 +68,13 @@ class TraceSerializer(Serializer):
     release = OptionalText(source="own.release")
     version = OptionalText(source="own.version")
     environment = serializers.CharField(source="own.environment")
-    tags = serializers.SerializerMethodField()
+    tags = serializers.ListField(source="own.tags", child=serializers.CharField())
     public = serializers.BooleanField(source="own.public", help_text="As it was sent. It opens no page to strangers.")
     bookmarked = Constant(False)
     externalId = Constant(None)
     input = serializers.SerializerMethodField()
     output = serializers.SerializerMethodField()
-    metadata = serializers.JSONField(source="own.metadata", allow_null=True)
-
-    def get_tags(self, trace: Found) -> list[str]:
-        return sorted(trace.own.tags)
+    metadata = serializers.JSONField(source="own.metadata")
 
     @any_json
     def get_input(self, trace: Found) -> object:

@@ -9,6 +9,7 @@ from django.http.response import HttpResponseBase
 from evalhub.db.keyset import Keyset
 from evalhub.lib.spreadsheets import csv_lines
 from evalhub.lib.text import decode, dump_json, readable
+from evalhub.media.reading import as_sent
 from evalhub.projects.models import Project
 from evalhub.ui.pages import download
 
@@ -68,11 +69,11 @@ class Export:
     def _csv(self) -> Iterator[str]:
         yield csv_lines([self.header()], is_start=True)
         for page in self._pages():
-            yield csv_lines([self.cells(row) for row in page])
+            yield csv_lines([as_sent(self.project.pk, self.cells(row)) for row in page])
 
     def _jsonl(self) -> Iterator[str]:
         for page in self._pages():
-            yield "".join(dump_json(self.record(row)) + "\n" for row in page)
+            yield "".join(dump_json(as_sent(self.project.pk, self.record(row))) + "\n" for row in page)
 
     def _pages(self) -> Iterator[list[Observation]]:
         """Each page is a query of its own, so that a slow download keeps no transaction open."""

@@ -13,6 +13,7 @@ from evalhub.ui.pages import list_of, show
 
 from ..models import Observation
 from ..signals import showing
+from ..trace_fields import TraceFields, trace_fields
 
 _MAX_NODES = 2000
 _MAX_INDENT = 8
@@ -37,17 +38,26 @@ def trace(request: ProjectRequest, trace_id: str) -> HttpResponse:
     chosen = wanted or nodes[0].observation
     showing.send(Observation, project=request.project, rows=[*observations, chosen])
     root = nodes[0].observation
+    own = trace_fields(request.project.pk, [trace_id])[trace_id]
     return show(
         request,
         "traces/trace.html",
-        root.trace_name or root,
+        own.name or root,
         [list_of(Observation)],
         nodes=nodes,
         omitted=of_trace.count() - len(nodes),
         chosen=chosen,
+        of_trace=_beyond(root, own) if chosen == root else {},
         newer=_neighbour(root, Keyset("start_time"), request.project),
         older=_neighbour(root, Keyset("-start_time"), request.project),
     )
+
+
+def _beyond(root: Observation, own: TraceFields) -> dict[str, object]:
+    """What the trace has of its own that the panes of its root do not show."""
+    texts = {side: text for side in ("input", "output") if (text := getattr(own, side)) != getattr(root.content, side)}
+    shown = root.content.metadata.items()
+    return texts | {"metadata": {key: value for key, value in own.metadata.items() if (key, value) not in shown}}
 
 
 def _tree(observations: list[Observation]) -> list[Node]:

@@ -1,6 +1,5 @@
 """Numbers of an observation that have no column of their own, for filters and metrics."""
 
-
 from django.db.models import Case, Expression, F, OuterRef, Q, Subquery, When
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce, NullIf

@@ -24,10 +24,9 @@ from django.db.models import (
     When,
 )
 from django.db.models.expressions import Combinable
-from django.db.models.functions import Coalesce, NullIf
+from django.db.models.functions import Coalesce, Least
 from django.db.models.lookups import Exact
 
-from ..groups import is_edge
 from ..models import Observation, Trace
 from . import derived
 from .columns import Column, Columns, Flag, JSONObject, List, Metadata, Number, Options, Text, Time, by_name
@@ -71,26 +70,51 @@ def total_of(aggregate: Combinable) -> Expression:
     return Later(lambda: Subquery(_members().values("trace_id").annotate(total=aggregate).values("total")))
 
 
-def _label(field: str) -> Subquery:
-    return Subquery(Trace.objects.filter(**_SAME_TRACE).values(value=ValueAt("labels", field)))
+def _is_set(field: str, blank: str) -> Q:
+    return Q((f"{field}__gt", "")) & (~Q((field, blank)) if blank else Q())
 
 
-def _first(field: str, **conditions: object) -> Subquery:
-    return Subquery(_members().filter(**conditions).order_by("-is_root", "start_time", "span_id").values(field)[:1])
+def _blank(field: str) -> str:
+    """The value that yields to any other."""
+    return "default" if field == "environment" else ""
 
 
 def value_of(field: str) -> Expression:
-    """A text of the trace as `trace_fields` gives it, or "" if it has none."""
+    """A text of the trace as `trace_fields` gives it."""
+    blank = _blank(field)
 
     def make() -> Expression:
-        otherwise = _first("name") if field == "trace_name" else Value("")
-        stated = NullIf(_label(field), Value(""), output_field=TextField())
-        return Coalesce(stated, _first(field, **{f"{field}__gt": ""}), otherwise, Value(""), output_field=TextField())
+        rank = Case(When(is_root=True, parent_span_id="", then=0), When(is_root=True, then=1), default=2)
+        ranked = _members().order_by(rank, Case(When(is_root=True, then="start_time")), "-end_time")
+        stated = Trace.objects.filter(**_SAME_TRACE).annotate(label=ValueAt("labels", field))
+        sources = [
+            stated.filter(_is_set("label", blank)).values("label"),
+            ranked.filter(_is_set(field, blank)).values(field),
+        ]
+        if field == "trace_name":
+            sources.append(ranked.roots().values("name"))
+        return Coalesce(*(Subquery(rows[:1]) for rows in sources), Value(blank), output_field=TextField())
 
     return Later(make)
 
 
 IS_PUBLIC = Later(lambda: Exists(Trace.objects.filter(_PUBLIC, **_SAME_TRACE)))
+
+
+class _ForEachGroup(Subquery):
+    def get_group_by_cols(self) -> list[Any]:
+        """It depends on nothing but the id that is grouped by. Django would run it for each row, to group by it too."""
+        return []
+
+
+def stated_times(project_id: int) -> QuerySet[Trace]:
+    return Trace.objects.filter(project_id=project_id, timestamp__isnull=False)
+
+
+def timestamp_of(project_id: int, first_start: Combinable) -> Expression:
+    """A trace event may date a trace before its first observation."""
+    stated = _ForEachGroup(stated_times(project_id).filter(trace_id=OuterRef("trace_id")).values("timestamp"))
+    return Coalesce(Least(first_start, stated), first_start)
 
 
 def among(rows: QuerySet[Any, Any]) -> Q:
@@ -104,42 +128,38 @@ class _OfTraces(Column):
     traces: QuerySet[Trace]
 
 
-def _holds_if_empty(type: str, operator: str, value: Any) -> bool:
-    if type == "stringOptions":
-        return ("" in value) == (operator == "any of")
-    return bool(value) if operator == "does not contain" else operator == "is null" or value == ""
-
-
-def _roots() -> QuerySet[Observation]:
-    return Observation.objects.roots().filter(**_SAME_TRACE)
+def _holds(operator: str, value: Any, text: str) -> bool:
+    """Whether a condition on text holds for this one."""
+    if value is None:
+        return bool(text) != (operator == "is null")
+    if isinstance(value, list):
+        return (text in value) == (operator == "any of")
+    ends = {"=": text == value, "starts with": text.startswith(value), "ends with": text.endswith(value)}
+    return ends.get(operator, (value in text) == (operator == "contains"))
 
 
 class _Text(_OfTraces, Text):
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        """This finds the traces whose value decides, since a row without one says nothing of its trace."""
-        if_empty = _holds_if_empty(type, operator, value)
+        """This looks for the values that decide otherwise than the blank one, which says nothing of a trace.
+
+        Where the root has no value and the others have several, each of those counts.
+        """
+        blank = _blank(self.field)
+        if_blank, is_set = _holds(operator, value, blank), _is_set(self.field, blank)
 
         def decides(field: str) -> Q:
             matches = Text("", "", field).q(type, operator, value, key)
-            return Q((f"{field}__gt", "")) & (~matches if if_empty else matches)
+            return _is_set(field, blank) & (~matches if if_blank else matches)
 
-        has_value = Q((f"{self.field}__gt", ""))
-        rows = decides(self.field) & (Q(is_root=True) | Q(~Exists(_roots().filter(has_value))))
+        rows = decides(self.field) & (Q(is_root=True) | Q(~Exists(_members().roots().filter(is_set))))
         if self.field == "trace_name":
-            is_top = Q(is_root=True) | Q(~Exists(_roots()), is_edge("trace_id"))
-            rows |= Q(decides("name"), ~has_value, is_top, ~Exists(_members().filter(has_value)))
+            rows |= Q(decides("name"), ~is_set, ~Exists(_members().filter(is_set)), is_root=True)
         found = among(self.observations.filter(rows))
-        if self.field == "version":
+        if self.field in ("version", "environment"):
             # A trace event hands its other fields down to the observations.
-            labelled = self.traces.alias(label=ValueAt("labels", self.field))
-            found = among(labelled.filter(decides("label"))) | found & ~among(labelled.filter(label__gt=""))
-        return ~found if if_empty else found
-
-
-class _Environment(_OfTraces, Text):
-    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        is_top = Q(is_root=True) | Q(~Exists(_roots()))
-        return among(self.observations.filter(super().q(type, operator, value, key), is_top))
+            stated = self.traces.filter(timestamp__isnull=False).alias(label=ValueAt("labels", self.field))
+            found = among(stated.filter(decides("label"))) | found & ~among(stated.filter(_is_set("label", blank)))
+        return ~found if if_blank else found
 
 
 class _Tags(_OfTraces, List):
@@ -153,9 +173,10 @@ class _Metadata(_OfTraces, Metadata):
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
         if operator == "is not set":
             return ~self.q(type, "is set", value, key)
-        stated = self.traces.alias(metadata=ValueAt("content", "metadata"))
-        in_stated = JSONObject("", "", "metadata").q(type, operator, value, key)
-        return among(self.observations.filter(super().q(type, operator, value, key))) | among(stated.filter(in_stated))
+        stated, in_json = self.traces.alias(metadata=ValueAt("content", "metadata")), JSONObject("", "", "metadata")
+        is_stated = Exists(stated.filter(in_json.q("stringObject", "is set", None, key), **_SAME_TRACE))
+        roots = self.observations.roots().filter(super().q(type, operator, value, key), ~is_stated)
+        return among(roots) | among(stated.filter(in_json.q(type, operator, value, key)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,6 +220,7 @@ def trace_columns(project_id: int, since: datetime | None = None) -> Columns:
         "sessionId": "session_id",
         "version": "version",
         "release": "release",
+        "environment": "environment",
     }
     counts = {
         f"{level.lower()}Count": Count("pk", filter=Q(level=level, is_stand_in=None))
@@ -209,7 +231,6 @@ def trace_columns(project_id: int, since: datetime | None = None) -> Columns:
         Options("id", "Trace id", "trace_id"),
         Time("timestamp", "Time", "start_time"),
         *(_Text(name, name, field, **of) for name, field in texts.items()),
-        _Environment("environment", "Environment", "environment", **of),
         _Tags("tags", "Tags", "tags", **of),
         _Metadata("metadata", "Metadata", "metadata_index", **of),
         _Level("level", "Level", choices=tuple(Observation.Level.values), **of),

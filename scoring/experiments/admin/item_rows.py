@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from evalhub.lib.text import readable
-from evalhub.traces.conversation import input_preview
+from evalhub.traces.conversation import input_preview, replace_attachments
 from evalhub.traces.models import Content, Observation
 from evaluators.contract.values import DataType
 
@@ -60,6 +60,8 @@ class ItemRow(NamedTuple):
     cells: list[Cell]
     input: str
     expected: str
+    # Whole, for the files in it.
+    input_text: str | None
 
 
 def word_diff(before: str, after: str) -> list[tuple[str, str]]:
@@ -76,7 +78,7 @@ def word_diff(before: str, after: str) -> list[tuple[str, str]]:
 
 
 def _text(text: str | None) -> str:
-    whole = readable(text or "")
+    whole = replace_attachments(readable(text or ""), lambda one: f"[{one.kind}]")
     return whole if len(whole) <= _MAX_SHOWN else whole[:_MAX_SHOWN] + "…"
 
 
@@ -106,7 +108,7 @@ def item_rows(keys: list[str], runs: list[Results], comparisons: list[Comparison
                 cell.judgings = [ShownJudging(one.name, one.states[key], judged[one][key]) for one in outcomes]
             cells.append(cell)
         first = present[0][1].content if present else Content()
-        rows.append(ItemRow(key, cells, input_preview(first.input), _text(first.expected_output)))
+        rows.append(ItemRow(key, cells, input_preview(first.input), _text(first.expected_output), first.input))
     return rows
 
 
