@@ -28,7 +28,8 @@ with transaction.atomic():
     versions = [dict(name=f"p{{n // 10}}", version=n % 10 + 1, labels=labels.get(n % 10, [])) for n in numbers]
     insert_rows(Prompt, versions, shared=own | dict(content="Answer kindly. " * 30))
     scores = [dict(sent_id=f"s{{n}}", trace_id=f"t{{n}}", metadata=dict(plan=n % 7)) for n in numbers]
-    insert_rows(Score, scores, shared=own | dict(name="good", data_type="NUMERIC", number=1, source="API", timestamp=now))
+    alike = dict(name="good", data_type="NUMERIC", number=1, source="API", timestamp=now)
+    insert_rows(Score, scores, shared=own | alike)
 """
 _BY_METADATA = '[{"type":"stringObject","column":"metadata","key":"plan","operator":"=","value":"3"}]'
 

@@ -15,6 +15,7 @@ from rest_framework.serializers import as_serializer_error
 from evalhub.db.failures import diagnose
 from evalhub.lib.limits import OverLimitError
 from evalhub.lib.logs import summary
+from evalhub.media.errors import StorageError
 
 logger = logging.getLogger(__name__)
 
@@ -87,6 +88,8 @@ def handle(error: Exception, context: dict[str, Any]) -> Response:
         return Response(error_body(413, str(error)), 413)
     if getattr(error.__cause__, "sqlstate", None) == _PROGRAM_LIMIT_EXCEEDED:
         return Response(error_body(400, "A name or an id is too long to be stored. Send a shorter one."), 400)
+    if isinstance(error, StorageError):
+        return Response(error_body(503, str(error)), 503, headers={"Retry-After": "1"})
     if failure := diagnose(error):
         logger.warning("Answered %s: %s", failure.status, summary(error))
         return Response(error_body(failure.status, failure.message), failure.status, headers=failure.headers)

@@ -10,12 +10,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.errors import ConflictError
-from evalhub.api.fields import Constant, OptionalText, Time
+from evalhub.api.fields import OptionalText, Time
 from evalhub.api.pagination import NumberedPages
 from evalhub.api.routers import Router
 from evalhub.api.serializers import ModelSerializer, Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.db import write_transaction
+from evalhub.media.items import MediaReferences
 
 from . import services
 from .import_api import DatasetImportViewSet
@@ -69,7 +70,7 @@ class DatasetItemSerializer(ModelSerializer):
     id = serializers.CharField(source="item_id")
     status = serializers.SerializerMethodField()
     datasetName = serializers.CharField(source="dataset.name")
-    mediaReferences = Constant([])
+    mediaReferences = MediaReferences()
 
     class Meta:
         model = Item

@@ -67,15 +67,42 @@ def arguments(api, editor, project, provider, work):
     work()
     price = {"model_name": "own", "match_pattern": "^own$", "unit": "TOKENS"}
     return price | {
-        "name": "new", "enabled": True, "data_type": "NUMERIC", "value": 1, "query": json.dumps(METRICS),
-        "trace_id": trace, "trace_ids": [doomed["traceId"]], "observation_id": observation, "session_id": "session",
-        "object_type": "TRACE", "object_id": trace, "content": "Good", "project_id": project.slug,
-        "dataset_name": "set", "dataset_id": dataset, "dataset_item_id": item, "run_name": "run",
-        "config_id": config, "score_config_ids": [config], "score_id": score, "queue_id": queue,
-        "prompt_name": "prompt", "version": 1, "new_labels": ["new"], "user_id": "editor-0",
-        "provider": "new", "adapter": "openai", "secret_key": "sk", "from_start_time": DAY_BEFORE,
-        "media_id": media["mediaId"], "uploaded_at": NOW, "upload_http_status": 200, "field": "input",
-        "content_type": "image/png", "content_length": len(IMAGE), "sha256hash": digest,
+        "name": "new",
+        "enabled": True,
+        "data_type": "NUMERIC",
+        "value": 1,
+        "query": json.dumps(METRICS),
+        "trace_id": trace,
+        "trace_ids": [doomed["traceId"]],
+        "observation_id": observation,
+        "session_id": "session",
+        "object_type": "TRACE",
+        "object_id": trace,
+        "content": "Good",
+        "project_id": project.slug,
+        "dataset_name": "set",
+        "dataset_id": dataset,
+        "dataset_item_id": item,
+        "run_name": "run",
+        "config_id": config,
+        "score_config_ids": [config],
+        "score_id": score,
+        "queue_id": queue,
+        "prompt_name": "prompt",
+        "version": 1,
+        "new_labels": ["new"],
+        "user_id": "editor-0",
+        "provider": "new",
+        "adapter": "openai",
+        "secret_key": "sk",
+        "from_start_time": DAY_BEFORE,
+        "media_id": media["mediaId"],
+        "uploaded_at": NOW,
+        "upload_http_status": 200,
+        "field": "input",
+        "content_type": "image/png",
+        "content_length": len(IMAGE),
+        "sha256hash": digest,
         "item_id": new(f"annotation-queues/{queue}/items", objectType="OBSERVATION", objectId=observation),
         "comment_id": new("comments", objectType="TRACE", objectId=trace, content="Hi"),
         "evaluator_id": evaluator,
@@ -117,7 +144,8 @@ def arguments_of(name, method, known):
         if parameter.default is parameter.empty:
             places += [f"{name.rpartition('.')[0]}:{key}", key]
             chosen[key] = any_value(parameter)
-        chosen |= {key: known[place] for place in reversed(places) if place in known}
+        if found := [known[place] for place in places if place in known]:
+            chosen[key] = found[0]
     return chosen
 
 
@@ -130,7 +158,7 @@ def with_every_option(method, required):
 def refusal_of(method, arguments):
     try:
         method(**arguments)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         return str(getattr(error, "body", None) or repr(error))
     return ""
 
@@ -150,9 +178,11 @@ def test_every_method_works_or_says_that_it_is_left_out(release, count, api, arg
     for name in names:
         required = arguments_of(name, methods[name], arguments)
         refusal = refusal_of(methods[name], required)
-        if (refusal and "evalhub leaves out" not in refusal) or (name in reading and "no such query parameter" in (
-            refusal := refusal_of(methods[name], with_every_option(methods[name], required))
-        )):
+        if (refusal and "evalhub leaves out" not in refusal) or (
+            name in reading
+            and "no such query parameter"
+            in (refusal := refusal_of(methods[name], with_every_option(methods[name], required)))
+        ):
             failures[name] = refusal
 
     assert not failures, "\n".join(f"{name}: {refusal[:400]}" for name, refusal in failures.items())

@@ -45,7 +45,8 @@ def test_every_answer_is_typed(client):
         if not all(is_typed(response) for status, response in operation["responses"].items() if status != "204")
     ]
 
-    assert not untyped, "\n".join(untyped)
+    # An upload is answered as S3 answers it, with 200 and no body.
+    assert untyped == ["PUT /api/public/media-files/{token}"]
 
 
 def is_typed(response):

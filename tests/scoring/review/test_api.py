@@ -1,6 +1,11 @@
 """Comments, annotation queues and corrections are the same through Langfuse's API and in the pages."""
 
+from importlib import import_module
+from types import SimpleNamespace
+
 import pytest
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 from pytest_django.asserts import assertContains, assertNotContains
 
 from evalhub.projects.models import Role
@@ -139,3 +144,16 @@ def test_a_correction_is_one_thing_in_the_api_and_for_reviewers_and_counts_nowhe
     assert api.scores(dataType="CORRECTION") == []
     assert "must be text" in api.refusal("POST", SCORES, body | {"value": 1})
     assert "no configId" in api.refusal("POST", SCORES, body | {"value": "a", "configId": config})
+
+
+def test_the_corrections_of_an_earlier_release_become_scores(api, project, item_page):
+    with connection.cursor() as cursor:
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE" if connection.vendor == "postgresql" else "SELECT 1")
+        cursor.execute("ALTER TABLE review_queueitem ADD COLUMN correction text NOT NULL DEFAULT 'Γεια'")
+    name = "0008_corrections_as_scores"
+    apps = MigrationLoader(connection).project_state(("review", name)).apps
+
+    import_module(f"scoring.review.migrations.{name}").move_corrections(apps, SimpleNamespace(connection=connection))
+
+    assert project.queues.get().items.get().correction == "Γεια"
+    assert api.verdicts(dataType="CORRECTION") == [(project.observations.get().span_id, "Γεια")]

@@ -157,7 +157,7 @@ def test_every_button_saves_a_typed_correction_and_its_datasets_follow(api, edit
 
     assert [one["expectedOutput"] for name in ("fixes", "own") for one in items_of(api, name)] == ["你好", "Theirs"]
     assert (project.queues.get().items.get().correction, project.comments.get().text) == ("你好", "Why")
-    assert [score["value"] for score in api.scores()] == [True]
+    assert [score["value"] for score in api.scores()] == ["你好", True]
     editor.post(item_page, answer | {"opened_with": "你好", "correction": ""})
     assert [one["expectedOutput"] for one in items_of(api, "fixes")] == ["Hello"]
 

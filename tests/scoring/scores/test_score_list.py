@@ -24,7 +24,7 @@ def act(api, editor, project, work):
 def test_the_export_as_json_lines_has_what_the_api_answers(api, act):
     exported = [json.loads(line) for line in act("export_jsonl").getvalue().splitlines()]
 
-    assert exported == api.call("GET", "/api/public/v2/scores")["data"]
+    assert exported == api.call("GET", "/api/public/v2/scores", fields="score")["data"]
 
 
 def test_the_export_as_csv_holds_no_formula(act):
