@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from django.db.models import Prefetch, Q
+from django.db.models import Max, Prefetch, Q
 from django.utils import timezone
 
 from evalhub.lib.text import dump_json
@@ -31,6 +31,8 @@ class Reason(StrEnum):
     SKIPPED = "SKIPPED"
     FILTER_FAILED = "FILTER_FAILED"
     NO_SESSION = "NO_SESSION"
+    NOT_ENDED = "NOT_ENDED"
+    IMPORTED = "IMPORTED"
     SAMPLED_OUT = "SAMPLED_OUT"
     RULE_DISABLED = "RULE_DISABLED"
     BEFORE_RULE = "BEFORE_RULE"
@@ -157,6 +159,10 @@ def _obstacle(
 ) -> Finding | None:
     if rule.target == TargetKind.SESSION and not observation.session_id:
         return Finding(Reason.NO_SESSION, "The rule scores sessions, and this observation has none.")
+    if observation.is_imported and not match:
+        return Finding(Reason.IMPORTED, "It was imported, so live rules leave it alone. A batch can score it.")
+    if rule.enabled and (unfinished := _unfinished(rule, observation)):
+        return unfinished
     if failed:
         return Finding(Reason.FILTER_FAILED, " ".join(map(str, failed)))
     if match and match.is_sampled:
@@ -173,6 +179,24 @@ def _obstacle(
         return Finding(Reason.BEFORE_RULE, f"It arrived before the rule was created, {_when(rule.created_at)}.")
     if observation.received_at < rule.enabled_at:
         return Finding(Reason.BEFORE_RULE, f"It arrived before the rule was enabled, {_when(rule.enabled_at)}.")
+    return None
+
+
+def _unfinished(rule: Rule, observation: Observation) -> Finding | None:
+    if rule.target == TargetKind.OBSERVATION:
+        if observation.is_stand_in:
+            return Finding(Reason.NOT_ENDED, "This trace has no observation yet. A rule on traces can score it.")
+        if observation.is_open:
+            return Finding(Reason.NOT_ENDED, "It has not ended. The rule decides on it when its end arrives.")
+        until, missing = observation.awaited_until, "the rest of its content"
+    else:
+        members = group_members(
+            rule.project_id, group_name(rule.target, getattr(observation, GROUP_FIELDS[rule.target]))
+        )
+        until = members.aggregate(last=Max("awaited_until"))["last"]
+        missing = f"an unfinished observation of its {rule.target}"
+    if until and until > timezone.now():
+        return Finding(Reason.PENDING, f"Waiting for {missing}. It gives up waiting {_when(until)}.")
     return None
 
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Prefetch, Q, QuerySet
 from django.utils import timezone
 
-from evalhub.db import SCORES, among, insert_missing_rows, read_rows, write_transaction
+from evalhub.db import SCORES, among, insert_missing_rows, read_rows, update_rows, write_transaction
 from evalhub.projects.models import Project
 from evalhub.traces.models import Arrival, Observation
 from evalhub.traces.sampling import sampling_point
 from scoring.executions.jobs import BY_RULE
 from scoring.executions.late_spans import requeue_for_late_roots, requeue_for_late_spans
 from scoring.executions.queueing import Request, ensure_executions, requests_for
-from scoring.executions.targets import GROUP_FIELDS, Target, group_name, group_targets
+from scoring.executions.targets import GROUP_FIELDS, Target, awaited_groups, group_name, group_targets
 from scoring.experiments.intake import link_experiment_items
 from scoring.models import TargetKind
 from scoring.review.filling import fill_review_queues
@@ -42,6 +42,9 @@ class _Arrived(NamedTuple):
     sampling_point: float
     trace_id: str
     session_id: str
+    is_open: bool | None
+    is_imported: bool | None
+    awaited_until: datetime | None
 
 
 def due_projects() -> list[int]:
@@ -81,10 +84,12 @@ def _route_arrivals(project_id: int, rules: list[Rule], limit: int) -> None:
     arrivals = dict(due.values_list("pk", "observation_id")[:limit])
     if not arrivals:
         return
-    link_experiment_items(project_id, set(arrivals.values()))
+    link_experiment_items(project_id, set(arrivals.values()), now)
     observations = Observation.objects.filter(among("pk", arrivals.values()))
     rows = {row.pk: row for row in read_rows(observations, _Arrived)}
-    matched, waiting = _match(project_id, rules, observations, rows, now)
+    awaited = {pk: row.awaited_until for pk, row in rows.items() if row.awaited_until and row.awaited_until > now}
+    live = {pk: row for pk, row in rows.items() if not row.is_imported and pk not in awaited}
+    matched, waiting = _match(project_id, rules, observations, live, now)
 
     with write_transaction(project_id, SCORES):
         # A trace may have been deleted in the meantime, and its arrivals with it.
@@ -95,8 +100,9 @@ def _route_arrivals(project_id: int, rules: list[Rule], limit: int) -> None:
         for rule in rules:
             passed = [row for row in matched[rule.pk] if row.pk in present]
             if rule.target != TargetKind.OBSERVATION:
-                _restart_quiet_periods(rule, passed, list(rows.values()), now)
+                _restart_quiet_periods(rule, passed, list(live.values()), now)
                 continue
+            passed = [row for row in passed if not row.is_open]
             matches += [
                 {"rule_id": rule.pk, "observation_id": row.pk, "is_sampled": row.sampling_point < rule.sampling}
                 for row in passed
@@ -110,9 +116,10 @@ def _route_arrivals(project_id: int, rules: list[Rule], limit: int) -> None:
         requeue_for_late_spans(project_id, trace_ids)
         requeue_for_late_roots(rows.keys())
         fill_review_queues(project_id, trace_ids)
-        held = {pk for pk, observation_id in arrivals.items() if observation_id in waiting}
-        Arrival.objects.filter(pk__in=held).update(due_at=now + _ROOT_RECHECK)
-        Arrival.objects.filter(among("pk", arrivals.keys() - held)).delete()
+        later = awaited | dict.fromkeys(waiting, now + _ROOT_RECHECK)
+        held = {pk: later[observation_id] for pk, observation_id in arrivals.items() if observation_id in later}
+        update_rows(Arrival, [{"id": pk, "due_at": due_at} for pk, due_at in held.items()])
+        Arrival.objects.filter(among("pk", arrivals.keys() - held.keys())).delete()
 
 
 def _match(
@@ -163,7 +170,9 @@ def _queue_quiet_groups(project_id: int, rules: list[Rule], limit: int) -> None:
         quiet = list(due.order_by("due_at")[:limit])
         requests = _Requests()
         for rule in rules:
-            if keys := [match.group.partition(":")[2] for match in quiet if match.rule_id == rule.pk]:
+            if keys := {match.group.partition(":")[2] for match in quiet if match.rule_id == rule.pk}:
+                # The arrival of what is awaited there starts the quiet period again.
+                keys -= set(awaited_groups(project_id, rule.target).filter(key__in=keys))
                 requests.add(rule, dict.fromkeys(group_targets(project_id, rule.target, keys), now))
         requests.queue()
         Match.objects.filter(pk__in=[match.pk for match in quiet]).update(due_at=None)

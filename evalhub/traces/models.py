@@ -3,11 +3,19 @@ from typing import Self
 from urllib.parse import urlencode
 
 from django.db import models
+from django.dispatch import receiver
 from django.urls import reverse
 from django.utils import timezone
 
 from evalhub.db import JSONTextField
 from evalhub.projects.models import Project
+
+from .signals import deleting_traces
+
+
+def is_complete(now: datetime | None = None) -> models.Q:
+    """The condition that an observation may be scored: it has ended, and no more of it is expected."""
+    return models.Q(models.Q(awaited_until=None) | models.Q(awaited_until__lte=now or timezone.now()), is_open=None)
 
 
 class ObservationQuerySet(models.QuerySet["Observation"]):
@@ -23,9 +31,12 @@ class ObservationQuerySet(models.QuerySet["Observation"]):
         """Without the rows that only stand in for a trace."""
         return self.filter(is_stand_in=None)
 
+    def stand_ins(self) -> Self:
+        """The others. Their span ids start with a "t", which lets an index find them."""
+        return self.filter(span_id__gte="t", span_id__lt="u", is_stand_in=True)
+
     def complete(self) -> Self:
-        """Those that may be scored: they have ended, and no more of them is expected."""
-        return self.filter(models.Q(awaited_until=None) | models.Q(awaited_until__lte=timezone.now()), is_open=None)
+        return self.filter(is_complete())
 
 
 class Observation(models.Model):
@@ -201,6 +212,12 @@ class Assembly(models.Model):
 
     def __str__(self) -> str:
         return f"Pieces of span {self.span_id}"
+
+
+@receiver(deleting_traces)
+def delete_what_was_said(project: Project, trace_ids: set[str], **_: object) -> None:
+    for model in (Assembly, Trace):
+        model.objects.filter(project=project, trace_id__in=trace_ids).delete()
 
 
 class Arrival(models.Model):

@@ -8,14 +8,14 @@ from evalhub.traces.models import Observation
 from evalhub.traces.sampling import sampling_point
 from evaluators.contract.results import Status
 from evaluators.models import Evaluator
-from scoring.executions.targets import GROUP_FIELDS, group_name
+from scoring.executions.targets import GROUP_FIELDS, awaited_groups, group_name
 from scoring.experiments.models import RunItem
 from scoring.models import Batch, Execution, SkipCause, TargetKind
 from scoring.scores.filters import LIST_COLUMNS
 
 
 def matching_observations(batch: Batch) -> QuerySet[Observation]:
-    """The observations that a batch is about, before sampling and its limit."""
+    """The observations that a batch is about, before sampling and its limit. What is unfinished is left out."""
     rows = Observation.objects.filter(project_id=batch.project_id)
     rows = rows.filter(Filter.parse(batch.filter, LIST_COLUMNS).q(), text_search(batch.search))
     if batch.observation_ids is not None:
@@ -25,6 +25,10 @@ def matching_observations(batch: Batch) -> QuerySet[Observation]:
         rows = rows.filter(pk__in=items.values("observation"))
     if batch.missed_by and batch.missed_since:
         rows = rows.filter(_is_missed(batch, batch.missed_by))
+    if field := GROUP_FIELDS.get(batch.target):
+        rows = rows.exclude(**{f"{field}__in": awaited_groups(batch.project_id, batch.target)})
+    else:
+        rows = rows.complete()
     if batch.target == TargetKind.SESSION:
         rows = rows.exclude(session_id="")
     return rows.filter(pk__lte=batch.last_observation_id) if batch.pk else rows

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.db.models import Max, OuterRef, QuerySet, Subquery, Sum
+from django.db.models import F, Max, OuterRef, QuerySet, Subquery, Sum
+from django.utils import timezone
 
-from evalhub.traces.models import Observation
+from evalhub.traces.models import Arrival, Observation, Trace, is_complete
 from evaluators.contract.results import Result
 from evaluators.contract.samples import Sample
 from evaluators.kinds import Scorer, attributes_read_by
@@ -59,6 +60,13 @@ def group_members(project_id: int, group: str) -> QuerySet[Observation]:
     return Observation.objects.filter(project_id=project_id, **{GROUP_FIELDS[kind]: identifier})
 
 
+def awaited_groups(project_id: int, kind: str) -> QuerySet[Any, str]:
+    """The `key` of each trace or session in which more of an observation is expected."""
+    now = timezone.now()
+    held = Arrival.objects.filter(project_id=project_id, due_at__gt=now, observation__awaited_until__gt=now)
+    return held.annotate(key=F(f"observation__{GROUP_FIELDS[kind]}")).values_list("key", flat=True)
+
+
 def group_targets(project_id: int, kind: str, identifiers: Iterable[str], without: Iterable[str] = ()) -> list[Target]:
     """Return the named traces or sessions as targets, in the state that they have now, or `without` some traces."""
     field = GROUP_FIELDS[kind]
@@ -88,7 +96,7 @@ def newest_targets(project_id: int, observations: QuerySet[Observation], kind: s
     """The newest of the observations, or the traces or sessions that they belong to."""
     newest = observations.order_by("-start_time", "-pk")
     if (field := GROUP_FIELDS.get(kind)) is None:
-        return [Target(*row) for row in newest.values_list("pk", "revision", "size")[:limit]]
+        return [Target(*row) for row in newest.filter(is_complete()).values_list("pk", "revision", "size")[:limit]]
     keys = newest.exclude(**{field: ""}).values_list(field, flat=True)[: limit * _SPANS_PER_GROUP]
     names = [group_name(kind, key) for key in dict.fromkeys(keys)][:limit]
     found = {one.group: one for one in group_targets(project_id, kind, [name.partition(":")[2] for name in names])}
@@ -124,10 +132,27 @@ def load_targets(project_id: int, targets: Sequence[Target], programs: Sequence[
     by_id = {row[key]: row for row in zip(*read_columns_by_id(ids, names), strict=True)}
     rows = [by_id.get(target.observation_id) for target in targets]
     samples = iter(loader.pages.samples(names, filter(None, rows)))
-    return [
+    loaded = [
         _loaded(loader, target, next(samples), *row[:3]) if row else None
         for target, row in zip(targets, rows, strict=True)
     ]
+    prefix = group_name(TargetKind.TRACE, "")
+    traces = [
+        one.sample for target, one in zip(targets, loaded, strict=True) if one and target.group.startswith(prefix)
+    ]
+    if traces:
+        _show_trace_events(project_id, traces)
+    return loaded
+
+
+def _show_trace_events(project_id: int, traces: list[Sample]) -> None:
+    """Where trace events gave a trace an input or an output, no span need have it."""
+    stated = Trace.objects.filter(project_id=project_id, trace_id__in=[one.trace_id for one in traces])
+    contents = dict(stated.exclude(timestamp=None).values_list("trace_id", "content"))
+    for sample in traces:
+        for name in ("input", "output"):
+            if (text := contents.get(sample.trace_id, {}).get(name)) is not None:
+                setattr(sample, name, text)
 
 
 def _loaded(

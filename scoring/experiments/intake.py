@@ -17,7 +17,7 @@ from evalhub.db import OBSERVATIONS, SCORES, among, insert_rows, update_rows, wr
 from evalhub.lib.ids import parse_id
 from evalhub.lib.text import as_text, decode, dump_json, flatten
 from evalhub.projects.models import Project
-from evalhub.traces.models import Arrival, Content, Observation
+from evalhub.traces.models import Arrival, Content, Observation, is_complete
 from evalhub.work.wakeups import Work, wake
 from evaluators.models import Evaluator
 from scoring.executions.assignments import Assignment, load_assignments
@@ -97,12 +97,12 @@ def link_run_item(item: Item, run: Experiment, trace_id: str, span_id: str, mome
     return run_item
 
 
-def link_experiment_items(project_id: int, observation_ids: Collection[int]) -> None:
-    """Join arrived observations to their experiments, and queue the evaluators. Doing it twice changes nothing."""
+def link_experiment_items(project_id: int, observation_ids: Collection[int], now: datetime | None = None) -> None:
+    """Join complete observations to their experiments, and queue the evaluators. Doing it twice changes nothing."""
     arrived = Observation.objects.filter(among("pk", observation_ids))
     linked = RunItem.objects.filter(project_id=project_id, trace_id__in=arrived.values("trace_id"))
     announces_itself = Q(is_item_root=True) & ~Q(experiment_id="")
-    candidates = arrived.filter(announces_itself | Q(trace_id__in=linked.values("trace_id")))
+    candidates = arrived.filter(announces_itself | Q(trace_id__in=linked.values("trace_id")), is_complete(now))
     if not candidates.exists():
         return
     with write_transaction(project_id, OBSERVATIONS, SCORES):

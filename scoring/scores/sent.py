@@ -1,7 +1,6 @@
 """Scores that an application sends. One with a known id replaces that score, so sending twice doubles nothing."""
 
 import secrets
-from datetime import UTC, datetime
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -12,6 +11,8 @@ from evalhub.db.keyset import Keyset
 from evalhub.lib.limits import check_entries
 from evalhub.projects import audit
 from evalhub.projects.models import Project
+from evalhub.traces.ids import MAX_ID_BYTES, is_too_long
+from evalhub.traces.ingest.langfuse_events import read_time
 from evalhub.traces.ingest.mapping import clean_environment
 from evalhub.traces.ingest.mapping.observation import MAX_ID_LENGTH
 from evalhub.traces.ingest.storing import WRITE_TIMEOUT_SECONDS
@@ -21,6 +22,7 @@ from scoring.experiments.models import RunItem
 from scoring.models import Score
 from scoring.review.filling import fill_review_queues
 
+from .corrections import read_score
 from .models import EVALUATOR_ID_PREFIX, ScoreQuerySet
 
 _PER_TRANSACTION = 500
@@ -81,11 +83,11 @@ def _attempt(function: Any, argument: Any) -> Any:
 
 
 def _read(body: Any) -> tuple[ScoreValue, dict[str, Any]]:
-    score = ScoreValue.read(body)
+    score = read_score(_with_upper_case_type(body))
     try:
         if score.value in _NOT_FINITE and not (score.is_typed and score.data_type is not DataType.NUMERIC):
             raise ValueError(f"a NUMERIC value must be a finite number, not {score.value}")
-        row: dict[str, Any] = {field: _text(body, key, MAX_ID_LENGTH) for key, field in _TARGETS.items()}
+        row: dict[str, Any] = {field: _id(body, key) for key, field in _TARGETS.items()}
         if sum(bool(row[field]) for field in ("trace_id", "session_id", "experiment_id")) != 1:
             raise ValueError("it needs exactly one of traceId, sessionId and datasetRunId")
         if row["span_id"] and not row["trace_id"]:
@@ -93,12 +95,12 @@ def _read(body: Any) -> tuple[ScoreValue, dict[str, Any]]:
         row["sent_id"] = _text(body, "id", 255) or secrets.token_hex(12)
         if row["sent_id"].startswith(EVALUATOR_ID_PREFIX) and row["sent_id"][len(EVALUATOR_ID_PREFIX) :].isdigit():
             raise ValueError(f"ids of the form {EVALUATOR_ID_PREFIX}123 are those of evaluators' scores")
-        row["source"] = body.get("source") or Score.Source.API.value
+        row["source"] = str(body.get("source") or Score.Source.API.value).upper()
         if row["source"] not in (Score.Source.API, Score.Source.ANNOTATION):
             raise ValueError("the source must be API or ANNOTATION")
         row["environment"] = clean_environment(_text(body, "environment", MAX_ID_LENGTH))
         row["queue_id"] = _text(body, "queueId", MAX_ID_LENGTH)
-        row["timestamp"] = _time(body.get("timestamp"))
+        row["timestamp"] = read_time(body, "timestamp") or timezone.now()
     except ValueError as error:
         raise ValueError(f"Score “{score.name}”: {error}.") from None
     return score, row
@@ -111,14 +113,17 @@ def _text(body: dict[str, Any], key: str, max_length: int) -> str:
     return value or ""
 
 
-def _time(value: Any) -> datetime:
-    if value is None:
-        return timezone.now()
-    try:
-        moment = datetime.fromisoformat(value)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError("the timestamp must be a time such as 2026-01-31T12:00:00Z") from None
+def _id(body: dict[str, Any], key: str) -> str:
+    if key not in ("traceId", "observationId"):
+        return _text(body, key, MAX_ID_LENGTH)
+    if is_too_long(identifier := _text(body, key, MAX_ID_BYTES)):
+        raise ValueError(f"{key} may have at most {MAX_ID_BYTES} bytes in UTF-8")
+    return identifier
+
+
+def _with_upper_case_type(body: Any) -> Any:
+    kind = body.get("dataType") if isinstance(body, dict) else None
+    return body | {"dataType": kind.upper()} if isinstance(kind, str) else body
 
 
 def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:

@@ -1,30 +1,47 @@
-"""The OTLP/HTTP endpoint."""
+"""The OTLP/HTTP endpoints."""
 
 import io
 import zlib
+from collections.abc import Callable
 from gzip import GzipFile
+from typing import Any, TypeVar
 
 from django.http import HttpResponse, JsonResponse
 from django.urls import path
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+from google.rpc import code_pb2
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from rest_framework import serializers
 from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 
+from evalhub.api.errors import ErrorSerializer
 from evalhub.api.parsers import read_body
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet
 from evalhub.lib.limits import limiting_values
 
-from . import otlp
+from . import logs, otlp
+from .assembling import store_pieces
 from .storing import ingest
 
-_PROTOBUF = "application/x-protobuf"
-_READERS = {_PROTOBUF: otlp.read_protobuf, "application/json": otlp.read_json}
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _MAX_REASONS = 5
+_RPC_CODES = {
+    400: code_pb2.INVALID_ARGUMENT,
+    401: code_pb2.UNAUTHENTICATED,
+    403: code_pb2.PERMISSION_DENIED,
+    413: code_pb2.RESOURCE_EXHAUSTED,
+    500: code_pb2.INTERNAL,
+    503: code_pb2.UNAVAILABLE,
+}
+
+Read = TypeVar("Read")
 
 
 class PartialSuccessSerializer(Serializer):
@@ -39,32 +56,91 @@ class OtlpAnswerSerializer(Serializer):
         optional = ("partialSuccess",)
 
 
-class OtlpViewSet(ProjectViewSet):
+class RejectedLogsSerializer(Serializer):
+    rejectedLogRecords = serializers.CharField(help_text="A count, as text.")
+    errorMessage = serializers.CharField()
+
+
+class OtlpLogsAnswerSerializer(OtlpAnswerSerializer):
+    partialSuccess = RejectedLogsSerializer()  # type: ignore[assignment]
+
+
+def _describe(answer: type[Serializer]) -> Any:
+    return extend_schema(
+        request={_JSON: OpenApiTypes.OBJECT, _PROTOBUF: OpenApiTypes.BINARY},
+        responses={
+            (200, _JSON): answer,
+            **{(status, _JSON): ErrorSerializer for status in _RPC_CODES},
+            **{(status, _PROTOBUF): OpenApiTypes.BINARY for status in (200, *_RPC_CODES)},
+        },
+    )
+
+
+class _ExportViewSet(ProjectViewSet):
     ingestion_actions = ("create",)
 
-    @extend_schema(
-        request={"application/json": OpenApiTypes.OBJECT, _PROTOBUF: OpenApiTypes.BINARY},
-        responses={(200, "application/json"): OtlpAnswerSerializer, (200, _PROTOBUF): OpenApiTypes.BINARY},
-    )
-    def create(self, request: Request) -> HttpResponse:
-        """Stores the spans of an OTLP/HTTP request, in protobuf or JSON, with or without gzip."""
-        content_type = request.content_type.partition(";")[0].strip().lower()
-        if content_type not in _READERS:
-            raise ParseError(f"The Content-Type must be {' or '.join(_READERS)}.")
+    @property
+    def is_protobuf(self) -> bool:
+        return _media_type(self.request) == _PROTOBUF
+
+    def read_export(self, from_protobuf: Callable[[bytes], Read], from_json: Callable[[bytes], Read]) -> Read:
+        if _media_type(self.request) not in (_PROTOBUF, _JSON):
+            raise ParseError(f"The Content-Type must be {_PROTOBUF} or {_JSON}.")
         try:
-            export = _READERS[content_type](_body(request))
+            return (from_protobuf if self.is_protobuf else from_json)(_body(self.request))
         except otlp.UnreadableBodyError as error:
             raise ParseError(str(error)) from None
+
+    def reply(self, message: Message, status: int = 200) -> HttpResponse:
+        if self.is_protobuf:
+            return HttpResponse(message.SerializeToString(), content_type=_PROTOBUF, status=status)
+        return JsonResponse(MessageToDict(message))
+
+    def handle_exception(self, exc: Exception) -> Any:
+        """OTLP answers an error in the encoding of the request."""
+        error = super().handle_exception(exc)
+        if not self.is_protobuf:
+            return error
+        status = Status(code=_RPC_CODES.get(error.status_code, code_pb2.UNKNOWN), message=error.data["message"])
+        answer = self.reply(status, error.status_code)
+        for name, value in error.items():
+            answer.setdefault(name, value)
+        return answer
+
+
+class OtlpViewSet(_ExportViewSet):
+    @_describe(OtlpAnswerSerializer)
+    def create(self, request: Request) -> HttpResponse:
+        """Stores the spans of an OTLP/HTTP request, in protobuf or JSON, with or without gzip."""
+        export = self.read_export(otlp.read_protobuf, otlp.read_json)
         with limiting_values():
             ingest(self.project, export)
-
         answer = ExportTraceServiceResponse()
         if export.rejections:
             answer.partial_success.rejected_spans = len(export.rejections)
             answer.partial_success.error_message = " ".join(export.rejections[:_MAX_REASONS])
-        if content_type == _PROTOBUF:
-            return HttpResponse(answer.SerializeToString(), content_type=_PROTOBUF)
-        return JsonResponse(MessageToDict(answer))
+        return self.reply(answer)
+
+
+class OtlpLogsViewSet(_ExportViewSet):
+    @_describe(OtlpLogsAnswerSerializer)
+    def create(self, request: Request) -> HttpResponse:
+        """Joins the GenAI content in OTLP log records to their spans. Other records are not stored."""
+        with limiting_values():
+            export = self.read_export(logs.read_protobuf, logs.read_json)
+            pieces = list(export.pieces.values())
+            for piece, problem in zip(pieces, store_pieces(self.project, pieces), strict=True):
+                if problem:
+                    export.rejections[problem] += len(piece.span.events)
+        answer = ExportLogsServiceResponse()
+        if export.rejections:
+            answer.partial_success.rejected_log_records = export.rejections.total()
+            answer.partial_success.error_message = " ".join(list(export.rejections)[:_MAX_REASONS])
+        return self.reply(answer)
+
+
+def _media_type(request: Request) -> str:
+    return request.content_type.partition(";")[0].strip().lower()
 
 
 def _body(request: Request) -> bytes:
@@ -82,5 +158,7 @@ def _body(request: Request) -> bytes:
 
 
 urlpatterns = [
-    path(route, OtlpViewSet.as_view({"post": "create"})) for route in ("api/public/otel/v1/traces", "v1/traces")
+    path(f"{prefix}v1/{signal}", view.as_view({"post": "create"}))
+    for signal, view in (("traces", OtlpViewSet), ("logs", OtlpLogsViewSet))
+    for prefix in ("api/public/otel/", "")
 ]

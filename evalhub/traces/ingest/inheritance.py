@@ -1,4 +1,7 @@
-"""A plain exporter sets user, session, tags and trace name on the root alone. They hold for its children too."""
+"""A plain exporter sets user, session, tags and trace name on the root alone. They hold for its children too.
+
+What a trace event says holds for all of the trace's observations in the same way, and so does its release.
+"""
 
 from typing import Any
 
@@ -8,7 +11,8 @@ from evalhub.projects.models import Project
 from ..models import Observation
 
 _NOTHING: dict[str, Any] = {"user_id": "", "session_id": "", "trace_name": "", "tags": []}
-TRACE_FIELDS = tuple(_NOTHING)
+_NOTHING_SAID = _NOTHING | {"release": ""}
+TRACE_FIELDS = tuple(_NOTHING_SAID)
 # Each child gets a copy of its root's values, so a longer one stays the root's alone.
 MAX_INHERITED_LENGTH = 10_000
 
@@ -28,8 +32,25 @@ def _query(*, is_root: bool) -> Prepared:
 _stored_roots, _stored_children = _query(is_root=True), _query(is_root=False)
 
 
-def inherit_trace_fields(project: Project, arriving: list[Row]) -> list[Row]:
-    """Complete the arriving rows from their roots. Return the stored rows that change because their root arrives."""
+def hand_down(project: Project, before: dict[str, Row], after: dict[str, Row], with_content: set[str]) -> list[Row]:
+    """Return the stored rows that change with the labels of their traces, and a row of each trace `with_content`."""
+    news = {
+        trace: (new, old)
+        for trace, labels in after.items()
+        if (new := _said(labels)) != (old := _said(before.get(trace, {})))
+    }
+    traces = news.keys() | with_content
+    rows = [row for query in (_stored_children, _stored_roots) for row in query(project=project.pk, traces=traces)]
+    changed = [row for row in rows if row["trace_id"] in news and _inherit(row, *news[row["trace_id"]])]
+    # The arrival of any row brings its trace before the rules again.
+    unheard = with_content - {row["trace_id"] for row in changed}
+    return [*changed, *{row["trace_id"]: row for row in rows if row["trace_id"] in unheard}.values()]
+
+
+def inherit_trace_fields(project: Project, arriving: list[Row], labels: dict[str, Row]) -> list[Row]:
+    """Complete the arriving rows from their traces' labels and roots. Return the stored rows that a root changes."""
+    for row in arriving if labels else ():
+        _inherit(row, _said(labels.get(row["trace_id"], {})), _NOTHING_SAID)
     arriving_keys = {_key(row) for row in arriving}
     stored_roots = _stored_roots(project=project.pk, traces={row["trace_id"] for row in arriving})
     before = _heritages(stored_roots)
@@ -54,10 +75,14 @@ def _key(row: Row) -> tuple[str, str]:
     return row["span_id"], row["trace_id"]
 
 
-def _heritage(root: Row) -> Row:
+def _said(labels: Row) -> Row:
+    return _heritage(_NOTHING_SAID | labels, _NOTHING_SAID)
+
+
+def _heritage(root: Row, empty: Row = _NOTHING) -> Row:
     return {
         field: value if (value := root[field]) and len(str(value)) <= MAX_INHERITED_LENGTH else nothing
-        for field, nothing in _NOTHING.items()
+        for field, nothing in empty.items()
     }
 
 
@@ -69,12 +94,12 @@ def _heritages(roots: list[Row]) -> dict[str, Row]:
 
 def _inherit(child: Row, root: Row, former_root: Row) -> bool:
     """A child's own values stay. Those that it has in common with the root as it was follow the root as it is."""
-    was = [child[field] for field in TRACE_FIELDS]
-    for field in TRACE_FIELDS:
+    was = [child[field] for field in root]
+    for field in root:
         former = former_root[field]
         if field == "tags":
             own = [tag for tag in child["tags"] if tag in root["tags"] or tag not in former]
             child["tags"] = list(dict.fromkeys(own + root["tags"]))
         elif child[field] in ("", former):
             child[field] = root[field]
-    return [child[field] for field in TRACE_FIELDS] != was
+    return [child[field] for field in root] != was

@@ -17,7 +17,7 @@ from ..models import Observation
 
 Row = dict[str, Any]
 
-_SPENDING = ("usage", "input_tokens", "output_tokens", "total_tokens", "cost")
+_SPENDING = ("usage", "input_tokens", "output_tokens", "total_tokens", "cost", "input_cost", "output_cost")
 _COLUMNS = ("id", "trace_id", "span_id", "parent_span_id", "type", "name", "start_time", "end_time", *_SPENDING)
 _CALLS = ("GENERATION", "EMBEDDING")
 # What is called within these is not the work of the agent around them.
@@ -174,4 +174,4 @@ def _alone(row: Row) -> _Within:
 
 def _clear(row: Row, *, keep_cost: bool) -> None:
     """A cost stays where no other span of the call has one."""
-    row |= dict.fromkeys(_SPENDING) | {"usage": {}, "cost": row["cost"] if keep_cost else None}
+    row |= {key: None for key in _SPENDING if not (keep_cost and key.endswith("cost"))} | {"usage": {}}

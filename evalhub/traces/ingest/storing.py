@@ -1,37 +1,22 @@
 """Stores the spans of an export. Sending the same ones again changes nothing, so a failed request is safe to repeat."""
 
-import hashlib
-from collections.abc import Iterator
 from contextlib import nullcontext
 
-from django.utils import timezone
-
-from evalhub.db import OBSERVATIONS, Given, Prepared, insert_rows, update_rows, write_transaction
+from evalhub.db import OBSERVATIONS, write_transaction
 from evalhub.db.checkpoints import deferring_checkpoints
-from evalhub.lib.text import dump_json, flatten
-from evalhub.llm.pricing.prices import PriceList
 from evalhub.projects.models import Project
-from evalhub.work.wakeups import Work, wake
 
-from ..models import Arrival, Content, Observation
-from ..sampling import sampling_point
-from .inheritance import TRACE_FIELDS, inherit_trace_fields
+from .assembling import assemble, assemblies_of
 from .mapping import Incoming, map_span
+from .measuring import measure, price
 from .otlp import Export
-from .repeats import count_once
+from .pieces import Piece
 from .screening import screen
+from .writing import WRITE_TIMEOUT_SECONDS, chunks, write_chunk
 
-# The SDKs give up on a request after 5 s.
-WRITE_TIMEOUT_SECONDS = 3
-_MAX_SPANS_PER_TRANSACTION = 512
-_MAX_SIZE_PER_TRANSACTION = 4 * 2**20
+__all__ = ["WRITE_TIMEOUT_SECONDS", "ingest", "prepare", "store"]
+
 _MANY_SPANS = 100
-
-_same_spans = Prepared(
-    lambda: Observation.objects.filter(project_id=Given("project"), span_id__one_of=Given("spans")).values(
-        "id", "span_id", "trace_id", "revision", "content_hash"
-    )
-)
 
 
 def ingest(project: Project, export: Export) -> None:
@@ -45,89 +30,32 @@ def prepare(project: Project, export: Export) -> list[Incoming]:
     latest: dict[tuple[str, str], Incoming] = {}
     for span in export.spans:
         try:
-            latest[span.span_id, span.trace_id] = _measure(map_span(span))
+            latest[span.span_id, span.trace_id] = measure(map_span(span))
         except ValueError as error:
             export.reject(span.name, error)
     observations = list(latest.values())
-    # After the hash is taken, so that a change of price makes no span a changed one.
-    _price(project, observations)
+    price(project, observations)
     return observations
 
 
 def store(project: Project, observations: list[Incoming]) -> None:
+    joining: list[Incoming] = []
     # Small requests leave no pause in which a worker could finish a checkpoint.
     with deferring_checkpoints() if len(observations) >= _MANY_SPANS else nullcontext():
-        for chunk in _chunks(observations):
+        for chunk in chunks(observations, lambda incoming: incoming.row["size"]):
             with write_transaction(project.pk, OBSERVATIONS, timeout=WRITE_TIMEOUT_SECONDS):
-                _store_chunk(project, chunk)
+                joining += _write_those_without_pieces(project, chunk)
+    assemble(project, [Piece(one.span, Piece.Kind.WHOLE, own_hash=one.row["content_hash"]) for one in joining])
 
 
-def _measure(incoming: Incoming) -> Incoming:
-    row, content = incoming.row, incoming.content
-    texts = [content["input"], content["output"], content["expected_output"]]
-    data = dump_json([content["metadata"], content["item_metadata"]])
-    # Details are left out: a collector that adds an attribute on the way has not changed what was evaluated.
-    # Stored hashes depend on this spelling, and on the order of the row's keys.
-    parts = [repr([*row.values(), *[text and len(text) for text in texts]]), *filter(None, texts), data]
-    whole = "".join(parts).encode()
-    row["content_hash"] = hashlib.sha256(whole).hexdigest()[:32]
-    row["size"] = len(whole)
-    row["sampling_point"] = sampling_point(row["span_id"])
-    row["metadata_index"] = flatten(content["metadata"])
-    return incoming
-
-
-def _price(project: Project, observations: list[Incoming]) -> None:
-    """A cost that the sender stated stays. Only such a one is also in the details."""
-    calls = [one for one in observations if one.row["cost"] is None and one.row["model"] and one.row["usage"]]
-    prices = PriceList.of(project.pk) if calls else PriceList()
-    for call in calls:
-        row, content = call.row, call.content
-        row["cost"] = prices.cost_of_observation(
-            row["model"], row["usage"], row["start_time"], content["details"], content["metadata"]
-        )
-
-
-def _chunks(observations: list[Incoming]) -> Iterator[list[Incoming]]:
-    chunk: list[Incoming] = []
-    size = 0
-    for incoming in observations:
-        chunk.append(incoming)
-        size += incoming.row["size"]
-        if len(chunk) >= _MAX_SPANS_PER_TRANSACTION or size >= _MAX_SIZE_PER_TRANSACTION:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
-
-
-def _store_chunk(project: Project, chunk: list[Incoming]) -> None:
-    now = timezone.now()
-    same_spans = _same_spans(project=project.pk, spans=[incoming.row["span_id"] for incoming in chunk])
-    stored = {(row["span_id"], row["trace_id"]): row for row in same_spans}
-    new: list[Incoming] = []
-    changed: list[Incoming] = []
-    for incoming in chunk:
-        before = stored.get((incoming.row["span_id"], incoming.row["trace_id"]))
-        if before is None:
-            new.append(incoming)
-        elif before["content_hash"] != incoming.row["content_hash"]:
-            incoming.row = {"id": before["id"], "revision": before["revision"] + 1, "received_at": now} | incoming.row
-            changed.append(incoming)
-    if not new and not changed:
-        return
-    arriving = [incoming.row for incoming in new + changed]
-    count_once(project, arriving)
-    heirs = inherit_trace_fields(project, arriving)
-
-    shared = {"project_id": project.pk, "received_at": now, "due_at": now}
-    new_ids = insert_rows(Observation, [incoming.row for incoming in new], shared=shared)
-    insert_rows(Content, [{"observation_id": pk} | i.content for pk, i in zip(new_ids, new, strict=True)])
-    update_rows(Observation, [incoming.row for incoming in changed])
-    update_rows(Content, [{"observation_id": incoming.row["id"]} | incoming.content for incoming in changed])
-    update_rows(
-        Observation, [{key: heir[key] for key in ("id", *TRACE_FIELDS)} | {"received_at": now} for heir in heirs]
-    )
-    arrived = [*new_ids, *(incoming.row["id"] for incoming in changed), *(heir["id"] for heir in heirs)]
-    insert_rows(Arrival, [{"observation_id": pk} for pk in arrived], shared=shared)
-    wake(Work.ROUTE)
+def _write_those_without_pieces(project: Project, chunk: list[Incoming]) -> list[Incoming]:
+    """Return the others, for which log records or updates have come."""
+    found = assemblies_of(project=project.pk, spans=[one.span.span_id for one in chunk])
+    keys = {(row["span_id"], row["trace_id"]) for row in found}
+    alone: list[Incoming] = []
+    joining: list[Incoming] = []
+    for one in chunk:
+        has_pieces = keys and ((one.span.span_id, one.span.trace_id) in keys or (one.span.span_id, "") in keys)
+        (joining if has_pieces else alone).append(one)
+    write_chunk(project, alone)
+    return joining

@@ -1,16 +1,16 @@
 """Counts what a protobuf export holds, without building it. Protobuf's decoder has no limit of its own."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from evalhub.lib.limits import MAX_VALUES, SMALL_BODY_BYTES, check_entries, check_values
 
 ENTRIES = "spans, events, links, resources and scopes"
 
-_ENTRY_NAMES = ("ResourceSpans", "ScopeSpans", "Span", "Event", "Link")
+_ENTRY_NAMES = ("ResourceSpans", "ScopeSpans", "Span", "Event", "Link", "ResourceLogs", "ScopeLogs", "LogRecord")
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 
 
@@ -30,13 +30,14 @@ def _layout(message: Descriptor, known: dict[str, _Layout], *, only_entries: boo
     return known[message.full_name]
 
 
-_WHOLE = _layout(ExportTraceServiceRequest.DESCRIPTOR, {}, only_entries=False)
-_ONLY_ENTRIES = _layout(ExportTraceServiceRequest.DESCRIPTOR, {}, only_entries=True)
+@cache
+def _request_layout(request: Descriptor, only_entries: bool) -> _Layout:
+    return _layout(request, {}, only_entries=only_entries)
 
 
-def check_limits(body: bytes) -> None:
+def check_limits(body: bytes, request: Descriptor) -> None:
     """Raises OverLimitError as soon as a limit is passed, and DecodeError for what is not protobuf."""
-    layout = _WHOLE if len(body) > SMALL_BODY_BYTES else _ONLY_ENTRIES
+    layout = _request_layout(request, len(body) <= SMALL_BODY_BYTES)
     position, end, values, entries = 0, len(body), 0, 0
     around: list[tuple[_Layout, int]] = []
     try:

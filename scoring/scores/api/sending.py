@@ -1,4 +1,7 @@
-"""Where applications send scores: `POST /scores` for the newer SDKs, `POST /ingestion` for the older."""
+"""Where applications send scores: `POST /scores` for the newer SDKs, `POST /ingestion` for the older.
+
+The second also takes traces and observations.
+"""
 
 from typing import Any
 
@@ -11,12 +14,14 @@ from rest_framework.response import Response
 from evalhub.api.routers import Router
 from evalhub.api.serializers import MessageSerializer, Serializer
 from evalhub.api.viewsets import ProjectViewSet
-from evalhub.lib.limits import check_entries
+from evalhub.lib.limits import check_entries, limiting_values
+from evalhub.traces.ingest.langfuse_events import EVENT_TYPES, store_events
 from evaluators.contract.values import DataType
 
 from ..sent import store_scores
 from .scores import OneScoreViewSet
 
+_SCORE_EVENT, _LOG_EVENT = "score-create", "sdk-log"
 # `store_scores` reads the bodies, so that a bad score costs no other. These only describe them.
 _SCORE = {
     "type": "object",
@@ -27,13 +32,18 @@ _SCORE = {
         },
         **{name: {"type": "string"} for name in ("comment", "configId", "environment", "timestamp", "source")},
         "value": {"oneOf": [{"type": kind} for kind in ("number", "boolean", "string")]},
-        "dataType": {"enum": list(DataType)},
+        "dataType": {"enum": [*DataType, "CORRECTION"]},
         "metadata": {"type": "object"},
     },
 }
 _EVENT = {
     "type": "object",
-    "properties": {"id": {"type": "string"}, "type": {"enum": ["score-create"]}, "body": _SCORE},
+    "properties": {
+        "id": {"type": "string"},
+        "timestamp": {"type": "string"},
+        "type": {"enum": [*EVENT_TYPES, _SCORE_EVENT, _LOG_EVENT]},
+        "body": {"anyOf": [_SCORE, {"type": "object"}]},
+    },
 }
 
 
@@ -95,11 +105,14 @@ class IngestionViewSet(ProjectViewSet):
         if not isinstance(events, list) or not all(isinstance(event, dict) for event in events):
             raise ValidationError({"batch": "A list of events is required."})
         check_entries(len(events), "events")
-        outcomes = iter(store_scores(self.project, [_score(e) for e in events if e.get("type") == "score-create"]))
+        others = [event for event in events if event.get("type") not in (_SCORE_EVENT, _LOG_EVENT)]
+        with limiting_values():
+            problems = iter(store_events(self.project, others))
+        scores = iter(store_scores(self.project, [_score(e) for e in events if e.get("type") == _SCORE_EVENT]))
         successes, errors = [], []
         for event in events:
             kind, identity = event.get("type"), {"id": str(event.get("id", ""))}
-            outcome = next(outcomes) if kind == "score-create" else None if kind == "sdk-log" else _unsupported(kind)
+            outcome = next(scores) if kind == _SCORE_EVENT else None if kind == _LOG_EVENT else next(problems)
             if isinstance(outcome, ValueError):
                 errors.append(identity | {"status": 400, "message": str(outcome), "error": str(outcome)})
             else:
@@ -113,12 +126,6 @@ def _score(event: dict[str, Any]) -> Any:
     if not isinstance(body, dict):
         return body
     return body | {key: body.get(key) or event.get(key) for key in ("id", "timestamp")}
-
-
-def _unsupported(kind: Any) -> ValueError:
-    return ValueError(
-        f"Events of type {kind!r} are not taken here. Send spans as OTLP, as Langfuse SDK 3 and later do."
-    )
 
 
 router = Router()

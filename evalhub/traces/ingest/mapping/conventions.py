@@ -302,7 +302,13 @@ PYDANTIC_AI = Convention(
 )
 
 # What was set for the whole trace stands in where the span that carries it has nothing of its own.
-LANGFUSE_TRACE = Convention(fields={"input": ["langfuse.trace.input"], "output": ["langfuse.trace.output"]})
+LANGFUSE_TRACE = Convention(
+    fields={
+        "input": ["langfuse.trace.input"],
+        "output": ["langfuse.trace.output"],
+        "trace": ["langfuse.trace.input", "langfuse.trace.output", "langfuse.trace.public"],
+    }
+)
 
 CONVENTIONS = [
     *(LANGFUSE, VERCEL_AI, OPENINFERENCE, OPENLLMETRY, LANGSMITH, GENAI),

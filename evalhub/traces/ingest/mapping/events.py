@@ -6,19 +6,20 @@ from ..otlp import Event
 from .attributes import as_data
 
 CHOICE = "gen_ai.choice"
-ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
-_CARRIERS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion")
+ROLES = {f"gen_ai.{role}.message": role for role in ("system", "developer", "user", "assistant", "tool")}
+DETAILS = "gen_ai.client.inference.operation.details"
+CARRIERS = (DETAILS, "gen_ai.content.prompt", "gen_ai.content.completion")
 _BOOKKEEPING = frozenset({"event.name", "gen_ai.system", "gen_ai.provider.name", "gen_ai.message.index"})
 
 
 def is_content(event: Event) -> bool:
-    return event.name in ROLES or event.name in _CARRIERS or event.name == CHOICE
+    return event.name in ROLES or event.name in CARRIERS or event.name == CHOICE
 
 
 def event_attributes(events: list[Event]) -> dict[str, Any]:
     carried: dict[str, list[Any]] = {}
     for event in events:
-        for key, value in event.attributes.items() if event.name in _CARRIERS else ():
+        for key, value in event.attributes.items() if event.name in CARRIERS else ():
             carried.setdefault(key, []).append(value)
     attributes = {key: _joined(values) for key, values in carried.items()}
     if messages := [{"role": ROLES[e.name]} | _body(e) for e in events if e.name in ROLES]:

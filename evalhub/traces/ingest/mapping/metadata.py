@@ -36,9 +36,10 @@ def _json_if_nested(text: str) -> Any:
     return decode(text) if text.startswith(("{", "[")) else text
 
 
-def read_metadata(attributes: Attributes, read: Reader) -> dict[str, Any]:
-    """Where the observation and its trace set the same key, the observation's value holds."""
+def read_metadata(attributes: Attributes, read: Reader) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The observation's and its trace's. The first includes the second, but for keys that both have."""
     metadata: dict[str, Any] = {}
+    of_trace: dict[str, Any] = {}
     for key in attributes.sources("metadata"):
         if key.endswith("."):
             found = {name: read(v) if isinstance(v, str) else v for name, v in attributes.take_below(key).items()}
@@ -49,4 +50,6 @@ def read_metadata(attributes: Attributes, read: Reader) -> dict[str, Any]:
             continue
         for name, value in found.items():
             metadata.setdefault(name, value)
-    return metadata
+        if key.startswith("langfuse.trace."):
+            of_trace = found | of_trace
+    return metadata, of_trace

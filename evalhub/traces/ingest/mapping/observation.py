@@ -15,10 +15,10 @@ from .dialects import plain_attributes
 from .events import is_content
 from .kinds import is_summary, read_kind
 from .metadata import read_metadata, value_reader
-from .spending import read_cost, read_usage
+from .spending import read_cost, read_usage, renamed_usage
 from .usage import as_number, side_total
 
-# PostgreSQL's indexes take no longer values.
+# Of the id of a session or an experiment, in characters. PostgreSQL's indexes take no longer values.
 MAX_ID_LENGTH = 500
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -39,6 +39,13 @@ class Incoming:
 
     row: dict[str, Any]
     content: dict[str, Any]
+    span: Span
+    # What the span says of its whole trace: any of input, output, metadata and public.
+    of_trace: dict[str, Any]
+    # Whether its content may yet come as log records.
+    awaits_logs: bool = False
+    # Whether its start or its end has yet to come.
+    awaits_pieces: bool = False
 
 
 def map_span(span: Span) -> Incoming:
@@ -89,13 +96,14 @@ def map_span(span: Span) -> Incoming:
         "experiment_id": attributes.take_text("experiment_id")[:MAX_ID_LENGTH],
         "dataset_id": attributes.take_text("dataset_id"),
         "item_id": attributes.take_text("item_id"),
-        "is_item_root": attributes.take_text("item_root").lower() == span.span_id,
+        "is_item_root": attributes.take_text("item_root").lower() == span.span_id.lower(),
     }
     content["expected_output"] = as_text(attributes.take("item_expected_output"))
     content["item_metadata"] = attributes.take_data("item_metadata")
-    content["metadata"] = read_metadata(attributes, read)
+    content["metadata"], trace_metadata = read_metadata(attributes, read)
+    of_trace = _of_trace(span, attributes, content) | ({"metadata": trace_metadata} if trace_metadata else {})
     content["details"] = _details(span, attributes, row, content, costs)
-    return Incoming(row, content)
+    return Incoming(row, content, span, of_trace)
 
 
 def clean_environment(name: str) -> str:
@@ -108,6 +116,19 @@ def _time(nanoseconds: int) -> datetime:
     if not 0 < nanoseconds < 2**63:
         raise ValueError("its start and end must be nanoseconds since 1970")
     return _EPOCH + _MICROSECOND * (nanoseconds // 1000)
+
+
+def _of_trace(span: Span, attributes: Attributes, content: dict[str, Any]) -> dict[str, Any]:
+    """An input or output of None is that of the root, which is not kept twice."""
+    said: dict[str, Any] = {}
+    for key in attributes.sources("trace"):
+        attributes.unread.pop(key, None)
+        name = key.rpartition(".")[2]
+        if (text := as_text(span.attributes.get(key))) is None:
+            continue
+        is_roots = span.span_id and not span.parent_id and text == content.get(name)
+        said[name] = text == "true" if name == "public" else None if is_roots else text
+    return said
 
 
 def _exception(span: Span) -> str:
@@ -157,6 +178,7 @@ def _details(
     details = {
         "model_parameters": attributes.take_data("model_parameters"),
         "costs": costs,
+        "sent_usage": row["usage"] and renamed_usage(span.attributes, row["usage"]),
         **(_served_by(attributes, content["metadata"]) if row["model"] or row["usage"] else {}),
         "tool_call_id": row["type"] == "TOOL" and _tool_call_id(attributes, content["metadata"]),
         "completion_start": completion_start,

@@ -41,6 +41,14 @@ def _stated(attributes: Attributes, stated: dict[str, Any], may_think: bool) -> 
     return count_tokens(counts, may_think=may_think and not any(own.values())) | own
 
 
+def renamed_usage(span_attributes: dict[str, Any], usage: dict[str, int]) -> dict[str, int] | None:
+    """Langfuse's `usage_details` as they were sent, where Langfuse would keep them so and the stored ones differ."""
+    stated = as_data(span_attributes.get("langfuse.observation.usage_details"))
+    if not isinstance(stated, dict) or "total_tokens" in stated or stated | {"total": 0} == usage | {"total": 0}:
+        return None
+    return stated if all(type(count) is int for count in stated.values()) else None
+
+
 def _take_counts(attributes: Attributes) -> dict[str, int]:
     """Those of no known name stay among the attributes."""
     counts: dict[str, int] = {}
