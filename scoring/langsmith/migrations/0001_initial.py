@@ -2,8 +2,9 @@
 
 import django.db.models.deletion
 import django.utils.timezone
-import evalhub.db
 from django.db import migrations, models
+
+import evalhub.db
 
 
 class Migration(migrations.Migration):
