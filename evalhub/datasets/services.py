@@ -54,7 +54,9 @@ def _naming_the_item(*, is_one: bool = False) -> Iterator[None]:
         raise ValidationError(f"{'Not saved' if is_one else f'In the item {error.key[:60]}'}: {error}.") from None
 
 
-def check_items(dataset: Dataset, entries: Sequence[Entry], summary: str, author: User | None = None) -> Writer:
+def check_items(
+    dataset: Dataset, entries: Sequence[Entry], summary: str, author: User | None = None, based_on: int | None = None
+) -> Writer:
     """The writer of the entries, or a ValidationError. This applies the schemas, so call it outside a transaction."""
     if len({entry.key for entry in entries}) < len(entries):
         raise ValidationError("Not saved: two of the items have the same id.")
@@ -63,7 +65,7 @@ def check_items(dataset: Dataset, entries: Sequence[Entry], summary: str, author
     if dataset.writer:
         # This clears away what an import left that did not end, which is too much for the caller's transaction.
         Writer(dataset, [], "").run()
-    return Writer(dataset, entries, summary, author)
+    return Writer(dataset, entries, summary, author, based_on)
 
 
 def write_items(dataset: Dataset, entries: Sequence[Entry], summary: str, author: User | None = None) -> Writer:

@@ -4,10 +4,10 @@ import math
 import secrets
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from itertools import islice
+from itertools import count, islice, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -19,6 +19,7 @@ from django.utils import timezone
 
 from evalhub.db import among, insert_rows, write_transaction
 from evalhub.db.keyset import Keyset
+from evalhub.masking.masks import dataset_mask_of
 from evalhub.media.references import references_in
 from evalhub.media.services import keep_for_items
 
@@ -31,6 +32,7 @@ DATASETS = "datasets"
 KEPT = (*CONTENT, "is_archived", "source_trace_id", "source_span_id")
 # A writer renews it with each step. It is how long a dataset stays closed after its writer was killed.
 _LEASE = timedelta(seconds=10)
+_ENTRIES_PER_MASK = 200
 _IDENTITY = ("item_id", "key", "position", "created_at")
 _kept = attrgetter(*KEPT)
 
@@ -96,10 +98,23 @@ def _in_steps(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         yield step
 
 
+def masker(dataset: Dataset) -> Callable[[Entry], Entry]:
+    """What masks entries as the project asks. A mask remembers what it has seen, so a new one is taken now and then."""
+    if not dataset_mask_of(dataset.project_id):
+        return lambda entry: entry
+    masks = (mask for _ in count() for mask in repeat(dataset_mask_of(dataset.project_id), _ENTRIES_PER_MASK))
+
+    def masked(entry: Entry) -> Entry:
+        mask = next(masks)
+        return replace(entry, **{name: mask.data(getattr(entry, name)) for name in CONTENT})
+
+    return masked
+
+
 def checked(dataset: Dataset, entries: Iterable[Entry]) -> Iterator[Entry]:
-    """This applies the dataset's schemas, so take the entries outside a transaction. Raises ItemError."""
+    """This masks and applies the dataset's schemas, so take the entries outside a transaction. Raises ItemError."""
     guard, done = Guard(dataset), 0
-    for step in _in_steps(entries):
+    for step in _in_steps(map(masker(dataset), entries)):
         if objection := guard.objection(step):
             raise ItemError(done + objection.place, step[objection.place].key, objection.field, objection.reason)
         done += len(step)

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import re
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -21,6 +20,7 @@ from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import OpenViewSet, ProjectViewSet, describe
 from evalhub.projects.models import Project
+from evalhub.traces.ids import MAX_ID_BYTES, is_too_long, stored_id
 
 from . import links
 from .models import Media
@@ -28,7 +28,10 @@ from .references import id_of_digest
 from .services import MAX_BYTES, TOO_LARGE, Upload, Wish, claim, keep, usable_type
 from .serving import find_stored, serve
 
-_TRACE_ID = re.compile("[0-9a-f]{32}")
+
+def _check_id(identifier: str) -> None:
+    if is_too_long(identifier):
+        raise serializers.ValidationError(f"An id has at most {MAX_ID_BYTES} bytes.")
 
 
 class MediaBody(Serializer):
@@ -37,8 +40,8 @@ class MediaBody(Serializer):
     sha256Hash = serializers.RegexField(
         r"\A[A-Za-z0-9+/]{43}=\Z", error_messages={"invalid": "Give the file's SHA-256 in base64, 44 characters."}
     )
-    traceId = OptionalText(max_length=1000)
-    observationId = OptionalText(max_length=255)
+    traceId = OptionalText(validators=[_check_id])
+    observationId = OptionalText(validators=[_check_id])
     datasetId = OptionalText(help_text="Accepted. The item that holds the reference is what keeps the file.")
     datasetItemId = OptionalText(max_length=255)
     field = OptionalText(help_text="Accepted. The reference may stand in any field.")
@@ -84,9 +87,9 @@ class MediaViewSet(ProjectViewSet):
         if (size := body["content_length"]) > MAX_BYTES:
             raise TooLargeError(TOO_LARGE)
         digest = base64.b64decode(body["sha256_hash"])
-        trace_id = (body.get("trace_id") or "").replace("-", "").lower()
-        trace_id = trace_id if _TRACE_ID.fullmatch(trace_id) else ""
-        wish = Wish(id_of_digest(digest), trace_id, body.get("observation_id" if trace_id else "dataset_item_id") or "")
+        trace_id = stored_id(body["trace_id"])
+        part = stored_id(body["observation_id"]) if trace_id else body["dataset_item_id"]
+        wish = Wish(id_of_digest(digest), trace_id, part)
         url = None
         if claim(self.project.pk, [wish]):
             expected = digest.hex(), size, usable_type(body["content_type"]), wish.trace_id, wish.part
@@ -108,7 +111,7 @@ class MediaViewSet(ProjectViewSet):
 
 
 class MediaFileViewSet(OpenViewSet):
-    @extend_schema(responses={(status, "*/*"): OpenApiTypes.BINARY for status in (200, 206)})
+    @extend_schema(responses={(status, "*/*"): OpenApiTypes.BINARY for status in (200, 206, 416)})
     def retrieve(self, request: Request, token: str) -> HttpResponseBase:
         """The file, or the range of it that is asked for. `GET /media/{mediaId}` gives this address."""
         permit = links.read_permit(token, "GET")

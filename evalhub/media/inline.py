@@ -6,7 +6,10 @@ import re
 import string
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
+
+from evalhub.lib.text import decode
 
 from .errors import MissingMediaError
 from .references import CONTENT_TYPE, INLINE_MARK, REFERENCE, START, Reference, map_texts
@@ -23,7 +26,6 @@ _IS_STRETCH = re.compile(rf"[{re.escape(_CHARACTERS)}]{{{_STRETCH}}}").match
 _RUN = re.compile(r"(?:[A-Za-z0-9+/_-]++|\\/|\\u002[bB])*+(?:=|\\u003[dD]){0,2}")
 _HEADER = re.compile(rf"data:({CONTENT_TYPE});base64,\Z".replace("/", r"\\?/"))
 _MAX_HEADER_LENGTH = 320
-_LOOKS_LIKE_JSON = re.compile(r'\s*[{\["]')
 
 # A reference's form is "d" for a data URI or "b" for bare base64, then any of "u" for the alphabet that is safe in
 # addresses, "n" for no padding, and these letters for the escapes that some writers of JSON use.
@@ -63,7 +65,7 @@ def unescaped(spelled: str) -> tuple[str, str]:
     return spelled, letters
 
 
-def read_base64(spelled: str, uri_type: str, within: str) -> tuple[bytes, str] | None:
+def read_base64(spelled: str, uri_type: str) -> tuple[bytes, str] | None:
     """The bytes and the form of what `find_base64` found in a text, if those two give the same spelling back."""
     plain, escapes = unescaped(spelled)
     payload = plain.partition(",")[2] if uri_type else plain
@@ -71,20 +73,30 @@ def read_base64(spelled: str, uri_type: str, within: str) -> tuple[bytes, str] |
     form = ("d" if uri_type else "b") + "u" * is_url_safe + "n" * bool(missing) + escapes
     with suppress(binascii.Error):
         data = base64.b64decode(payload + "=" * missing, b"-_" if is_url_safe else None)
-        if spell(data, uri_type, form, within) == spelled:
+        if spell(data, uri_type, form) == spelled:
             return data, form
     return None
 
 
-def spell(data: bytes, content_type: str, form: str = "d", within: str = "") -> str:
-    """The bytes as base64. Escapes belong to JSON, so they are left out once the text around has been decoded."""
+def spell(data: bytes, content_type: str, form: str) -> str:
     text = base64.b64encode(data, b"-_" if "u" in form else None).decode()
     text = text.rstrip("=") if "n" in form else text
     text = f"data:{content_type};base64,{text}" if "d" in form else text
-    for letter in form if _LOOKS_LIKE_JSON.match(within) else ():
+    for letter in form:
         if letter in _ESCAPES:
             text = text.replace(*_ESCAPES[letter])
     return text
+
+
+def forms_within(text: str) -> Callable[[str], str]:
+    """What turns a form into the one for this text. Escapes belong to JSON, so a text that was decoded gets none."""
+    is_json = cache(lambda: decode(text) is not text)
+
+    def fitting(form: str) -> str:
+        plain = form.rstrip("".join(_ESCAPES))
+        return form if plain == form or is_json() else plain
+
+    return fitting
 
 
 class Restorer:
@@ -102,19 +114,18 @@ class Restorer:
 
     def _in_text(self, text: str) -> str:
         mark = START if self._with_uploads else INLINE_MARK
-        return REFERENCE.sub(self._spelled, text) if mark in text else text
+        return REFERENCE.sub(partial(self._spelled, forms_within(text)), text) if mark in text else text
 
-    def _spelled(self, found: re.Match[str]) -> str:
+    def _spelled(self, fitting: Callable[[str], str], found: re.Match[str]) -> str:
         reference, most = Reference.of(found), self._room * 3 // 4
         if not (reference.form or self._with_uploads):
             return found[0]
         try:
             if reference.size <= most and len(data := self._read(reference.media_id, most + 1)) <= most:
-                text = spell(data, reference.content_type, reference.form or "d", found.string)
+                text = spell(data, reference.content_type, fitting(reference.form or "d"))
                 if len(text) <= self._room:
                     self._room -= len(text)
                     return text
-                self._room = 0
         except MissingMediaError:
             if self._is_strict:
                 raise

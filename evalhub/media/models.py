@@ -54,9 +54,9 @@ class Claim(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
     media = models.ForeignKey(Media, models.CASCADE, related_name="claims", db_index=False)
     # Empty if the file was not sent for a trace.
-    trace_id = models.CharField(max_length=32)
+    trace_id = models.TextField()
     # The id of the span or of the dataset item that it was sent for, if that is known.
-    part = models.CharField(max_length=255)
+    part = models.TextField()
     made_at = models.DateTimeField()
 
     class Meta:

@@ -1,16 +1,16 @@
 """Moves the base64 of arriving spans into the store, and claims every file that they refer to."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from evalhub.lib.text import decode
 from evalhub.projects.models import Project
 from evalhub.traces.conversation.media import content_of, sniffed_type
 from evalhub.traces.ingest.otlp import Span
 
-from .inline import MIN_LENGTH, find_base64, read_base64, unescaped
-from .references import START, Reference, id_of, map_texts, references_in
+from .inline import MIN_LENGTH, find_base64, forms_within, read_base64, unescaped
+from .references import Reference, id_of, map_texts, references_in
 from .services import MAX_BYTES, Upload, Wish, keep, usable_type
 
 # No shorter text can hold a reference.
@@ -30,12 +30,18 @@ def take_media_out(project: Project, spans: list[Span]) -> None:
         keep(project.pk, taker.wishes, taker.uploads)
 
 
+class _File(NamedTuple):
+    media_id: str
+    data: bytes
+    form: str
+
+
 class _Taker:
     def __init__(self) -> None:
         self.wishes: set[Wish] = set()
         self.uploads: dict[str, Upload] = {}
         # An agent's spans repeat their history, so what was read once is remembered by its spelling.
-        self._known: dict[str, tuple[str, bytes, str]] = {}
+        self._known: dict[str, _File | None] = {}
 
     def take_from(self, span: Span, attributes: dict[str, Any]) -> None:
         for key, value in attributes.items():
@@ -46,30 +52,29 @@ class _Taker:
                 attributes[key] = map_texts(value, partial(self._from_text, span, around=value))
 
     def _from_text(self, span: Span, text: str, around: Any = None) -> str:
-        pieces, done = [], 0
-        declared: dict[str, str] | None = None
-        for start, end, uri_type in find_base64(text):
-            key = unescaped(text[start : start + 6 * _KEY_LENGTH])[0][:_KEY_LENGTH]
-            if not (content_type := uri_type or sniffed_type(key)):
-                declared = dict(_declared_types(around or text)) if declared is None else declared
-                content_type = declared.get(key, "")
-            if content_type and (reference := self._take(text[start:end], content_type, uri_type, text)):
-                pieces += [text[done:start], str(reference)]
-                done = end
-        text = "".join([*pieces, text[done:]]) if pieces else text
-        if "@" in text and START in text:
+        if runs := list(find_base64(text)):
+            text = self._without(runs, text, around or text)
+        if "@" in text:
             self.wishes.update(Wish(one.media_id, span.trace_id, span.span_id) for one in references_in(text))
         return text
 
-    def _take(self, spelled: str, content_type: str, uri_type: str, within: str) -> Reference | None:
-        # Whether escapes can be put back depends on the text around them.
-        if "\\" in spelled or spelled not in self._known:
-            if not (read := read_base64(spelled, uri_type, within)) or len(read[0]) > MAX_BYTES:
-                return None
-            self._known[spelled] = id_of(read[0]), *read
-        media_id, data, form = self._known[spelled]
-        self.uploads.setdefault(media_id, Upload(content_type, data))
-        return Reference(content_type, media_id, len(data), form)
+    def _without(self, runs: list[tuple[int, int, str]], text: str, around: Any) -> str:
+        pieces, done = [], 0
+        declared, fitting = cache(lambda: dict(_declared_types(around))), forms_within(text)
+        for start, end, uri_type in runs:
+            key = unescaped(text[start : start + 6 * _KEY_LENGTH])[0][:_KEY_LENGTH]
+            content_type = uri_type or sniffed_type(key) or declared().get(key)
+            if content_type and (file := self._read(text[start:end], uri_type)) and fitting(file.form) == file.form:
+                self.uploads.setdefault(file.media_id, Upload(content_type, file.data))
+                pieces += [text[done:start], str(Reference(content_type, file.media_id, len(file.data), file.form))]
+                done = end
+        return "".join([*pieces, text[done:]])
+
+    def _read(self, spelled: str, uri_type: str) -> _File | None:
+        if spelled not in self._known:
+            read = read_base64(spelled, uri_type)
+            self._known[spelled] = _File(id_of(read[0]), *read) if read and len(read[0]) <= MAX_BYTES else None
+        return self._known[spelled]
 
 
 def _declared_types(value: Any) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from evalhub.db import among, write_transaction
 from evalhub.projects.models import Project
-from evalhub.traces.models import Observation
+from evalhub.traces.models import Assembly, Observation, Trace
 from evalhub.traces.signals import deleting_traces
 
 from . import storage
@@ -61,8 +61,14 @@ def sweep(project_id: int, other_texts: Iterable[str] = ()) -> None:
 
 
 def _unused(files: QuerySet[Media]) -> QuerySet[Media]:
-    trace = Observation.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
-    claims = Claim.objects.filter(Q(made_at__gt=timezone.now() - GRACE) | Exists(trace), media=OuterRef("pk"))
+    claims = Claim.objects.filter(
+        Q(made_at__gt=timezone.now() - GRACE)
+        | Exists(Observation.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id")))
+        | Exists(Trace.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id")))
+        # A piece of a span may have come without the id of its trace.
+        | Exists(Assembly.objects.filter(project=OuterRef("project"), span_id=OuterRef("part"))),
+        media=OuterRef("pk"),
+    )
     return files.filter(~Exists(claims), ~Exists(ItemUse.objects.filter(media=OuterRef("pk"))))
 
 
@@ -78,8 +84,9 @@ def check_soon(project_id: int, ids: Iterable[int]) -> None:
 @receiver(deleting_traces)
 def release_files(project: Project, trace_ids: set[str], **_: object) -> None:
     """The claim of a span that is still on its way stays, since that span will be stored after the deletion."""
-    span = project.observations.filter(trace_id=OuterRef("trace_id"), span_id=OuterRef("part"))
-    claims = Claim.objects.filter(Q(part="") | Exists(span), project=project, trace_id__in=trace_ids - {""})
+    spans = project.observations.filter(trace_id__in=trace_ids, span_id=OuterRef("part"))
+    is_of_the_traces = Q(trace_id__in=trace_ids - {""}, part="") | Exists(spans)
+    claims = Claim.objects.filter(is_of_the_traces, project=project, trace_id__in={*trace_ids, ""})
     if ids := set(claims.values_list("media_id", flat=True)):
         with write_transaction(project.pk, MEDIA):
             claims.delete()

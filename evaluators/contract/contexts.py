@@ -11,11 +11,11 @@ from evalhub.lib.text import decode
 from evalhub.media.inline import Read, Restorer
 from evalhub.media.references import INLINE_MARK
 from evalhub.traces.conversation import Exchange, Message
-from evalhub.traces.ingest.mapping.usage import side_total
 
 from ..sandbox import EntryPoint, Program, encode_item
 from ..sandbox.guest.limits import TEXT_FIELDS
 from ..sandbox.program import MAX_PAYLOAD_BYTES
+from .runs import as_example, as_run
 from .samples import TOO_LARGE, Sample, SpansTooLargeError, iso
 
 Fields = dict[str, Any]
@@ -23,7 +23,8 @@ Reader = Callable[[Sample], Any]
 # A field of the trace's spans → the positions of the spans that get it.
 Picks = Mapping[str, Collection[int]]
 
-_RUN_TYPES = {"GENERATION": "llm", "TOOL": "tool", "RETRIEVER": "retriever", "EMBEDDING": "embedding"}
+# Stands among the fields that `perform_eval` reads if its source names a run's tokens or cost.
+TOTALS = "totals"
 _MAX_KEPT_LINE_BYTES = 2**16
 _MAX_BYTES_PER_CHARACTER = 4
 _INLINE_MARK = INLINE_MARK.encode()
@@ -101,7 +102,8 @@ _SPELLINGS = {spelling: name for name in OPTIONAL_FIELDS for spelling in (name, 
 def fields_named_in(program: Program) -> set[str]:
     """A first guess at the fields that a source reads. The sandbox reports a read of any other."""
     if program.entry_point is EntryPoint.PERFORM_EVAL:
-        return {"trace"} if "child_runs" in program.whole_text else set()
+        marks = {"trace": "child_runs", TOTALS: "_tokens|total_cost"}
+        return {name for name, mark in marks.items() if re.search(mark, program.whole_text)}
     if not reports_reads(program):
         return set(OPTIONAL_FIELDS)
     words = re.findall(r"(\.?)(\w+)", program.whole_text)
@@ -164,7 +166,7 @@ def _arguments(sample: Sample, entry_point: EntryPoint, wanted: frozenset[str], 
     if has_trace and picks is None and sample.has_large_spans:
         raise SpansTooLargeError(TOO_LARGE)
     if entry_point is EntryPoint.PERFORM_EVAL:
-        return [_run(sample, has_trace), _example(sample)]
+        return [as_run(sample, has_trace, with_totals=TOTALS in wanted), as_example(sample)]
     of_observation, of_experiment, of_context = _readers(wanted)
     context: Fields = {"observation": {name: read(sample) for name, read in of_observation}}
     if sample.in_experiment:
@@ -230,41 +232,3 @@ def _within(room: int, parts: Iterable[Fields]) -> list[Fields]:
                 raise SpansTooLargeError(TOO_LARGE)
         collected.append(part)
     return collected
-
-
-def _run(sample: Sample, with_children: bool) -> dict[str, Any]:
-    spans = sample.trace if with_children and sample.trace is not None else []
-    return {
-        "inputs": _as_object("input", sample.input),
-        "outputs": _as_object("output", sample.output),
-        "id": sample.id or None,
-        "trace_id": sample.trace_id or None,
-        "name": sample.name or None,
-        "run_type": _RUN_TYPES.get(sample.type, "chain"),
-        "error": (sample.status_message or "ERROR") if sample.level == "ERROR" else None,
-        "tags": sample.tags,
-        "extra": {"metadata": sample.metadata},
-        "start_time": iso(sample.start_time),
-        "end_time": iso(sample.end_time),
-        "events": sample.events,
-        "prompt_tokens": side_total(sample.usage, "input"),
-        "completion_tokens": side_total(sample.usage, "output"),
-        "total_tokens": sample.usage.get("total"),
-        "total_cost": sample.cost,
-        "child_runs": [_run(span, False) for span in spans if (span.id, span.trace_id) != (sample.id, sample.trace_id)],
-    }
-
-
-def _example(sample: Sample) -> dict[str, Any] | None:
-    if not sample.in_experiment:
-        return None
-    return {
-        "inputs": _as_object("input", sample.input),
-        "outputs": _as_object("output", sample.expected_output),
-        "metadata": sample.item_metadata or {},
-    }
-
-
-def _as_object(key: str, text: str | None) -> dict[str, Any]:
-    value = decode(text)
-    return value if isinstance(value, dict) else {key: value}

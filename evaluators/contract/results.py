@@ -11,7 +11,7 @@ from evalhub.lib.text import clean
 from evalhub.work.calls import CallError
 
 from ..sandbox import EntryPoint, ErrorCode, Failure, Language, Outcome, Program
-from .contexts import SPAN_FIELDS, reads_inherited
+from .contexts import SPAN_FIELDS, TOTALS, reads_inherited
 from .feedback import read_feedback
 from .feeding import feed, fields_read_by
 from .samples import Sample
@@ -91,6 +91,9 @@ def evaluate(
     if not SPAN_FIELDS.isdisjoint(wanted):
         for sample, result in zip(samples, results, strict=False):
             result.read_spans = sample.trace is not None or "trajectory" in wanted
+    if TOTALS in wanted:
+        for sample, result in zip(samples, results, strict=False):
+            result.read_spans |= bool(sample.run_type)
     if reads_inherited(program, wanted):
         for result in results:
             result.read_inherited = True

@@ -39,7 +39,11 @@ _PLAIN: dict[str, tuple[str, Any, str]] = {
     "startTime": ("start_time", str, "text"),
     "endTime": ("end_time", str, "text"),
     "events": ("events", list, "a list"),
+    "runType": ("run_type", str, "text"),
+    "exampleId": ("example_id", str, "text"),
 }
+# The attributes that only `perform_eval` reads.
+_ONLY_FOR_RUNS = ("events", "run_type", "example_id", "item_input")
 _OBSERVATION_KEYS = ["input", "output", "metadata", "toolCalls", "inputText", "outputText", *_PLAIN]
 # These follow from the other fields. They are accepted and ignored, so that a context can be sent back as it was seen.
 _DERIVED_KEYS = {"reply", "question", "messages", "conversation", "trajectory", "expectedReply"}
@@ -92,6 +96,10 @@ class Sample:
     end_time: datetime | str = ""
     parent_id: str = ""
     events: list[dict[str, Any]] = field(default_factory=list)
+    # Only a run that LangSmith's SDK sent has these.
+    run_type: str = ""
+    example_id: str = ""
+    item_input: Any = None
     in_experiment: bool = False
     expected_output: str | None = None
     item_metadata: Any = None
@@ -154,7 +162,7 @@ class Sample:
 
         Spans that are too large stay behind. The copy then has the named readings of them, such as `conversation`.
         """
-        names = [name for name in OWN_FIELDS if with_events or name != "events"]
+        names = [name for name in OWN_FIELDS if with_events or name not in _ONLY_FOR_RUNS]
         copy = self._with_only(names)
         are_loaded = isinstance(self.trace, list) or isinstance(self.descendants, list)
         if not (with_spans or self.is_group or are_loaded):
@@ -179,10 +187,11 @@ class Sample:
         _check_keys("the context", context, ["observation", "experiment", "trace", "descendants"])
         sample = cls._from_observation(context.get("observation") or {})
         if (experiment := context.get("experiment")) is not None:
-            _check_keys("experiment", experiment, ["itemExpectedOutput", "itemMetadata"])
+            _check_keys("experiment", experiment, ["itemExpectedOutput", "itemMetadata", "itemInput"])
             sample.in_experiment = True
             sample.expected_output = as_text(experiment.get("itemExpectedOutput"))
             sample.item_metadata = _data(experiment.get("itemMetadata"))
+            sample.item_input = _data(experiment.get("itemInput"))
         for key in ("trace", "descendants"):
             if (spans := context.get(key)) is not None:
                 if not isinstance(spans, list):
@@ -212,6 +221,7 @@ class Sample:
         context: dict[str, Any] = {"observation": self._to_observation()}
         if self.in_experiment:
             experiment = {"itemExpectedOutput": self.expected_output, "itemMetadata": _undecoded(self.item_metadata)}
+            experiment["itemInput"] = _undecoded(self.item_input) if self.run_type else None
             context["experiment"] = {key: value for key, value in experiment.items() if value is not None}
         if isinstance(self.trace, list):
             context["trace"] = [span._to_observation() for span in self.trace]

@@ -13,13 +13,14 @@ from typing import Any
 import msgspec
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
-from django.db.models import Case, Expression, F, QuerySet, When
+from django.db.models import Case, Expression, F, OuterRef, QuerySet, Subquery, When
 
 from evalhub.db import among
 from evalhub.media.reading import reader
 from evalhub.traces.conversation import Exchange
 from evalhub.traces.models import Observation
 from evaluators.contract.samples import OWN_FIELDS, Sample
+from scoring.experiments.models import RunItem
 
 # In characters of stored text. Read as messages, text takes up to ten times as much memory.
 _PAGE_SIZE = 2**20
@@ -35,14 +36,24 @@ _COLUMNS: dict[str, str | Expression] = {
     **{name: f"content__{name}" for name in ("input", "output", "metadata", "tool_calls")},
     "id": "span_id",
     "stored_size": "size",
+    # A span that is still open has neither.
+    **{name: Case(When(is_open=None, then=F(name))) for name in ("end_time", "latency_ms")},
     "read_file": "project_id",
     "parent_id": "parent_span_id",
-    "events": "content__details",
+    **dict.fromkeys(["events", "run_type", "example_id"], "content__details"),
+    "item_input": Subquery(RunItem.objects.filter(observation=OuterRef("pk")).values("source__input")[:1]),
     "in_experiment": "experiment_id",
     "expected_output": _of_experiment("content__expected_output"),
     "item_metadata": _of_experiment("content__item_metadata"),
 }
-_LONG_GROUPS = [["input"], ["output"], ["events"], ["metadata", "tool_calls"], ["expected_output", "item_metadata"]]
+_LONG_GROUPS = [
+    ["input"],
+    ["output"],
+    ["events", "run_type", "example_id"],
+    ["item_input"],
+    ["metadata", "tool_calls"],
+    ["expected_output", "item_metadata"],
+]
 # The attributes that load together.
 _GROUPS = [*_LONG_GROUPS, [name for name in OWN_FIELDS if not any(name in group for group in _LONG_GROUPS)]]
 
@@ -51,17 +62,24 @@ def _json(text: str | None) -> Any:
     return None if text is None else msgspec.json.decode(text)
 
 
+def _attribute(details: str, key: str) -> str:
+    return str(_json(details).get("attributes", {}).get(key, "")) if key in details else ""
+
+
 def _aware(moment: datetime) -> datetime:
     """SQLite's times have no zone."""
     return moment if moment.tzinfo else datetime.combine(moment, moment.time(), UTC)
 
 
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(["metadata", "tool_calls", "usage", "tags", "item_metadata"], _json),
-    **dict.fromkeys(["start_time", "end_time"], _aware),
+    **dict.fromkeys(["metadata", "tool_calls", "usage", "tags", "item_metadata", "item_input"], _json),
+    "start_time": _aware,
+    "end_time": lambda end: _aware(datetime.fromisoformat(end) if isinstance(end, str) else end) if end else "",
     "in_experiment": bool,
     "read_file": reader,
     "events": lambda text: _json(text).get("events", []),
+    "run_type": lambda text: _attribute(text, "langsmith.span.kind").lower(),
+    "example_id": lambda text: _attribute(text, "langsmith.reference_example_id"),
 }
 
 

@@ -17,7 +17,7 @@ import msgspec
 from evalhub.lib.text import as_text, dump_json
 
 from ..models import CONTENT, Dataset, Item
-from ..writing import KEPT, Entry, ItemError, checked
+from ..writing import KEPT, Entry, ItemError, checked, masker
 from .columns import ROLES, Roles, entries_of
 from .differences import Difference, difference, shown, sorted_json
 from .limits import MAX_UNPACKED_BYTES, TOO_LARGE_UNPACKED, FileError
@@ -132,7 +132,10 @@ class Plan:
 
     def _store_rows(self) -> Iterator[Entry]:
         size, execute = 0, self._scratch.execute
-        for number, entry in entries_of(self.table, self.roles):
+        mask = masker(self.dataset)
+        for number, given in entries_of(self.table, self.roles):
+            # Rows are compared with the items as they would be stored.
+            entry = mask(given)
             self.row_count += 1
             content = _encode(entry)
             self._digest.update(content)

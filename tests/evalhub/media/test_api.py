@@ -91,7 +91,7 @@ def test_pages_show_files_to_members_and_nothing_in_them_runs(api, member, clien
     def address(data):
         return f"/project/shop/media/{media_id(data)}"
 
-    page = viewer.get(f"/project/shop/traces/{sent['traceId']}/").text
+    page = viewer.get(f"/project/shop/traces/{sent['traceId']}").text
     assert f'<img src="{address(picture)}"' in page
     assert f'<audio src="{address(sound)}"' in page
     assert f'href="{address(script)}" download' in page

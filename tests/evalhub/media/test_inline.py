@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evalhub.lib.text import decode
 from evalhub.media.inline import Restorer
 from evalhub.media.references import references_in
 from evalhub.media.spans import _Taker
@@ -41,7 +42,7 @@ def take(value):
         ({"inline_data": {"mime_type": "audio/pcm", "data": base64.urlsafe_b64encode(NOISE).decode()}}, "audio/pcm"),
         ({"type": "input_audio", "input_audio": {"data": b64(wav()), "format": "wav"}}, "audio/wav"),
         ({"type": "blob", "mime_type": "video/mp4", "content": b64(NOISE).rstrip("=")}, "video/mp4"),
-        ({"type": "text", "text": f"看 ![a]({uri(NOISE, 'audio/webm;codecs=opus')})\nhere"}, "audio/webm;codecs=opus"),
+        ({"type": "text", "text": f"看 ![a]({uri(NOISE, 'audio/webm')})\nhere"}, "audio/webm"),
     ],
     ids=["openai", "anthropic", "gemini", "audio", "otel", "markdown"],
 )
@@ -68,7 +69,16 @@ def test_what_is_no_large_file_stays(value):
 @settings(max_examples=200)
 @given(
     st.lists(
-        st.sampled_from([b64(PICTURE), uri(PICTURE), uri(NOISE), "data:a/b;base64,", "A" * 511, *'\\/=+-_"\n@é'])
+        st.sampled_from(
+            [
+                b64(PICTURE),
+                uri(PICTURE),
+                uri(NOISE, "audio/webm;codecs=opus"),
+                "data:a/b;base64,",
+                "A" * 511,
+                *'\\/=+-_"\n@é',
+            ]
+        )
         | st.integers(1000, 1100).map(lambda length: uri(PICTURE)[:length]),
         max_size=6,
     ),
@@ -81,4 +91,4 @@ def test_any_text_comes_back_exactly_and_json_stays_json(pieces, write):
 
     assert restore(stored) == sent
     if write is not str:
-        assert restore(json.loads(stored)) == json.loads(sent)
+        assert decode(restore(json.loads(stored))) == decode(json.loads(sent))

@@ -12,7 +12,7 @@ from evalhub.media import storage
 from evalhub.traces.conversation import input_preview
 from evalhub.traces.services import delete_traces
 from scoring.executions.targets import sample_around
-from tests.support.api import DATASETS
+from tests.support.experiments import DATASETS
 from tests.support.listener import chat
 from tests.support.media import asking_about, b64, media_id, png, reference, upload, uri
 from tests.support.spans import span

@@ -2,6 +2,7 @@ import time
 
 import pytest
 from django.core.files.storage import default_storage
+from django.utils import timezone
 
 from evalhub.datasets.services import delete_dataset
 from evalhub.media import services, storage
@@ -10,7 +11,7 @@ from evalhub.media.models import GRACE, Media
 from evalhub.media.sweeping import sweep
 from evalhub.projects.models import Project
 from evalhub.traces.services import delete_traces
-from tests.support.api import DATASETS, ITEMS
+from tests.support.experiments import DATASETS, ITEMS
 from tests.support.media import MEDIA, announcement, download, media_id, png, reference, upload, uri
 from tests.support.spans import span
 
@@ -126,3 +127,20 @@ def test_retention_and_the_projects_deletion_take_the_files(api, project, work, 
     later(700)
     work()
     assert list(map(default_storage.exists, names)) == [False, False]
+
+
+def test_files_of_trace_events_and_of_pieces_without_a_trace_id_stay(api, project, is_kept, later):
+    of_trace, of_piece, trace_id, now = png(), png(), "é" * 300, timezone.now().isoformat()
+    events = {
+        "trace-create": {"id": "alone", "input": uri(of_trace)},
+        "span-update": {"id": "piece", "output": uri(of_piece)},
+        "span-create": {"id": "piece", "traceId": trace_id, "startTime": now, "endTime": now},
+    }
+    for kind, body in events.items():
+        batch = [{"id": kind, "type": kind, "timestamp": now, "body": body}]
+        assert api.call("POST", "/api/public/ingestion", {"batch": batch})["errors"] == []
+
+    later(LONG)
+    assert (is_kept(of_trace), is_kept(of_piece)) == (True, True)
+    delete(project, {"traceId": trace_id})
+    assert (is_kept(of_trace), is_kept(of_piece)) == (True, False)
