@@ -1,4 +1,4 @@
-"""A project's upkeep: old test runs, retention, repricing, and the project's own deletion. All in small steps."""
+"""A project's upkeep: old test runs, retention, unused media, repricing and its own deletion, in small steps."""
 
 import time
 from collections.abc import Callable
@@ -6,19 +6,23 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import ForeignObjectRel, Model, Q, QuerySet
 from django.utils import timezone
 
 from evalhub.datasets.models import Item
 from evalhub.db import OBSERVATIONS, SCORES, delete_in_steps, space, write_transaction
 from evalhub.db.keyset import Keyset
+from evalhub.lib.text import dump_json
 from evalhub.llm.models import Repricing
 from evalhub.llm.pricing.repricing import reprice_some
+from evalhub.media import sweeping
 from evalhub.projects.models import Project
-from evalhub.traces.models import Observation
+from evalhub.traces.ingest.upkeep import forget_unclaimed_pieces
+from evalhub.traces.models import Assembly, Observation, Trace
 from evalhub.traces.services import delete_whole
 from evalhub.work.leases import Lease, WorkList
 from evalhub.work.scheduler import stopping
+from evaluators.models import Evaluator
 from scoring.experiments.models import RunItem
 from scoring.models import Batch, BatchChunk, BatchItem, Execution, JudgeCall, Score, TestRun
 
@@ -35,12 +39,18 @@ _PAUSE_SECONDS = 0.02
 
 
 def due_projects() -> list[int]:
-    is_due = Q(tidy_at__lte=timezone.now()) | Q(pk__in=Repricing.objects.values("project"))
+    is_due = (
+        Q(tidy_at__lte=timezone.now())
+        | Q(pk__in=Repricing.objects.values("project"))
+        | Q(pk__in=sweeping.due_projects())
+    )
     return list(Project.objects.filter(is_due).values_list("pk", flat=True))
 
 
 def run_upkeep(project_id: int) -> None:
     reprice_some(project_id)
+    cases = Evaluator.objects.filter(project=project_id).values_list("cases", flat=True)
+    sweeping.sweep(project_id, map(dump_json, cases.iterator(20)))
     with _PROJECTS.leasing() as lease:
         if lease.take_if_due(project_id):
             _delete_what_is_old(Project.objects.get(pk=project_id), lease)
@@ -56,6 +66,7 @@ def _delete_what_is_old(project: Project, lease: Lease) -> None:
         _erase(project, may_go_on)
         return
     delete_in_steps(project.test_runs.filter(created_at__lt=now - _TEST_RUNS_KEPT))
+    forget_unclaimed_pieces(project)
     if project.retention_days:
         cutoff = now - timedelta(days=project.retention_days)
         _expire(project, cutoff, lease)
@@ -105,23 +116,29 @@ def _erase(project: Project, may_go_on: Callable[[], bool]) -> None:
     project.batches.update(status=Batch.Status.CANCELLED, is_queued=True)
     BatchChunk.objects.filter(batch__project=project).delete()
     project.evaluators.update(deleted_at=timezone.now())
-    owned = (Score, RunItem, JudgeCall, Execution, Observation, Item, TestRun)
+    owned = (Score, RunItem, JudgeCall, Execution, Observation, Assembly, Trace, Item, TestRun)
     large = [
         BatchItem.objects.filter(batch__project=project),
         *(QuerySet(model).filter(project=project) for model in owned),
     ]
     # Rows that nothing refers to can go in any order, whichever app has them. Deleting the large ones adds some.
     loose = [
-        QuerySet(relation.related_model).filter(**{relation.field.name: project})
-        for relation in Project._meta.get_fields(include_hidden=True)
-        if relation.one_to_many and not relation.related_model._meta.related_objects
+        QuerySet(reference.related_model).filter(**{reference.field.name: project})
+        for reference in _references_to(Project)
+        if not _references_to(reference.related_model)
     ]
     for rows in (*large, *loose):
         _delete_gently(rows, may_go_on)
+    if may_go_on():
+        sweeping.erase(project.pk)
     # The project's row is the job, so it goes last.
     space.give_back(may_go_on)
     if may_go_on():
         project.delete()
+
+
+def _references_to(model: type[Model]) -> list[ForeignObjectRel]:
+    return [field for field in model._meta.get_fields(include_hidden=True) if isinstance(field, ForeignObjectRel)]
 
 
 def _delete_gently(rows: QuerySet[Any], may_go_on: Callable[[], bool]) -> None:

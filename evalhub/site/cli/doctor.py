@@ -9,6 +9,9 @@ import click
 from django.db import connection, transaction
 
 from evalhub.db.failures import DISK_FULL
+from evalhub.media import storage
+from evalhub.media.errors import MissingMediaError
+from evalhub.media.models import Media
 from evalhub.work import wakeups
 from evaluators import sandbox
 from evaluators.contract.results import evaluate
@@ -36,6 +39,7 @@ def doctor() -> bool:
         "Workers": _workers,
     }
     checks |= {language.label: partial(_sandbox, language) for language in Language}
+    checks["Media"] = _media
     if added_packages():
         checks["Added packages"] = _packages
     is_well = True
@@ -59,6 +63,16 @@ def _database() -> str:
         health.beat(0, [])
         health.sign_off(0)
     return f"{connection.display_name} is up to date, and took a write."
+
+
+def _media() -> str:
+    if (newest := Media.objects.stored().last()) is None:
+        return "No file is stored yet."
+    try:
+        storage.read(newest.project_id, newest.public_id, 1)
+    except MissingMediaError:
+        raise RuntimeError("The newest file is not here. All hosts need the same bucket or data folder.") from None
+    return "The newest file can be read from here."
 
 
 def _workers() -> str:

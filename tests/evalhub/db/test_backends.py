@@ -13,6 +13,8 @@ from evalhub.projects.models import Project
 from evalhub.site.cli.schema import migrate
 from tests.support import postgres
 
+ON_SQLITE = pytest.mark.skipif(postgres.WANTED, reason="This is part of the run on SQLite.")
+
 
 @pytest.fixture
 def refusal(db, monkeypatch, tmp_path):
@@ -32,7 +34,7 @@ def refusal(db, monkeypatch, tmp_path):
     return start
 
 
-@pytest.mark.without_database
+@ON_SQLITE
 @pytest.mark.parametrize("version", [(3, 31, 1), (3, 34, 1)])
 def test_an_old_sqlite_is_refused_with_what_is_needed(refusal, monkeypatch, version):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", version)
@@ -40,7 +42,7 @@ def test_an_old_sqlite_is_refused_with_what_is_needed(refusal, monkeypatch, vers
     assert "evalhub needs 3.35 or later. Use a Python with a newer SQLite" in refusal()
 
 
-@pytest.mark.without_database
+@ON_SQLITE
 def test_a_sqlite_without_a_feature_is_refused_by_its_name(refusal, monkeypatch):
     feature = "FTS5 with the trigram tokenizer"
     monkeypatch.setitem(sqlite._FEATURES, feature, sqlite._FEATURES[feature].replace("trigram", "absent"))

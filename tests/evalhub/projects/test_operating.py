@@ -89,7 +89,10 @@ def test_the_doctor_really_tries_each_part(server):
     eventually(lambda: server.api.call("GET", "/api/public/health")["workers"])
     server.environment["EVALHUB_PYTHON_SANDBOX"] = "none"
     code, report = server.run("doctor")
-    assert (code, [line[:4] for line in report.splitlines()]) == (1, ["ok  ", "ok  ", "FAIL", "FAIL", "ok  "]), report
+    assert (code, [line[:4] for line in report.splitlines()]) == (
+        1,
+        ["ok  ", "ok  ", "FAIL", "FAIL", "ok  ", "ok  "],
+    ), report
     assert "No worker does batch or network work" in report
 
     del server.environment["EVALHUB_PYTHON_SANDBOX"]

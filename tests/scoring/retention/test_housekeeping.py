@@ -63,8 +63,8 @@ def test_of_two_workers_that_find_a_periodic_job_due_one_does_it(project, django
     [first], [second] = housekeeping.due_projects(), housekeeping.due_projects()
     housekeeping.run_upkeep(first)
 
-    # It looks for repricing to do, and fails to claim the rest.
-    with django_assert_num_queries(2):
+    # It looks for repricing to do and media to delete, and fails to claim the rest.
+    with django_assert_num_queries(3):
         housekeeping.run_upkeep(second)
 
 
