@@ -89,7 +89,8 @@ class OlderEvaluatorSerializer(Serializer):
 
     def to_representation(self, evaluator: Evaluator) -> dict[str, Any]:
         new: dict[str, Any] = EvaluatorSerializer(context=self.context).to_representation(evaluator)
-        new = {"variables": [], "scope": "project", "evaluationRuleCount": len(new["evaluationRuleAssignments"])} | new
+        new.setdefault("variables", [])
+        new |= {"scope": "project", "evaluationRuleCount": len(new["evaluationRuleAssignments"])}
         if output := new.get("outputDefinition"):
             score = {key: output[key] for key in _OF_CATEGORIES if key in output}
             new["prompt"] = "\n\n".join(message["content"] for message in new["prompt"])
@@ -98,7 +99,7 @@ class OlderEvaluatorSerializer(Serializer):
                 "reasoning": {"description": output.get("scoreReasoningInstructions", "")},
                 "score": {"description": output.get("scoreValueInstructions", ""), **score},
             }
-        return {name: new[name] for name in self.fields if name in new}
+        return {name: new[name] for name, _ in self.fields.items() if name in new}
 
 
 class OlderEvaluatorViewSet(EvaluatorViewSet):
@@ -223,7 +224,8 @@ class OlderRuleViewSet(RuleViewSet):
         return self.save(rule)
 
 
-_OF_LIST, _OF_ONE = {"get": "list", "post": "create"}, {"get": "retrieve", "delete": "destroy"}
+_OF_LIST: dict[str, Any] = {"get": "list", "post": "create"}
+_OF_ONE: dict[str, Any] = {"get": "retrieve", "delete": "destroy"}
 urlpatterns = [
     path("api/public/unstable/evaluators", OlderEvaluatorViewSet.as_view(_OF_LIST)),
     path("api/public/unstable/evaluators/<pk>", OlderEvaluatorViewSet.as_view(_OF_ONE)),

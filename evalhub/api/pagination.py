@@ -12,11 +12,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.db.keyset import Keyset, Position
+from evalhub.lib.ids import parse_id
 
 M = TypeVar("M", bound=Model)
 Row = TypeVar("Row")
 
 _INTEGER = {"type": "integer"}
+_BAD_CURSOR = {"cursor": "Pass meta.cursor of the previous page, unchanged."}
 
 
 class Unpaged(BasePagination):
@@ -83,10 +85,28 @@ class CursorPages(Paged):
         try:
             position = Position(*signer.unsign_object(query["cursor"])) if query["cursor"] else None
         except signing.BadSignature:
-            raise serializers.ValidationError({"cursor": "Pass meta.cursor of the previous page, unchanged."}) from None
+            raise serializers.ValidationError(_BAD_CURSOR) from None
         found = list(self.keyset.after(queryset, position)[: limit + 1])
         self.meta = {"limit": limit}
         if len(found) > limit:
             last = self.keyset.position(found[limit - 1])
             self.meta["cursor"] = signer.sign_object([str(last.value), last.pk])
         return found[:limit]
+
+
+class ListPages(CursorPages):
+    """For a short list that is in no table. It is one page, unless `limit` asks for fewer rows."""
+
+    def query_class(self) -> type[serializers.Serializer]:
+        limit = serializers.IntegerField(min_value=1, default=None)
+        return type("ListQuery", (serializers.Serializer,), {"limit": limit, **self.which_page})
+
+    def paginate_queryset(self, queryset: QuerySet[M, Row], request: Request, view: object = None) -> list[Row]:
+        query, rows = self.read(request), list(queryset)
+        start, limit = parse_id(query["cursor"]), query["limit"] or len(rows)
+        if query["cursor"] and not start:
+            raise serializers.ValidationError(_BAD_CURSOR)
+        self.meta = {"limit": limit}
+        if start + limit < len(rows):
+            self.meta["cursor"] = str(start + limit)
+        return rows[start : start + limit]

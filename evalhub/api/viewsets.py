@@ -17,7 +17,7 @@ from rest_framework.pagination import BasePagination
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.serializers import BaseSerializer, ListField, Serializer, empty
+from rest_framework.serializers import BaseSerializer, Field, ListField, Serializer, empty
 from rest_framework.viewsets import GenericViewSet
 
 from evalhub.db import Given, Prepared
@@ -86,7 +86,7 @@ class BaseViewSet(GenericViewSet):
 
     def check_parameters(self) -> None:
         """Refuse a query parameter that the action does not declare, and a second value where it reads only one."""
-        fields = {}
+        fields: dict[str, Field] = {}
         for query in self.query_classes:
             fields.update(cast(Serializer, query(context=self.get_serializer_context())).fields)
         valid = f"The valid ones are {', '.join(sorted(fields))}." if fields else "This endpoint takes none."

@@ -177,5 +177,5 @@ def _problems(project_id: int, prompts: list[Prompt]) -> dict[Prompt, str]:
         try:
             resolver.resolve(prompt)
         except ValidationError as error:
-            problems[prompt] = error.message
+            problems[prompt] = str(error.message)
     return problems

@@ -47,7 +47,7 @@ def link_arrived(queue: Queue) -> None:
     )
     arrived = queue.items.filter(observation=None).annotate(found=Case(*firsts)).filter(found__isnull=False)
     for item in arrived.order_by("queued_at")[:_LINKED_AT_ONCE]:
-        _link(item, item.found)
+        _link(item, vars(item)["found"])
 
 
 def follow_root(item: QueueItem) -> None:

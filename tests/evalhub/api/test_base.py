@@ -79,3 +79,10 @@ def test_the_test_client_refuses_an_answer_that_the_schema_does_not_describe(api
 
     with pytest.raises(AssertionError, match="schema does not describe"):
         api.call("POST", PROMPTS, {"name": "greet", "prompt": "Hi"})
+
+
+def test_a_list_that_is_in_no_table_is_whole_or_in_pages(api):
+    whole = api.call("GET", "/api/v1/templates")
+
+    assert "cursor" not in whole["meta"]
+    assert api.rows("/api/v1/templates", limit=len(whole["data"]) - 1) == whole["data"]

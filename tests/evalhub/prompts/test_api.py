@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 from django.utils import timezone
+from langfuse import Langfuse
 from pytest_django.asserts import assertContains
 
 PROMPTS = "/api/public/v2/prompts"
@@ -138,3 +139,25 @@ def test_a_broken_tag_from_an_earlier_release_is_reported_and_blocks_nothing(api
     write("part")
 
     assert "resolve=false" in api.refusal("GET", f"{PROMPTS}/old", status=409)
+
+
+def test_the_form_refuses_a_missing_prompt_and_keeps_what_was_typed(editor, project):
+    form = {"name": "a", "type": "text", "role": "user", "content": f"Typed {tag('none')}"}
+
+    page = editor.post("/project/shop/llm/prompt/add/", form)
+
+    assertContains(page, "which is missing")
+    assert ("Typed" in page.text, project.prompts.count()) == (True, 0)
+
+
+def test_the_sdk_relabels_a_prompt_whose_name_needs_escaping(api):
+    sdk = Langfuse(
+        public_key="pk-prompts", secret_key="sk", base_url="http://localhost", httpx_client=api, tracing_enabled=False
+    )
+    name = "folder/special !@#$%^&*() +"
+    sdk.create_prompt(name=name, prompt="Hi", labels=["production"])
+
+    sdk.update_prompt(name=name, version=1, new_labels=["new"])
+
+    assert sdk.get_prompt(name).labels == ["production", "new", "latest"]
+    sdk.shutdown()
