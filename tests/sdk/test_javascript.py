@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.api import eventually
@@ -16,3 +18,16 @@ def test_the_spans_of_the_js_sdk_are_scored(server):
     outputs = {observation["id"]: observation["output"] for observation in api.observations()}
     assert {outputs[subject]: value for subject, value in api.verdicts(name="ok")} == {"ok": True, "no": False}
     assert len(api.scores(name="thumbs")) == 2
+
+
+@pytest.mark.without_database
+def test_langsmiths_js_sdk_traces_reads_and_evaluates(server):
+    printed = run_script("langsmith.js", server.start("--no-worker"))
+
+    assert json.loads(printed.splitlines()[-1]) == {
+        "run": [{"question": "Why?"}, {"outputs": "ok"}, 12, ["llm"]],
+        "note": "größe",
+        "feedback": [["liked", True, "Good."]],
+        "splits": ["test"],
+        "experiment": [4, 0.5, 4],
+    }

@@ -39,6 +39,12 @@ def not_served(request: HttpRequest) -> JsonResponse:
     return JsonResponse(error_body(404, message), status=404)
 
 
+class One(Strict):
+    """The SDKs send a limit also when they ask for one row by its id."""
+
+    limit: Annotated[int, msgspec.Meta(ge=1)] = 1
+
+
 class Page(Strict):
     """The SDKs stop at a page that is shorter than they asked for, so a limit is kept or refused."""
 

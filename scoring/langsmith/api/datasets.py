@@ -20,7 +20,7 @@ from ..filter_language import json_object
 from ..ids import Kind
 from ..reading import Json, Strict, as_object, contains
 from ..tracing_projects import Name
-from .base import LangSmithViewSet, Page
+from .base import LangSmithViewSet, One, Page
 
 # The key of a dataset's metadata that holds its type, unless that is the usual one.
 _DATA_TYPE = "ls_data_type"
@@ -98,7 +98,7 @@ def _as_versions(dataset: Dataset, changes: QuerySet[Change]) -> list[Json]:
 
 
 class DatasetViewSet(LangSmithViewSet):
-    with_parameters = ("list", "versions", "version", "diff")
+    with_parameters = ("list", "retrieve", "versions", "version", "diff")
 
     def list(self, request: Request) -> Response:
         query, rows = self.parameters(DatasetQuery), self.project.datasets.order_by("-pk")
@@ -132,6 +132,7 @@ class DatasetViewSet(LangSmithViewSet):
         return Response(as_dataset(save_dataset(dataset)))
 
     def retrieve(self, request: Request, id: UUID) -> Response:
+        self.parameters(One)
         return Response(as_dataset(self.dataset(id)))
 
     def destroy(self, request: Request, id: UUID) -> Response:

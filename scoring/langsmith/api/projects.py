@@ -20,7 +20,7 @@ from ..ids import Kind
 from ..models import TracingProject
 from ..reading import Json, Strict, contains
 from ..stored_runs import as_runs, run_stats
-from .base import LangSmithViewSet, Page
+from .base import LangSmithViewSet, One, Page
 
 _INFO = {
     # The SDKs compare this with the version of LangSmith from which on they may send feedback along with runs.
@@ -46,10 +46,8 @@ class InfoViewSet(OpenViewSet):
         return Response(_INFO)
 
 
-class WithStats(Strict):
+class WithStats(One):
     include_stats: bool = False
-    # The Python SDK sends a limit also when it asks for one project by its id.
-    limit: Annotated[int, Meta(ge=1)] = 1
 
 
 class Upsert(Strict):
