@@ -83,10 +83,11 @@ def admit(person: Person) -> User:
             user = identity.user
             if not user.is_active:
                 raise SignOnError("Your account is deactivated. An administrator can activate it under Users.")
-            was_by_hand = user.is_superuser and not user.identities.filter(made_administrator=True).exists()
+            identities = Identity.objects.filter(user=user)
+            was_by_hand = user.is_superuser and not identities.filter(made_administrator=True).exists()
             user.is_superuser, user.email = is_administrator or was_by_hand, person.email or user.email
             user.save(update_fields=["is_superuser", "email"])
-            user.identities.update(made_administrator=is_administrator and not was_by_hand)
+            identities.update(made_administrator=is_administrator and not was_by_hand)
             provide_roles(user, roles)
     finally:
         audit.actor.reset(acting)
@@ -104,8 +105,8 @@ def _roles(rules: list[AccessRule]) -> dict[int, Role]:
 
 def _new_identity(person: Person, *, is_welcome: bool) -> Identity:
     """An account with the same verified address is the person's, unless someone else at this provider has it."""
-    namesakes = users_with_email(person.email)
-    unclaimed = [one for one in namesakes if not one.is_active or not one.identities.filter(issuer=person.issuer)]
+    namesakes, claimed = users_with_email(person.email), Identity.objects.filter(issuer=person.issuer)
+    unclaimed = [one for one in namesakes if not one.is_active or not claimed.filter(user=one).exists()]
     if len(unclaimed) > 1:
         raise SignOnError(f"Several accounts have the address {person.email}. An administrator can correct that.")
     if not unclaimed and not is_welcome:
@@ -116,7 +117,7 @@ def _new_identity(person: Person, *, is_welcome: bool) -> Identity:
             "Ask an owner of a project, or whoever runs the server."
         )
     user = unclaimed[0] if unclaimed else User.objects.create_user(_free_name(person))
-    return user.identities.create(issuer=person.issuer, subject=person.subject)
+    return Identity.objects.create(user=user, issuer=person.issuer, subject=person.subject)
 
 
 def _free_name(person: Person) -> str:
