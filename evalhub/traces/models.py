@@ -32,8 +32,8 @@ class ObservationQuerySet(models.QuerySet["Observation"]):
         return self.filter(is_stand_in=None)
 
     def stand_ins(self) -> Self:
-        """The others. Their span ids start with a "t", which lets an index find them."""
-        return self.filter(span_id__gte="t", span_id__lt="u", is_stand_in=True)
+        """The others. Worded as the partial index's condition is, so that the index is used."""
+        return self.filter(is_stand_in__isnull=False)
 
     def complete(self) -> Self:
         return self.filter(is_complete())
@@ -110,7 +110,7 @@ class Observation(models.Model):
     status_message = models.TextField(default="")
     metadata_index = JSONTextField(default=dict)
 
-    # These were added to tables that were large already, so a flag is true or null.
+    # A flag among these is true or null, since only a nullable column can be added without copying the table.
     input_cost = models.FloatField(null=True)
     output_cost = models.FloatField(null=True)
     # It has not ended.
@@ -131,9 +131,10 @@ class Observation(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "span_id", "trace_id"], name="one_row_per_span")]
         indexes = [
-            models.Index(fields=["project", "trace_id", "is_root"], name="observation_trace"),
+            models.Index(fields=["project", "trace_id", "is_root", "start_time"], name="observation_trace"),
             models.Index(fields=["project", "start_time", "id"], name="observation_time"),
-            models.Index(fields=["project", "session_id"], name="observation_session"),
+            models.Index(fields=["project", "session_id", "start_time"], name="observation_session"),
+            models.Index(fields=["project", "id"], condition=models.Q(is_stand_in__isnull=False), name="stand_ins"),
         ]
 
     def __str__(self) -> str:

@@ -9,6 +9,7 @@ from django.utils import timezone
 from evalhub.db import SCORES, Given, Prepared, insert_rows, update_rows, write_transaction
 from evalhub.db.keyset import Keyset
 from evalhub.lib.limits import check_entries
+from evalhub.masking.scores import mask_scores
 from evalhub.projects import audit
 from evalhub.projects.models import Project
 from evalhub.traces.ids import MAX_ID_BYTES, is_too_long
@@ -48,7 +49,7 @@ _same_scores = Prepared(
 def store_scores(project: Project, bodies: list[Any], author: User | None = None) -> list[str | ValueError]:
     """For each body, the id of its score or what is wrong with it. A bad one costs no other."""
     check_entries(len(bodies), "scores")
-    read = [_attempt(_read, body) for body in bodies]
+    read = [_attempt(_read, body) for body in mask_scores(project.pk, bodies)]
     configs = NamedConfigs(project.pk, (entry[0] for entry in read if isinstance(entry, tuple)))
     outcomes: list[str | ValueError] = []
     rows: dict[str, dict[str, Any]] = {}

@@ -4,6 +4,7 @@ from evalhub.db import OBSERVATIONS, among, update_rows, write_transaction
 from evalhub.db.keyset import Keyset, Position
 from evalhub.projects import audit
 from evalhub.projects.models import Project
+from evalhub.traces.ingest.measuring import Costs, costs_of
 from evalhub.traces.models import Observation
 from evalhub.work.wakeups import Work, wake
 
@@ -45,17 +46,18 @@ def reprice_some(project_id: int) -> None:
         if unmoved.update(done=job.done + len(page), last_id=page[-1][0], last_start=page[-1][1]):
             # A span that was sent again meanwhile has been priced on its way in.
             stored = Observation.objects.filter(among("pk", [pk for pk, _ in costs])).values_list("pk", "revision")
-            update_rows(Observation, [{"id": key[0], "cost": costs[key]} for key in stored if key in costs])
+            update_rows(Observation, [{"id": key[0], **costs[key]} for key in stored if key in costs])
 
 
-def _other_costs(prices: PriceList, ids: list[int]) -> dict[tuple[int, int], float | None]:
-    """Id and revision → the new cost, where it differs and the sender stated none."""
+def _other_costs(prices: PriceList, ids: list[int]) -> dict[tuple[int, int], Costs]:
+    """Id and revision → the new costs, where they differ and the sender stated none."""
     calls = Observation.objects.filter(among("pk", ids)).exclude(model="")
-    columns = ("pk", "revision", "cost", "model", "usage", "start_time", "content__details", "content__metadata")
-    costs = {}
-    for pk, revision, before, model, usage, start, details, metadata in calls.values_list(*columns).iterator(50):
+    columns = ("pk", "revision", "model", "usage", "start_time", "content__details", "content__metadata")
+    rows = calls.values_list(*columns, "cost", "input_cost", "output_cost")
+    changed = {}
+    for pk, revision, model, usage, start, details, metadata, *before in rows.iterator(50):
         if usage and not details.get("costs"):
-            cost = prices.cost_of_observation(model, usage, start, details, metadata)
-            if cost != before:
-                costs[pk, revision] = cost
-    return costs
+            costs = costs_of(prices, model, usage, start, details, metadata)
+            if list(costs.values()) != before:
+                changed[pk, revision] = costs
+    return changed

@@ -12,6 +12,9 @@ from ..sampling import sampling_point
 from .mapping import Incoming
 from .mapping.usage import side_of
 
+# An observation's cost, input_cost and output_cost, in this order.
+Costs = dict[str, float | None]
+
 _GENAI_MARKS = ("gen_ai.operation.name", "gen_ai.system", "gen_ai.provider.name")
 # These put a call's content on its span, or send none.
 _SCOPES_WITHOUT_LOGS = ("langfuse-sdk", "langsmith", "ai")
@@ -59,8 +62,8 @@ def price(project: Project, observations: list[Incoming]) -> None:
 
 def costs_of(
     prices: PriceList, model: str, usage: dict[str, int], start: datetime, details: dict[str, Any], metadata: Any
-) -> dict[str, float | None]:
-    """The three columns of cost. The output's share is what the input alone would not have cost."""
+) -> Costs:
+    """The output's share is what the input alone would not have cost."""
     cost = prices.cost_of_observation(model, usage, start, details, metadata)
     asked = {name: count for name, count in usage.items() if side_of(name) == "input"}
     share = prices.cost_of_observation(model, asked, start, details, metadata) if asked and cost is not None else None

@@ -20,6 +20,7 @@ MAX_ATTRIBUTES = 10_000
 MAX_COPIED_BYTES = 64 * 2**20
 
 _TRACE_ID, _SPAN_ID = (re.compile(f"(?!0{{{length}}})[0-9a-f]{{{length}}}") for length in (32, 16))
+_OF_TELEMETRY = re.compile("span|trace|log|metric|batch", re.IGNORECASE)
 _FAILED = trace_pb2.Status.STATUS_CODE_ERROR
 
 
@@ -160,7 +161,7 @@ def json_resources(body: bytes, name: str, *below: list[str]) -> Any:
     """The list of this name, once its entries and those at each level below have been counted."""
     request = load_json(body)
     # Unknown fields are ignored, but a body of another kind would be lost whole.
-    if name not in request and any(value and isinstance(value, list) for value in request.values()):
+    if name not in request and any(map(_OF_TELEMETRY.search, request)):
         raise KeyError(name)
     level = resources = request.get(name) or []
     check_entries(count := len(resources), ENTRIES)

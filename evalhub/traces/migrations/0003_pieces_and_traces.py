@@ -1,6 +1,7 @@
 import django.db.models.deletion
-import evalhub.db
 from django.db import migrations, models
+
+import evalhub.db
 
 
 class WidenId(migrations.AlterField):

@@ -2,6 +2,7 @@ import gzip
 import json
 
 import pytest
+from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
@@ -84,7 +85,7 @@ def test_a_body_that_does_not_parse_is_refused_with_the_cause(api, body, headers
     response = api.post(TRACES, content=body, headers=headers)
 
     assert response.status_code == 400
-    assert cause in response.json()["message"]
+    assert cause in (Status.FromString(response.content).message if headers == PROTOBUF else response.json()["message"])
 
 
 def test_a_body_over_the_limit_is_refused_without_being_inflated(api):
