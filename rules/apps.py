@@ -6,5 +6,5 @@ class RulesConfig(AppConfig):
 
     def ready(self) -> None:
         """Workers and commands need these receivers too."""
-        from . import retries  # noqa: F401
+        from . import deletion, retries  # noqa: F401
         from .checks import stops  # noqa: F401

@@ -11,12 +11,18 @@ from evalhub.lib.text import clean
 from .detectors.credentials import find_secrets
 from .detectors.reading import DISGUISED, Finding, plainly, undisguised
 from .models import Kind
-from .scanning import ADDRESSES, FIRST_PATTERN, NUMBERS, SECRETS, scanner_for
+from .scanning import ADDRESSES, DISGUISES, FIRST_PATTERN, NUMBERS, SECRETS, scanner_for
 
 OWN_KIND = "pattern"
 # Beyond these, whatever is in doubt is masked. So no request can hold up the others, and nothing slips through.
 MAX_LOOKUPS = 1000
 MAX_PATTERN_SECONDS = 2.0
+# In a sentence, "text" says that a number is a phone's, and "id" that it is not. These keys say neither.
+_MISLEADING_KEY = re.compile(r"(?i)(?:text|(?:user|customer|session|thread|conversation)[._-]?id)$")
+# A pattern for customer numbers must not cut into these.
+_ID_OR_TIME = re.compile(
+    r"(?=\d*[a-f])[\da-f]{16}(?:[\da-f]{16})?|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|\d{4}-\d\d-\d\dT[\d:.+-]{5,24}Z?"
+)
 
 
 class Finder:
@@ -30,8 +36,10 @@ class Finder:
 
     def find(self, text: str, label: str = "") -> list[Finding]:
         """In order, and apart from each other. `label` is the key that the text stands under."""
-        plain = clean(plainly(text))
-        found = [*self._built_in(plain, f"{label[-60:]}: " if label else ""), *self._own(plain)]
+        is_plain = text.isascii() and "\\" not in text and DISGUISES not in self.scan(text)
+        plain = clean(text if is_plain else plainly(text))
+        lead = f"{label[-60:]}: " if label and not _MISLEADING_KEY.search(label[-60:]) else ""
+        found = [*self._built_in(plain, lead), *self._own(plain)]
         if plain != text:
             found = [*_as_written(found, text), *self._own(clean(text))]
         return _joined(found)
@@ -67,7 +75,8 @@ class Finder:
 
     def _own(self, text: str) -> Iterator[Finding]:
         """Each search takes linear time, but a pattern such as `a*b|a` reads to the end for every match."""
-        for index in [sign - FIRST_PATTERN for sign in self.scan(text) if sign >= FIRST_PATTERN and self.patterns]:
+        signs = self.scan(text) if self.patterns else []
+        for index in [sign - FIRST_PATTERN for sign in signs if sign >= FIRST_PATTERN]:
             started = time.thread_time() - self._pattern_seconds
             for match in compiled(self.patterns[index], False).finditer(text):
                 self._pattern_seconds = time.thread_time() - started
@@ -75,7 +84,7 @@ class Finder:
                 if self._pattern_seconds > MAX_PATTERN_SECONDS and len(text) > 1000:
                     yield Finding(OWN_KIND, start, len(text))
                     break
-                if end > start:
+                if end - start == len(text) or (end > start and not _ID_OR_TIME.fullmatch(text)):
                     yield Finding(OWN_KIND, start, end)
 
 

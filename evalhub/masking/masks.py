@@ -76,6 +76,7 @@ class ActiveMask(Mask):
     def __init__(self, finder: Finder, sealed_key: str) -> None:
         self._finder, self._sealed_key = finder, sealed_key
         self._known: dict[tuple[str, str, bool], str] = {}
+        self._has_anchors = any(re.search(r"[$^]|\\[Az]", pattern) for pattern in finder.patterns)
         self._names_secret: dict[str, bool] = {}
 
     def __bool__(self) -> bool:
@@ -126,8 +127,8 @@ class ActiveMask(Mask):
 
     def _is_suspect(self, text: str, label: str) -> bool:
         finder = self._finder
-        # Quotes and escapes can hide a match of the owner's patterns from the scan.
-        if finder.scan(text) or (finder.patterns and ("\\" in text or text.lstrip()[:1] in ("[", "{", '"'))):
+        # Escapes can hide a match of the owner's patterns from the scan, and quotes can hide that of an anchored one.
+        if finder.scan(text) or (finder.patterns and "\\" in text) or (self._has_anchors and _JSON.match(text)):
             return True
         if label not in self._names_secret:
             self._names_secret[label] = SECRETS in finder.scan(label)

@@ -20,6 +20,7 @@ _SECRETS = (
 )
 # What `plainly` may turn into something that the others look for.
 _DISGUISES = (
+    r"\d(?:[*_`]+[ .-][*_`]*|[ .-][*_`]+)\d|"
     r"\\u|%40|%2[0B]|&#64;|[^\P{Nd}0-9]|[\x{ad}\x{200b}-\x{2012}\x{2024}\x{202a}-\x{202e}\x{2060}-\x{2069}\x{2212}"
     r"\x{fe50}-\x{fe6b}\x{feff}\x{ff0d}-\x{ff0f}\x{ff20}-\x{ff5a}\x{1d400}-\x{1d7ff}]"
 )

@@ -66,7 +66,8 @@ Places = list[tuple[int, int]]
 
 
 def find_addresses(text: str) -> Iterator[Finding]:
-    logins = {login.end() - 1 for login in re.finditer(LOGIN, text)}
+    may_log_in = any(word in text for word in ("://", "git@", "ssh", "scp", "sftp", "rsync", "mosh"))
+    logins = {login.end() - 1 for login in re.finditer(LOGIN, text)} if may_log_in else set()
     for domain in re.finditer(DOMAIN, text):
         at = domain.start()
         if at not in logins and (mailbox := re.match(MAILBOX, text[max(at - 200, 0) : at][::-1])):
@@ -75,6 +76,15 @@ def find_addresses(text: str) -> Iterator[Finding]:
 
 def find_numbers(text: str, look_up: Callable[[str, int], Places]) -> Iterator[Finding]:
     """`look_up` gets each doubtful number with a leniency, and says where it holds phone numbers."""
+    # Only what stands near digits is read.
+    for digits in re.finditer(r"\d(?:\D{0,200}+\d)++", text):
+        if len(digits[0]) >= 7:
+            lead = max(digits.start() - 100, 0)
+            for kind, start, end in numbers_in(text[lead : digits.end() + 100], look_up):
+                yield Finding(kind, lead + start, lead + end)
+
+
+def numbers_in(text: str, look_up: Callable[[str, int], Places]) -> Iterator[Finding]:
     text = re.sub(LOOK_ALIKES, lambda found: "~" * len(found[0]), text)
     for found in re.finditer(CARD, text):
         if is_card(found[1] + (found[3] or "")):
