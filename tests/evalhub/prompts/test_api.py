@@ -6,6 +6,8 @@ from django.utils import timezone
 from langfuse import Langfuse
 from pytest_django.asserts import assertContains
 
+from tests.support.experiments import make_dataset
+
 PROMPTS = "/api/public/v2/prompts"
 
 
@@ -161,3 +163,14 @@ def test_the_sdk_relabels_a_prompt_whose_name_needs_escaping(api):
 
     assert sdk.get_prompt(name).labels == ["production", "new", "latest"]
     sdk.shutdown()
+
+
+def test_an_experiment_runs_what_the_sdk_would_get(api, editor, provider, work, write):
+    provider.connect(api)
+    write("part", "item {{n}}")
+    form = {"dataset": make_dataset(api, 1), "kind": "prompt", "prompt": write("ask", f"See {tag('part')}")["id"]}
+
+    editor.post("/project/shop/experiments/experiment/add/", form | {"name": "run"})
+    work()
+
+    assert provider.prompts == ["See item 0"]

@@ -161,3 +161,13 @@ def test_a_new_queue_remembers_that_its_items_were_ticked(api, editor, project, 
     editor.post(f"{QUEUES}/items/{project.queues.get().items.get().pk}/", {f"config_{config}": "True"})
 
     assertContains(editor.get(TREND, {"name": "ok"}), "1 label is left out, because its item was picked")
+
+
+def test_labels_on_items_that_a_program_queued_are_left_out(api, config, judged):
+    queue = api.call("POST", "/api/public/annotation-queues", {"name": "Q", "scoreConfigIds": [config]})["id"]
+    item = {"objectType": "OBSERVATION", "objectId": judged[0]["spanId"]}
+    api.call("POST", f"/api/public/annotation-queues/{queue}/items", item)
+
+    api.call("POST", SCORES, labels(judged[:3], 3, queueId=queue))
+
+    assert true_rate(api)["leftOut"] == 1
