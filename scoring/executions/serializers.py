@@ -33,9 +33,6 @@ class AssignmentSerializer(Serializer):
 
     def validate(self, body: dict[str, Any]) -> Assignment:
         gate = body.get("gate")
-        # In a PATCH, Django REST framework requires no field at any depth.
-        if "evaluator" not in body or (gate is not None and "evaluator" not in gate):
-            raise serializers.ValidationError({"evaluatorId": "This field is required."})
         assignment = Assignment(body["evaluator"])
         if gate:
             when = gate.get("when") or When.PASSED.value

@@ -1,4 +1,3 @@
-import fcntl
 import json
 import re
 import subprocess
@@ -12,9 +11,9 @@ from tests.support.api import eventually
 from tests.support.experiments import DATASETS, MATCHES, attach, command, compare, run_named
 from tests.support.javascript import run_script
 from tests.support.needs import shared
+from tests.support.older_sdks import older_sdk
 from tests.support.pages import signed_in
 
-OLDER_SDK = "langfuse==4.18.0"
 WITH_LEVEL = MATCHES.replace("    return", "    assert ctx.experiment.item_metadata == {'level': 2}\n    return")
 FINAL_ANSWER = """def final(text):
     return text.rpartition("A:")[2].strip().replace(",", "") if "A:" in text else None
@@ -26,21 +25,8 @@ def evaluate(ctx):
 pytestmark = pytest.mark.without_database
 
 
-def older_sdk():
-    """A folder with the SDK's previous generation, which runs on the same libraries."""
-    folder = Path(sys.prefix) / OLDER_SDK
-    with Path(__file__).open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            subprocess.run(
-                [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, OLDER_SDK],
-                check=True,
-            )
-    return str(folder)
-
-
 @pytest.mark.parametrize("client", ["python 5", "python 4", "javascript"])
-def test_an_sdk_runs_experiments_on_a_dataset_and_on_local_data(server, client, monkeypatch):
+def test_an_sdk_runs_experiments_on_a_dataset_and_on_local_data(server, client, monkeypatch, pytestconfig):
     api = server.start().api
     api.call("POST", DATASETS, {"name": "geo/capitals v1"})
     attach(api, "geo/capitals v1", api.evaluator(WITH_LEVEL))
@@ -49,7 +35,9 @@ def test_an_sdk_runs_experiments_on_a_dataset_and_on_local_data(server, client, 
         if client == "javascript":
             run_script("experiment.js", server)
         else:
-            environment = server.client_environment | ({"PYTHONPATH": older_sdk()} if client == "python 4" else {})
+            environment = server.client_environment | (
+                {"PYTHONPATH": str(older_sdk(pytestconfig, "4.18.0"))} if client == "python 4" else {}
+            )
             subprocess.run([sys.executable, Path(__file__).with_name("experiment.py")], env=environment, check=True)
 
     def repeated(scored):

@@ -6,11 +6,14 @@ import re
 from .api import EVALUATORS, IS_OK, RULES, eventually
 from .experiments import DATASETS, ITEMS, attach
 from .listener import CONNECTIONS
+from .media import media_id, upload
 from .pages import signed_in
 from .prices import enter_price
 from .spans import span
 
 MARK = "private"
+FILE = f"A {MARK} file.".encode()
+PROJECTS = "/api/public/projects"
 
 
 def fill(api, submit, settle, provider):
@@ -50,6 +53,10 @@ def fill(api, submit, settle, provider):
         "/api/public/scores",
         {"id": "s1", "name": MARK, "value": 0.5, "traceId": root["traceId"], "comment": MARK},
     )
+    comment = {"projectId": api.call("GET", PROJECTS)["data"][0]["id"], "objectType": "TRACE", "content": MARK}
+    ids["comment"] = api.call("POST", "/api/public/comments", comment | {"objectId": root["traceId"]})["id"]
+    upload(api, FILE, "text/plain", traceId=root["traceId"])
+    ids["media"] = media_id(FILE)
     ids["prompt"] = api.call(
         "POST", "/api/public/v2/prompts", {"name": "p1", "prompt": f"{MARK} {{{{input}}}}", "labels": ["production"]}
     )["id"]

@@ -80,7 +80,8 @@ def upload(api, name, content, dataset="imported", **fields):
 
 
 def items_of(api, dataset="imported", **query):
-    return api.call("GET", ITEMS, datasetName=dataset, limit=100, **query)["data"]
+    """Oldest first."""
+    return api.call("GET", ITEMS, datasetName=dataset, limit=100, **query)["data"][::-1]
 
 
 def command(server, *arguments):

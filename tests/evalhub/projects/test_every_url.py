@@ -1,5 +1,6 @@
 """Every URL and admin action, as each kind of person who must not get through. A new URL must be entered here."""
 
+import json
 import re
 
 import pytest
@@ -62,7 +63,9 @@ analytics_dashboard_history VV dashboard
 alerts_alert_changelist VV; alerts_alert_add EE; preview_alert -V; alerts_alert_change VE alert; alerts_alert_delete EE alert
 alerts_alert_history VV alert
 alerts_channel_changelist VV; alerts_channel_add EE; alerts_channel_change VE channel; test_channel -E channel
-alerts_channel_delete EE channel; alerts_channel_history VV channel
+alerts_channel_delete EE channel; alerts_channel_history VV channel; enable_channel -E channel
+session V- private; dataset_item V- dataset i1; comment_on_prompt -E prompt; media V- media
+masking OO; masking_preview -O; erase_user OO; erasure_progress O-; sign_on V-; sign_on_callback V-
 """
 # Each endpoint, with what fills it. A star marks those that an ingestion key may use, and two those that need no key.
 ENDPOINTS = """
@@ -78,14 +81,19 @@ v1/batches/{batch}/retry; v1/dataset-imports; v1/datasets/{d1}/evaluators; v1/ex
 v1/score-analytics; v1/calibration; v1/metrics; v1/executions; v1/executions/{execution}; v1/observations/{span}/explanation
 v1/templates; public/models; public/models/{model}; v1/checks; v1/modules; v1/modules/{text}; v1/true-rate; v1/score-causes
 v1/experiments/verdict; v1/experiments/find; v1/pairwise-judgings; v1/pairwise-judgings/estimate; v1/pairwise-judgings/{judging}
-v1/pairwise-judgings/{judging}/items; v1/pairwise-judgings/{judging}/cancel
+v1/pairwise-judgings/{judging}/items; v1/pairwise-judgings/{judging}/cancel; public/otel/v1/logs*; /v1/logs*
+public/observations; public/observations/{span}; public/sessions; public/sessions/{private}; public/metrics; public/v2/metrics
+public/comments; public/comments/{comment}; public/annotation-queues; public/annotation-queues/{queue}
+public/annotation-queues/{queue}/assignments; public/annotation-queues/{queue}/items
+public/annotation-queues/{queue}/items/{review_item}; public/media*; public/media/{media}*; public/media-files/{token}**
+public/v3/prompts; public/unstable/evaluators; public/unstable/evaluators/{evaluator}; public/unstable/evaluation-rules
+public/unstable/evaluation-rules/{rule}; v1/erasures; v1/erasures/preview; v1/erasures/{erasure}
 """
 KNOWN_PAGES = {name: (roles, fillers) for name, roles, *fillers in map(str.split, re.split("[;\n]", PAGES.strip()))}
 KNOWN_ENDPOINTS = {
     ("/api/" * (entry[0] != "/") + entry.rstrip("*")): entry.count("*")
     for entry in re.split(r"[;\s]+", ENDPOINTS.strip())
 }
-METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
 def walk(patterns, prefix="/"):
@@ -121,6 +129,8 @@ def ids(project, everything, api, editor, work):
     work()
     project.experiments.filter(pk=other.pk).update(kind=other.Kind.ENDPOINT)
     more = {"request_rule": request_rule, "application_run": other.pk, "other_run": other.public_id}
+    more["erasure"] = api.call("POST", "/api/v1/erasures", {"userId": "nobody"})["id"]
+    work()
     rows = {
         "module": Module.objects,
         "judging": Judging.objects,
@@ -173,7 +183,7 @@ def visits(ids, slug, *, each_alone=False):
         "kind": "prompt",
     }
     for name, (roles, fillers) in KNOWN_PAGES.items():
-        if name in ("login", "logout", "app_list"):
+        if name in ("login", "logout", "sign_on", "sign_on_callback", "app_list"):
             continue
         path = f"/project/{slug}" + re.sub("<[^>]+>", "{}", ROUTES[name]).format(
             *(ids.get(one, one) for one in fillers)
@@ -220,19 +230,32 @@ def calls(ids):
         "ruleId": ids["request_rule"],
         "baseline": ids["run"],
         "candidate": ids["other_run"],
+        "objectId": ids["trace"],
+        "objectType": "TRACE",
+        "content": "x",
+        "userId": ids["user"],
     }
-    query = {
-        "baseline": ids["run"],
-        "candidate": ids["other_run"],
-        "reference": "ok",
-        "datasetId": ids["dataset"],
-        "runName": "r1",
+    metrics = {
+        "view": "observations",
+        "dimensions": [{"field": "name"}],
+        "metrics": [{"measure": "count", "aggregation": "count"}],
+        "fromTimestamp": "2000-01-01T00:00:00Z",
+        "toTimestamp": "2100-01-01T00:00:00Z",
+    }
+    # An endpoint refuses a parameter that it does not read, so each query holds only those that belong together.
+    queries = {
+        "experiments/": [{"baseline": ids["run"], "candidate": ids["other_run"]}, {"candidate": ids["run"]}],
+        "dataset-run-items": [{"datasetId": ids["dataset"], "runName": "r1"}],
+        "experiment": [{"datasetId": ids["dataset"]}],
+        "metrics": [{"query": json.dumps(metrics)}],
+        "/v1/": [{"name": "ok"}, {"name": "ok", "reference": "ok"}],
     }
     for template, stars in KNOWN_ENDPOINTS.items():
         path = re.sub(r"\{(\w+)\}", lambda found: str(ids.get(found[1], found[1])), template)
-        for method in METHODS:
-            for options in [{}, {"params": query}, {"params": {"name": "ok"}}] if method == "GET" else [{"json": body}]:
-                yield stars, method, path, options
+        for query in [{}, *(query for part, some in queries.items() if part in path for query in some)]:
+            yield stars, "GET", path, {"params": query}
+        for method in ("POST", "PUT", "PATCH", "DELETE"):
+            yield stars, method, path, {"json": body}
 
 
 def test_every_url_is_known_here():
@@ -241,6 +264,8 @@ def test_every_url_is_known_here():
     }
     # The admin's own redirects and catch-all, and the answer to an unknown endpoint.
     others = {"/auth/user/{}/", "/(?P{}.*)$", "/^(?:api|v1)/"}
+    # These take their key in another way, and tests/scoring/langsmith/test_access.py walks them.
+    others |= {route for route in endpoints if "langsmith/" in route}
 
     assert ROUTES.keys() == KNOWN_PAGES.keys()
     assert endpoints - others == {re.sub(r"\{\w+\}", "{}", template) for template in KNOWN_ENDPOINTS}
