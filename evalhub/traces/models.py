@@ -179,6 +179,13 @@ class Trace(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "trace_id"], name="one_row_per_trace")]
+        indexes = [
+            models.Index(
+                fields=["project", "trace_id", "timestamp"],
+                condition=models.Q(timestamp__isnull=False),
+                name="trace_timestamp",
+            )
+        ]
 
     def __str__(self) -> str:
         return f"Trace {self.trace_id}"

@@ -15,6 +15,7 @@ from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
 from evalhub.db import OBSERVATIONS, Given, Prepared, among, insert_rows, update_rows, write_transaction
+from evalhub.media.spans import take_media_out
 from evalhub.projects.models import Project
 
 from ..models import Assembly, Content, Observation
@@ -62,6 +63,11 @@ class _Work:
     incoming: Incoming | None = None
     assembly: Row | None = None
 
+    @property
+    def has_found_its_trace(self) -> bool:
+        was_traceless = self.stored_assembly is not None and not self.stored_assembly["trace_id"]
+        return was_traceless or not all(piece.span.trace_id for piece in self.pieces)
+
 
 def store_pieces(project: Project, pieces: list[Piece], *, imported: bool = False) -> list[str | None]:
     """Commit the pieces. Return for each None, or why it was refused. Call this outside transactions.
@@ -70,9 +76,11 @@ def store_pieces(project: Project, pieces: list[Piece], *, imported: bool = Fals
     """
     problems = {id(piece): problem for piece in pieces if (problem := piece.problem())}
     valid = [piece for piece in pieces if id(piece) not in problems]
-    traceless = _by_span([piece for piece in valid if not piece.span.trace_id])
+    by_span, traceless = _by_span(valid), {piece.span.span_id for piece in valid if not piece.span.trace_id}
     for span_id, known in _known(project, traceless).items():
-        _tell_trace(traceless[span_id], known)
+        if len(traces := _traces_of(by_span[span_id], known)) == 1:
+            for piece in by_span[span_id]:
+                [piece.span.trace_id] = traces
     screen(project, [piece.span for piece in valid])
     problems |= assemble(project, [piece for piece in valid if piece.kind is not Piece.Kind.TRACE], imported=imported)
     # These come second, so that a trace whose spans are in the same request needs no stand-in.
@@ -112,26 +120,23 @@ def _known(project: Project, span_ids: Collection[str]) -> dict[str, _Known]:
     return known
 
 
-def _tell_trace(pieces: list[Piece], known: _Known) -> set[str]:
-    """Give the pieces that lack one the only trace that has this span. Return all that have it."""
-    traces = {*known.assemblies, *known.observations, *(piece.span.trace_id for piece in pieces)} - {""}
-    for piece in pieces if len(traces) == 1 else ():
-        [piece.span.trace_id] = traces
-    return traces
+def _traces_of(pieces: list[Piece], known: _Known) -> set[str]:
+    """The traces that are known to have a span of this id."""
+    return {*known.assemblies, *known.observations, *(piece.span.trace_id for piece in pieces)} - {""}
 
 
 def _divide(span_id: str, pieces: list[Piece], known: _Known, problems: Problems) -> Iterator[_Work]:
     """Yield the work for each trace that the pieces of one span id are in."""
-    traces = _tell_trace(pieces, known)
+    traces = _traces_of(pieces, known)
     starts_trace = any(piece.kind is Piece.Kind.CREATE for piece in pieces) and not any(
         piece.span.parent_id for piece in pieces
     )
     by_trace = defaultdict(list)
     for piece in pieces:
-        if traces and not piece.span.trace_id:
+        if len(traces) > 1 and not piece.span.trace_id:
             problems[id(piece)] = "Several traces have an observation with this id. Say which trace it is in."
         else:
-            by_trace[piece.span.trace_id or (span_id if starts_trace else "")].append(piece)
+            by_trace[piece.span.trace_id or next(iter(traces), span_id if starts_trace else "")].append(piece)
     traceless = known.assemblies.get("")
     for trace_id, own in by_trace.items():
         assembly = known.assemblies.get(trace_id)
@@ -152,7 +157,7 @@ def _try(project: Project, pieces: dict[str, list[Piece]], problems: Problems, *
     for work in works:
         observation = observations.get(work.stored_observation["id"]) if work.stored_observation else None
         try:
-            _merge(work, packed.get(work.stored_assembly["id"]) if work.stored_assembly else None, observation)
+            _merge(project, work, packed.get(work.stored_assembly["id"]) if work.stored_assembly else None, observation)
         except ValueError as error:
             problems |= {id(piece): f"It cannot be stored: {error}." for piece in work.pieces}
         else:
@@ -166,7 +171,7 @@ def _try(project: Project, pieces: dict[str, list[Piece]], problems: Problems, *
     return stale
 
 
-def _merge(work: _Work, packed: bytes | None, observation: Observation | None) -> None:
+def _merge(project: Project, work: _Work, packed: bytes | None, observation: Observation | None) -> None:
     """Set what is to be written. Raises ValueError."""
     merged = Merged.unpack(packed, observation and vars(observation.content)) if packed else None
     if merged is None:
@@ -180,6 +185,9 @@ def _merge(work: _Work, packed: bytes | None, observation: Observation | None) -
         return
     span = merged.span(work.trace_id, work.span_id)
     if work.trace_id and (merged.base or merged.values):
+        if work.has_found_its_trace:
+            # Its files were claimed for no trace, and would not be kept.
+            take_media_out(project, [span])
         work.incoming = _incoming(merged, span)
     if not is_whole:
         work.assembly = {

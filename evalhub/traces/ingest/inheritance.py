@@ -23,6 +23,7 @@ def _query(*, is_root: bool) -> Prepared:
     return Prepared(
         lambda: (
             Observation.objects.roots(is_root)
+            .sent()
             .filter(project_id=Given("project"), trace_id__one_of=Given("traces"))
             .values("id", "trace_id", "span_id", "parent_span_id", "start_time", *TRACE_FIELDS)
         )

@@ -1,5 +1,6 @@
 """Traces and observations that come through `/ingestion`."""
 
+import base64
 import json
 import random
 from datetime import UTC, datetime, timedelta
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evalhub.media.models import Claim
 from evalhub.traces.ingest import assembling
 from evalhub.traces.ingest.langfuse_events import EVENT_TYPES, store_events
 from evalhub.traces.ingest.otlp import Span
@@ -183,6 +185,14 @@ def test_spans_without_a_trace_id_take_their_parents(project):
     assert sorted(project.observations.values_list("span_id", "trace_id")) == [(one, "a") for one in "abcd"]
 
 
+def test_a_file_in_a_piece_without_a_trace_is_claimed_for_the_trace_that_it_joins(api):
+    image = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(9000)).decode()
+    send(api, event("span-update", id=ID, output=f"data:image/png;base64,{image}"))
+    send(api, event("span-create", id=ID, traceId=TRACE))
+
+    assert Claim.objects.filter(trace_id=TRACE, part=ID).count() == 1
+
+
 def test_an_update_joins_a_span_that_came_whole(api, project):
     sent = span(type="generation", input="hi", model="m", usage={"input": 3}, user="ann", metadata={"a": "1"})
     api.ingest(sent)
@@ -201,6 +211,23 @@ def test_a_detail_is_stored_without_scoring_again(api, project):
 
     row = project.observations.get()
     assert (row.revision, row.content.details["completion_start"]) == (1, at(1))
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        ({"input": 1, "output": 2}, None),
+        ({"prompt_tokens": 1, "completion_tokens": 2}, {"prompt_tokens": 1, "completion_tokens": 2}),
+        ({"prompt_tokens": 1, "completion_tokens": 2, "total_tokens": 3}, None),
+        ({"prompt_tokens": 1, "completion_tokens": 2, "total_tokens": 5}, {"input": 1, "output": 2, "total": 5}),
+    ],
+)
+def test_counts_are_also_kept_as_langfuse_has_them_and_stated_costs_have_sides(project, sent, kept):
+    costs = {"input": 1, "input_cached_tokens": 2, "output": 4}
+    store_events(project, [event("generation-create", id=ID, usageDetails=sent, costDetails=costs)])
+
+    row = project.observations.get()
+    assert (row.content.details.get("sent_usage"), row.cost, row.input_cost, row.output_cost) == (kept, 7, 3, 4)
 
 
 def test_every_type_of_event_is_taken_and_a_bad_one_costs_no_other(api, project):

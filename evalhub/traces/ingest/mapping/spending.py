@@ -7,7 +7,7 @@ from evalhub.lib.text import decode
 
 from .attributes import Attributes, as_data
 from .reports import langsmith_details, reports, vercel_reports
-from .token_names import CACHE_READ, MEANINGS, WHOLES, spelling
+from .token_names import CACHE_READ, MEANINGS, REASONING, WHOLES, spelling
 from .usage import as_count, as_number, count_tokens, flat_counts, side_of, side_total
 
 # Vercel's providers for these APIs left the cache out of the input, until version 6.
@@ -42,11 +42,16 @@ def _stated(attributes: Attributes, stated: dict[str, Any], may_think: bool) -> 
 
 
 def renamed_usage(span_attributes: dict[str, Any], usage: dict[str, int]) -> dict[str, int] | None:
-    """Langfuse's `usage_details` as they were sent, where Langfuse would keep them so and the stored ones differ."""
+    """What Langfuse would keep of its `usage_details`, where that differs from the stored counts."""
     stated = as_data(span_attributes.get("langfuse.observation.usage_details"))
-    if not isinstance(stated, dict) or "total_tokens" in stated or stated | {"total": 0} == usage | {"total": 0}:
+    if not isinstance(stated, dict) or stated | {"total": 0} == usage | {"total": 0}:
         return None
-    return stated if all(type(count) is int for count in stated.values()) else None
+    if "total_tokens" not in stated and all(type(count) is int for count in stated.values()):
+        return stated
+    # Langfuse takes nothing for reasoning that only the total shows.
+    if REASONING in usage and REASONING not in (named := count_tokens(flat_counts(stated), may_think=False)):
+        return named
+    return None
 
 
 def _take_counts(attributes: Attributes) -> dict[str, int]:
