@@ -107,7 +107,7 @@ def items_of(project: Project, ids: Collection[UUID]) -> ItemQuerySet:
     for dataset_id in {dataset_id for dataset_id, _ in places if dataset_id < 2**31}:
         positions = [position for own, position in places if own == dataset_id and position < 2**31]
         placed = project.dataset_items.filter(dataset_id=dataset_id, position__in=positions)
-        item_ids += placed.values_list("item_id", flat=True)
+        item_ids += [id for id in placed.values_list("item_id", flat=True) if not is_uuid(id)]
     return project.dataset_items.filter(item_id__in=item_ids)
 
 

@@ -53,7 +53,7 @@ def parse(text: str) -> Call:
         raise refusal(f"there may be at most {MAX_LENGTH:,} characters and {MAX_CALLS} conditions")
     call = _term(tokens, 0)
     if tokens or not isinstance(call, Call):
-        raise refusal('write one condition, such as and(eq(name, "answer"), gt(latency, 5))')
+        raise refusal('write the conditions as calls, such as and(eq(name, "answer"), gt(latency, 5))')
     return call
 
 

@@ -21,7 +21,7 @@ from .runs import EXAMPLE, EXTRA, OTHER_FIELD, RUN_TYPE
 from .tracing_projects import tracing_projects
 
 RUN_TYPES = {"GENERATION": "llm", "TOOL": "tool", "RETRIEVER": "retriever", "EMBEDDING": "embedding"}
-_SPENT = {
+SPENT = {
     "prompt_tokens": "input_tokens",
     "completion_tokens": "output_tokens",
     "total_tokens": "total_tokens",
@@ -35,7 +35,7 @@ FIELDS = frozenset(
         *("id", "trace_id", "parent_run_id", "parent_run_ids", "child_run_ids", "dotted_order", "session_id"),
         *("thread_id", "reference_example_id", "name", "run_type", "start_time", "end_time", "first_token_time"),
         *("status", "error", "inputs", "outputs", "extra", "serialized", "events", "tags", "feedback_stats"),
-        *("app_path", "s3_urls", *_SPENT),
+        *("app_path", "s3_urls", *SPENT),
     }
 )
 # The SDKs cannot make a run without these.
@@ -72,7 +72,7 @@ class _Trees:
         starts = [(node.start_time, node.span_id) for node in above] + [(row.start_time, row.span_id)]
         spent = {
             name: [value for one in (row, *below) if (value := getattr(one, field)) is not None]
-            for name, field in _SPENT.items()
+            for name, field in SPENT.items()
         }
         return {
             "dotted_order": ".".join(f"{start:%Y%m%dT%H%M%S%f}Z{run_uuid(id)}" for start, id in starts),
@@ -113,13 +113,17 @@ def as_runs(rows: Sequence[Observation], attachments: Attachments, select: Colle
         run |= {
             "session_id": home,
             "feedback_stats": stats.get((row.trace_id, row.span_id)),
-            "app_path": f"/o/{Kind.WORKSPACE.uuid(project.pk)}/projects/p/{home or 'none'}/r/{run['id']}",
+            "app_path": app_path(project, home or "none", run["id"]),
             "s3_urls": attachments.links(row.content.metadata) if "s3_urls" in wanted else None,
         }
         if row.is_item_root and row.item_id in examples:
             run["reference_example_id"] = examples[row.item_id]
         runs.append({name: run.get(name) for name in wanted})
     return runs
+
+
+def app_path(project: Project, session_id: str, run_id: str) -> str:
+    return f"/o/{Kind.WORKSPACE.uuid(project.pk)}/projects/p/{session_id}/r/{run_id}"
 
 
 def as_run(row: Observation) -> Json:
@@ -158,14 +162,14 @@ def run_stats(project: Project, runs: QuerySet[Observation]) -> Json:
         count=Count("pk"), errors=Count("pk", filter=Q(level=Observation.Level.ERROR)), last=Max("start_time")
     )
     counted = Q(trace_id__in=runs.filter(is_root=True).values("trace_id")) | Q(pk__in=runs.values("pk"))
-    spent = project.observations.filter(counted).aggregate(**{f"_{name}": Sum(f) for name, f in _SPENT.items()})
+    spent = project.observations.filter(counted).aggregate(**{f"_{name}": Sum(f) for name, f in SPENT.items()})
     latencies = sorted(runs.filter(HAS_ENDED).values_list("latency_ms", flat=True))
     return {
         "run_count": totals["count"],
         "error_rate": totals["errors"] / totals["count"] if totals["count"] else None,
         "last_run_start_time": totals["last"],
         **{f"latency_p{percent}": _percentile_seconds(latencies, percent) for percent in (50, 99)},
-        **{name: spent[f"_{name}"] for name in _SPENT},
+        **{name: spent[f"_{name}"] for name in SPENT},
         "feedback_stats": feedback_stats(project.scores.filter(trace_id__in=runs.values("trace_id"))),
     }
 

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.text import slugify
 from msgspec import Meta
+from rest_framework.exceptions import NotFound
 
 from evalhub.api.errors import ConflictError
 from evalhub.datasets.models import fingerprint
@@ -53,6 +54,12 @@ class NewProject(ProjectChange):
 
 def tracing_projects(project: Project) -> QuerySet[TracingProject]:
     return TracingProject.objects.filter(project=project).select_related("experiment__dataset")
+
+
+def find_tracing_project(project: Project, id: UUID) -> TracingProject:
+    if row := tracing_projects(project).filter(uuid=id).first():
+        return row
+    raise NotFound(f"There is no LangSmith project {id} here.")
 
 
 def create_tracing_project(project: Project, new: NewProject, *, may_exist: bool = False) -> TracingProject:

@@ -26,6 +26,7 @@ def test_langsmiths_js_sdk_traces_reads_and_evaluates(server):
 
     assert json.loads(printed.splitlines()[-1]) == {
         "run": [{"question": "Why?"}, {"outputs": "ok"}, 12, ["llm"]],
+        "v2": [[["LLM", 12]], "answer", "SUCCESS"],
         "note": "größe",
         "feedback": [["liked", True, "Good."]],
         "splits": ["test"],

@@ -22,7 +22,7 @@ from ..attachments import Attachments
 from ..ids import Kind
 from ..models import TracingProject
 from ..reading import Strict, read
-from ..tracing_projects import tracing_projects
+from ..tracing_projects import find_tracing_project
 from .bodies import read_json, request_body
 
 T = TypeVar("T")
@@ -96,6 +96,4 @@ class LangSmithViewSet(ProjectViewSet):
         raise NotFound(f"Dataset not found: this project has none with the id {id}.")
 
     def tracing_project(self, id: UUID) -> TracingProject:
-        if row := tracing_projects(self.project).filter(uuid=id).first():
-            return row
-        raise NotFound(f"There is no LangSmith project {id} here.")
+        return find_tracing_project(self.project, id)

@@ -11,10 +11,12 @@ from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 
 from evalhub.api.parsers import read_body
-from evalhub.lib.limits import check_entries, count_values, limiting_values, load_json
+from evalhub.lib.limits import check_values, count_values, limiting_values, load_json
 from evalhub.lib.text import clean, clean_data
 
 _MAX_HEADERS_BYTES = 4096
+# A part takes about as much memory as this many values of JSON.
+_VALUES_PER_PART = 4
 
 
 class Part(NamedTuple):
@@ -57,7 +59,7 @@ def request_parts(request: Request) -> list[Part]:
     if kind != "multipart/form-data" or not options.get("boundary"):
         raise ParseError("The Content-Type must be multipart/form-data, with a boundary.")
     body, delimiter = b"\r\n" + request_body(request), f"\r\n--{options['boundary']}".encode()
-    check_entries(body.count(delimiter), "parts")
+    check_values(body.count(delimiter) * _VALUES_PER_PART)
     pieces = body.split(delimiter)
     if len(pieces) < 2 or not pieces[-1].startswith(b"--"):
         raise ParseError("The multipart body is cut off: its closing boundary is missing.")

@@ -23,8 +23,8 @@ from ..stored_runs import as_runs, run_stats
 from .base import LangSmithViewSet, One, Page
 
 _INFO = {
-    # The SDKs compare this with the version of LangSmith from which on they may send feedback along with runs.
-    "version": "0.12.0",
+    # The SDKs want this version of LangSmith before they use `client.runs` or send feedback along with runs.
+    "version": "0.16.0",
     "batch_ingest_config": {
         "use_multipart_endpoint": True,
         "size_limit": 100,

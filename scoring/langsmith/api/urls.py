@@ -6,7 +6,8 @@ from .examples import ExampleViewSet
 from .feedback import FeedbackViewSet
 from .links import open_link, to_the_pages
 from .projects import InfoViewSet, TracingProjectViewSet
-from .runs import RunViewSet, SpanViewSet
+from .runs import RunViewSet, V2RunViewSet
+from .sending import SpanViewSet
 
 _OF_LIST = {"get": "list", "post": "create"}
 _OF_ONE = {"get": "retrieve", "patch": "partial_update", "delete": "destroy"}
@@ -21,6 +22,9 @@ ENDPOINTS = [
     path("runs/query", RunViewSet.as_view({"post": "search"})),
     path("runs/stats", RunViewSet.as_view({"post": "stats"})),
     path("runs/<uuid:id>", RunViewSet.as_view({"get": "retrieve", "patch": "partial_update"})),
+    path("v2/runs/query", V2RunViewSet.as_view({"post": "search"})),
+    path("v2/runs/<uuid:id>", V2RunViewSet.as_view({"get": "retrieve"})),
+    path("v2/runs/<uuid:id>/url", V2RunViewSet.as_view({"get": "address"})),
     path("otel/v1/traces", SpanViewSet.as_view({"post": "create"})),
     path("feedback", FeedbackViewSet.as_view(_OF_LIST)),
     path("feedback/<uuid:id>", FeedbackViewSet.as_view(_OF_ONE)),

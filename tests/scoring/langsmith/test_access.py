@@ -29,7 +29,7 @@ def answers(ids, secret, query=""):
     client = Client(headers={"X-API-Key": secret})
     for endpoint in ENDPOINTS:
         route = str(endpoint.pattern)
-        path = "/api/langsmith/" + route.replace("<uuid:id>", str(ids.get(route.split("/")[0])))
+        path = "/api/langsmith/" + route.replace("<uuid:id>", str(ids.get(route.removeprefix("v2/").split("/")[0])))
         for method in [method for method in endpoint.callback.actions if method != "head" and route != "info"]:
             yield f"{method} {route}", client.generic(method, path + query, "{}", "application/json")
 

@@ -174,6 +174,26 @@ def test_pages_of_runs_hold_each_once_although_their_times_are_equal(smith, http
     assert sorted(str(one.id) for one in smith.list_runs(project_name="shop")) == sorted(one["id"] for one in runs)
 
 
+@pytest.mark.without_database
+def test_the_second_version_pages_through_a_window_and_gives_only_the_selected_fields(smith, http):
+    root = run("root")
+    send(http, [root, run("call", root, at=1, run_type="llm", outputs={"usage_metadata": USAGE}), run("late", at=2)])
+    home = str(smith.read_project(project_name="shop").id)
+    window = {"min_start_time": START, "max_start_time": START.replace(second=2), "selects": ["NAME", "TOTAL_TOKENS"]}
+
+    def page(**body):
+        return http.post("/api/langsmith/api/v2/runs/query", {"project_ids": [home]} | body, "application/json").json()
+
+    first = page(**window, page_size=1)
+    second = page(**window, cursor=first["next_cursor"], include_subtree_usage=True)
+    assert [one["name"] for one in first["items"]] == ["call"]
+    assert second == {"items": [{"id": root["id"], "name": "root", "total_tokens": 42}], "next_cursor": None}
+    assert page()["items"] == []
+    assert "write the conditions as calls" in page(filter="run_type:llm")["message"]
+    address = http.get(f"/api/langsmith/api/v2/runs/{root['id']}/url", {"project_id": home}).json()["url"]
+    assert address.endswith(smith.read_run(root["id"]).app_path)
+
+
 def test_each_project_is_an_environment_of_its_own_and_takes_only_its_own_runs_along(smith, http, api, project):
     send(http, [run(name, session_name=name) for name in ("My App", "my-app", "商店", "default")])
     api.ingest(span(name="from Langfuse"))

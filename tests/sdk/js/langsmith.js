@@ -26,6 +26,11 @@ const [listed] = await all(client.listRuns({ projectName: "js", filter: 'eq(name
 await client.createFeedback(listed.id, "liked", { score: true, comment: "Good." });
 const run = await client.readRun(listed.id, { loadChildRuns: true });
 
+const queried = await all(
+  client.runs.query({ project_ids: [run.session_id], is_root: false, selects: ["RUN_TYPE", "TOTAL_TOKENS"] }),
+);
+const retrieved = await client.runs.retrieve(run.id, { project_id: run.session_id, selects: ["NAME", "STATUS"] });
+
 const dataset = await client.createDataset("sums");
 await client.createExamples(
   [1, 2].map((q) => ({ dataset_id: dataset.id, inputs: { q }, outputs: { a: 2 * q }, split: "test" })),
@@ -43,6 +48,7 @@ const experiment = await client.readProject({ projectName: experimentName, inclu
 console.log(
   JSON.stringify({
     run: [run.inputs, run.outputs, run.total_tokens, run.child_runs.map((child) => child.run_type)],
+    v2: [queried.map((one) => [one.run_type, one.total_tokens]), retrieved.name, retrieved.status],
     note: await (await fetch(run.s3_urls["attachment.note"].presigned_url)).text(),
     feedback: (await all(client.listFeedback({ runIds: [run.id] }))).map((one) => [one.key, one.score, one.comment]),
     splits: await client.listDatasetSplits({ datasetId: dataset.id }),
