@@ -12,7 +12,7 @@ from django.db.models.expressions import Combinable
 from .filters.expressions import InCodeOrder
 from .models import Observation
 
-# This many groups are read with their count in one query, or found by going along the index of times.
+# This many groups are read with their count in one query. Of more, the early ones are found along the index of times.
 _LEADING = 3000
 # A period with fewer observations than this is quicker to start from than the index of ids.
 _FEW_OBSERVATIONS = 30_000
@@ -53,7 +53,8 @@ class Groups:
     def __getitem__(self, part: slice) -> list[str]:
         if part.stop <= _LEADING and not self._is_plain:
             return [id for id, _ in self._leading[part]]
-        if part.stop <= _LEADING < self._count and (ids := self._walk(part.stop)):
+        is_early = self._count > _LEADING and part.stop <= max(_LEADING, self._count // 4)
+        if self._is_plain and is_early and (ids := self._walk(part.stop)):
             return ids[part]
         return list(self._in_order.values_list(self.column, flat=True)[part]) if part.start < self._count else []
 
@@ -106,15 +107,16 @@ class Groups:
     @property
     def _in_order(self) -> QuerySet[Observation, Any]:
         if isinstance(self.order, str):
-            return self._sorted(self._grouped.alias(last=Max("start_time")), self.order)
+            # Django would add a bare id in the order to the grouping, for which SQLite then sorts every row.
+            return self._sorted(self._grouped.alias(last=Max("start_time")), self.order, Min(self.column))
         return self._sorted(self._edges.alias(key=self.order), "key")
 
     def _begun(self, rows: QuerySet[Observation, Any], start: F) -> QuerySet[Observation, Any]:
         return rows.alias(first=self.predate(start) if self.predate else start).filter(_within("first", self.period))
 
-    def _sorted(self, rows: QuerySet[Observation, Any], key: str) -> QuerySet[Observation, Any]:
-        by_id = InCodeOrder(self.column)
-        return rows.order_by(f"-{key}", by_id.desc()) if self.descending else rows.order_by(key, by_id.asc())
+    def _sorted(self, rows: QuerySet[Observation, Any], key: str, id: Min | None = None) -> QuerySet[Observation, Any]:
+        sign = "-" if self.descending else ""
+        return rows.alias(tie=InCodeOrder(id or self.column)).order_by(sign + key, f"{sign}tie")
 
 
 def _within(time: str, period: list[tuple[str, datetime]]) -> Q:

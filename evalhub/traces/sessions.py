@@ -42,7 +42,8 @@ def find_sessions(
 ) -> Groups:
     """The sessions with an observation in each of `having`, the newest first."""
     condition = Q(*(Q(session_id__in=observations.values("session_id")) for observations in having))
-    return Groups(project.observations.in_sessions(), "session_id", condition, period or [], order)
+    # With `in_sessions`, SQLite would take the index of sessions even where the one of times gives the order.
+    return Groups(project.observations.exclude(session_id=""), "session_id", condition, period or [], order)
 
 
 def read_sessions(project: Project, ids: list[str]) -> list[Session]:

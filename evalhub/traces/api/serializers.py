@@ -13,6 +13,7 @@ from evalhub.api.fields import Constant, Time
 from evalhub.api.serializers import LongListSerializer
 from evalhub.lib.text import decode, dump_json, parse_json
 
+from ..ingest.mapping.usage import side_total
 from ..models import Observation
 
 _CORE = ("id", "traceId", "startTime", "endTime", "projectId", "parentObservationId", "type")
@@ -177,11 +178,11 @@ class ObservationV1Serializer(_ObservationSerializer):
         return {key: dump_json(value) if isinstance(value, list | dict) else value for key, value in parameters.items()}
 
     def get_usage(self, row: Observation) -> Usage:
-        input, output, total = (count or 0 for count in (row.input_tokens, row.output_tokens, row.total_tokens))
-        return {"input": input, "output": output, "total": total, "unit": "TOKENS"}
+        output = side_total(self.get_usageDetails(row), "output") or row.output_tokens or 0
+        return {"input": row.input_tokens or 0, "output": output, "total": row.total_tokens or 0, "unit": "TOKENS"}
 
     def get_usageDetails(self, row: Observation) -> dict[str, int]:
-        """Names that Langfuse leaves as they were sent are given back so."""
+        """What Langfuse leaves as it was sent is given back so, though it is stored under the usual names."""
         sent = row.content.details.get("sent_usage")
         return {"total": row.total_tokens or 0} | sent if sent and row.usage else row.usage
 
