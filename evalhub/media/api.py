@@ -25,7 +25,7 @@ from evalhub.traces.ids import MAX_ID_BYTES, is_too_long, stored_id
 from . import links
 from .models import Media
 from .references import id_of_digest
-from .services import MAX_BYTES, TOO_LARGE, Upload, Wish, claim, keep, usable_type
+from .services import MAX_BYTES, TOO_LARGE, Upload, Wish, claim, is_lacking, keep, usable_type
 from .serving import find_stored, serve
 
 
@@ -91,7 +91,7 @@ class MediaViewSet(ProjectViewSet):
         part = stored_id(body["observation_id"]) if trace_id else body["dataset_item_id"]
         wish = Wish(id_of_digest(digest), trace_id, part)
         url = None
-        if claim(self.project.pk, [wish]):
+        if is_lacking(*claim(self.project.pk, [wish])):
             expected = digest.hex(), size, usable_type(body["content_type"]), wish.trace_id, wish.part
             url = links.sign(request, "PUT", self.project.pk, wish.media_id, *expected).url
         return self.answer({"media_id": wish.media_id, "upload_url": url})

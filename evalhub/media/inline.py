@@ -22,7 +22,7 @@ MIN_LENGTH = 1024
 # Any run of that length covers one of the stretches of half of it, so only their starts are looked at.
 _STRETCH = MIN_LENGTH // 2
 _CHARACTERS = string.ascii_letters + string.digits + "+/_-\\"
-_IS_STRETCH = re.compile(rf"[{re.escape(_CHARACTERS)}]{{{_STRETCH}}}").match
+next_stretch = re.compile(rf"(?s)(?:.{{{_STRETCH}}})*?[{re.escape(_CHARACTERS)}]{{{_STRETCH}}}").match
 _RUN = re.compile(r"(?:[A-Za-z0-9+/_-]++|\\/|\\u002[bB])*+(?:=|\\u003[dD]){0,2}")
 _HEADER = re.compile(rf"data:({CONTENT_TYPE});base64,\Z".replace("/", r"\\?/"))
 _MAX_HEADER_LENGTH = 320
@@ -41,14 +41,14 @@ _ESCAPES = {
 def find_base64(text: str) -> Iterator[tuple[int, int, str]]:
     """The start and the end of each long run of base64. A data URI is given whole, and with its type."""
     position = done = 0
-    while position + _STRETCH <= len(text):
-        if _IS_STRETCH(text, position) and (run := _RUN.match(text, _start_of_run(text, done, position))):
-            start, end = run.span()
-            if end - start >= MIN_LENGTH and text[start - 1 : start] != "\\":
-                header = _HEADER.search(text, max(done, start - _MAX_HEADER_LENGTH), start)
-                yield (header.start(), end, header[1].replace("\\", "")) if header else (start, end, "")
-            done = end if end > position else position
-        position = max(position + _STRETCH, done)
+    while (stretch := next_stretch(text, position)) and (
+        run := _RUN.match(text, _start_of_run(text, done, within := stretch.end() - _STRETCH))
+    ):
+        start, end = run.span()
+        if end - start >= MIN_LENGTH and text[start - 1 : start] != "\\":
+            header = _HEADER.search(text, max(done, start - _MAX_HEADER_LENGTH), start)
+            yield (header.start(), end, header[1].replace("\\", "")) if header else (start, end, "")
+        done, position = max(end, within), max(end, stretch.end())
 
 
 def _start_of_run(text: str, done: int, within: int) -> int:

@@ -24,8 +24,8 @@ class MediaReferenceSerializer(Serializer):
 class MediaReferences(serializers.ListSerializer):
     """A dataset item's `mediaReferences`: the texts that are a reference to an upload, and nothing else."""
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**{"child": MediaReferenceSerializer(), "source": "*", "read_only": True} | options)
+    def __init__(self) -> None:
+        super().__init__(child=MediaReferenceSerializer(), source="*", read_only=True)
 
     def to_representation(self, item: Item) -> list[Any]:  # type: ignore[override]
         found = [

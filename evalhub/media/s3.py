@@ -8,7 +8,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from django.core.files import File
-from storages.backends.s3 import S3Storage
+from storages.backends.s3 import S3Storage  # type: ignore[import-untyped]
 
 from .services import MAX_BYTES
 
@@ -37,6 +37,10 @@ class BucketStorage(S3Storage):
     def _open(self, name: str, mode: str = "rb") -> File:
         with _as_os_errors():
             return File(super()._open(name, mode).file, name)
+
+    def exists(self, name: str) -> bool:
+        with _as_os_errors():
+            return super().exists(name)
 
     def delete(self, name: str) -> None:
         with _as_os_errors():

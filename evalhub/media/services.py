@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import compress, islice
 from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -61,8 +61,11 @@ def usable_type(content_type: str) -> str:
 
 def keep(project_id: int, wishes: Iterable[Wish], uploads: Mapping[str, Upload]) -> None:
     """Claim the files, and write those of `uploads`, by their ids, that are not there yet. Raises StorageError."""
-    lacking = iter([media for media in claim(project_id, wishes) if media.public_id in uploads])
-    while step := list(islice(lacking, _FILES_PER_STEP)):
+    left = (media for media in claim(project_id, wishes) if media.public_id in uploads)
+    # In steps, so that other requests get their turn at the threads.
+    while sent := list(islice(left, _FILES_PER_STEP)):
+        if not (step := list(compress(sent, _writers.map(is_lacking, sent)))):
+            continue
         _wait_for_sweep(step)
         list(_writers.map(lambda one: storage.write(project_id, one.public_id, uploads[one.public_id].data), step))
         rows = [
@@ -74,9 +77,14 @@ def keep(project_id: int, wishes: Iterable[Wish], uploads: Mapping[str, Upload])
             update_rows(Media, rows, shared={"uploaded_at": timezone.now()})
 
 
+def is_lacking(media: Media) -> bool:
+    """The storage is asked too, so that a file which it has lost is written again when it is sent again."""
+    return not media.uploaded_at or not storage.has(media.project_id, media.public_id)
+
+
 def claim(project_id: int, wishes: Iterable[Wish]) -> list[Media]:
-    """Keep the files from being swept, and return those that the storage lacks."""
-    lacking: dict[str, Media] = {}
+    """Keep the files from being swept, and return their rows."""
+    claimed: dict[str, Media] = {}
     left = iter(set(wishes))
     while step := list(islice(left, _ROWS_PER_STEP)):
         with write_transaction(project_id, MEDIA, timeout=_WAIT_SECONDS):
@@ -90,8 +98,8 @@ def claim(project_id: int, wishes: Iterable[Wish]) -> list[Media]:
                 unique_fields=["media", "trace_id", "part"],
                 update_fields=["made_at"],
             )
-        lacking |= {media_id: row for media_id, row in rows.items() if not row.uploaded_at}
-    return list(lacking.values())
+        claimed |= rows
+    return list(claimed.values())
 
 
 def keep_for_items(project_id: int, uses: Collection[tuple[int, str, str]]) -> None:

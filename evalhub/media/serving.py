@@ -31,7 +31,7 @@ def serve(request: HttpRequest, media: Media) -> HttpResponseBase:
     headers = {
         "Content-Type": content_type if is_shown(content_type) or content_type == "application/pdf" else UNKNOWN_TYPE,
         "Content-Disposition": f'{"inline" if is_shown(content_type) else "attachment"}; filename="{name}"',
-        "Content-Security-Policy": "sandbox; default-src 'none'; frame-ancestors 'none'",
+        "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
         "X-Content-Type-Options": "nosniff",
         "Cross-Origin-Resource-Policy": "same-origin",
         "Cache-Control": "private, no-store",

@@ -9,7 +9,7 @@ from evalhub.projects.models import Project
 from evalhub.traces.conversation.media import content_of, sniffed_type
 from evalhub.traces.ingest.otlp import Span
 
-from .inline import MIN_LENGTH, find_base64, forms_within, read_base64, unescaped
+from .inline import MIN_LENGTH, find_base64, forms_within, next_stretch, read_base64, unescaped
 from .references import Reference, id_of, map_texts, references_in
 from .services import MAX_BYTES, Upload, Wish, keep, usable_type
 
@@ -46,7 +46,7 @@ class _Taker:
     def take_from(self, span: Span, attributes: dict[str, Any]) -> None:
         for key, value in attributes.items():
             if type(value) is str:
-                if len(value) >= MIN_LENGTH or (len(value) >= _SHORTEST and "@" in value):
+                if len(value) >= _SHORTEST and ("@" in value or (len(value) >= MIN_LENGTH and next_stretch(value))):
                     attributes[key] = self._from_text(span, value)
             elif type(value) in (list, dict):
                 attributes[key] = map_texts(value, partial(self._from_text, span, around=value))

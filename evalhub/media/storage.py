@@ -1,6 +1,7 @@
 """The files themselves, on Django's default storage. Nothing here uses the database, so any thread may read."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,6 +32,13 @@ class FolderStorage(FileSystemStorage):
             draft.replace(path)
         _sync(path.parent)
         return name
+
+    def delete(self, name: str) -> None:
+        """What a killed process left of the file goes too."""
+        super().delete(name)
+        path = Path(self.path(name))
+        for folder in path.parent.glob(f".{path.name}.*"):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _make_folder(folder: Path) -> None:
@@ -64,6 +72,11 @@ def _naming_the_cause() -> Iterator[None]:
 def write(project_id: int, media_id: str, data: bytes) -> None:
     with _naming_the_cause():
         default_storage.save(name_of(project_id, media_id), ContentFile(data))
+
+
+def has(project_id: int, media_id: str) -> bool:
+    with _naming_the_cause():
+        return default_storage.exists(name_of(project_id, media_id))
 
 
 def open_file(project_id: int, media_id: str) -> File:

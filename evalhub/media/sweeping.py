@@ -26,9 +26,9 @@ _LEASE = timedelta(seconds=60)
 _BEGINS_WITHIN = timedelta(seconds=2)
 
 
-def due_projects() -> QuerySet[Media, dict[str, int]]:
+def due_projects() -> QuerySet[Media, int]:
     """The ids of the projects for which `sweep` has work, as a subquery."""
-    return Media.objects.due().values("project")
+    return Media.objects.due().values_list("project", flat=True)
 
 
 def sweep(project_id: int, other_texts: Iterable[str] = ()) -> None:

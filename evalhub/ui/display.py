@@ -217,6 +217,8 @@ def empty_page(changelist: ChangeList) -> SafeString:
 @register.simple_tag
 def trace_link(trace_id: str, span_id: str, text: str) -> str:
     """Empty for an id that no trace can have."""
+    if not trace_id:
+        return ""
     try:
         return link(reverse("admin:trace", args=[trace_id], query={"observation": span_id}), text)
     except NoReverseMatch:

@@ -1,11 +1,14 @@
 """Reads the stored files that a call to a model or to an application takes along. It leaves the database alone."""
 
+import copy
+from collections.abc import Iterator
 from typing import Any
 
 from evalhub.llm.providers.content import Messages, Part
 from evalhub.media.errors import MissingMediaError, StorageError
 from evalhub.media.reading import with_files
 from evalhub.media.references import Reference
+from evalhub.traces.conversation.media import attachment
 from evalhub.work.calls import MAX_ATTEMPTS, CallError
 
 # An SDK uploads a file apart from its span. These attempts wait about 80 s for it.
@@ -27,17 +30,18 @@ def load_images(project_id: int, messages: Messages) -> Messages:
     """The messages with a data URI in each image's part that holds a reference. Raises CallError."""
     if not any(isinstance(message["content"], list) for message in messages):
         return messages
-    return load_files(project_id, [_asking_for_uris(message) for message in messages])
+    messages = copy.deepcopy(messages)
+    images = list(_stored_images(messages))
+    # The base64 may have been sent bare, in another alphabet, or under a wrong type.
+    urls = load_files(project_id, [str(reference._replace(form="")) for _, reference in images])
+    for (image, _), url in zip(images, urls, strict=True):
+        image["url"] = attachment("image", url).url or url
+    return load_files(project_id, messages)
 
 
-def _asking_for_uris(message: dict[str, Any]) -> dict[str, Any]:
-    parts = message["content"]
-    return message | {"content": list(map(_asking_for_uri, parts))} if isinstance(parts, list) else message
-
-
-def _asking_for_uri(part: Part) -> Part:
-    """The base64 may have been sent bare, or in another alphabet."""
-    match part:
-        case {"image_url": {"url": str(url)} as image} if reference := Reference.parse(url):
-            return part | {"image_url": image | {"url": str(reference._replace(form=""))}}
-    return part
+def _stored_images(messages: Messages) -> Iterator[tuple[Part, Reference]]:
+    for message in messages:
+        for part in message["content"] if isinstance(message["content"], list) else ():
+            match part:
+                case {"image_url": {"url": str(url)} as image} if reference := Reference.parse(url):
+                    yield image, reference

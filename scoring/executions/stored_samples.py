@@ -32,7 +32,7 @@ def _of_experiment(column: str) -> Expression:
 
 
 # The attributes that are not named as an observation's column is.
-_COLUMNS: dict[str, str | Expression] = {
+_COLUMNS: dict[str, str | Expression | Subquery] = {
     **{name: f"content__{name}" for name in ("input", "output", "metadata", "tool_calls")},
     "id": "span_id",
     "stored_size": "size",

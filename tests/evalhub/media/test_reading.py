@@ -14,7 +14,7 @@ from evalhub.traces.services import delete_traces
 from scoring.executions.targets import sample_around
 from tests.support.experiments import DATASETS
 from tests.support.listener import chat
-from tests.support.media import asking_about, b64, media_id, png, reference, upload, uri
+from tests.support.media import MEDIA, announcement, asking_about, b64, media_id, png, reference, upload, uri
 from tests.support.spans import span
 
 READS_THE_IMAGE = """
@@ -54,6 +54,10 @@ def test_only_code_that_reads_a_lost_file_fails_and_it_says_why(api, project, wo
 
     assert "not in the media storage" in api.executions(evaluatorId=reading)[0]["error"]["message"]
     assert api.executions(evaluatorId=other)[0]["status"] == "COMPLETED"
+    # Sending it again brings it back.
+    assert api.call("POST", MEDIA, announcement(picture))["uploadUrl"]
+    api.ingest(span(input=uri(picture)))
+    assert [one["input"] for one in api.observations()] == [uri(picture)] * 2
 
 
 def test_a_judge_gets_images_and_waits_for_a_late_upload(api, provider, work, later):
@@ -62,7 +66,14 @@ def test_a_judge_gets_images_and_waits_for_a_late_upload(api, provider, work, la
     api.rule(api.judge(prompt="Good? {{q}}", variableMapping=[{"variable": "q", "source": "question"}]))
     bare = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": b64(inline)}}
     api.ingest(
-        span(input=[{"role": "user", "content": [bare, {"type": "text", "text": f"Like {upload(api, early)}?"}]}]),
+        span(
+            input=[
+                {
+                    "role": "user",
+                    "content": [bare, {"type": "text", "text": f"Like {upload(api, early, 'image/jpeg')}?"}],
+                }
+            ]
+        ),
         span(input=asking_about(reference(late))),
         lost := span(input=asking_about(reference(never))),
     )
