@@ -126,7 +126,7 @@ def as_examples(items: Sequence[Item], attachments: Attachments) -> list[Json]:
             "inputs": as_object("input", item.input) or {},
             "outputs": as_object("output", item.expected_output),
             "metadata": shown_metadata(item.metadata),
-            "source_run_id": run_uuid(id) if (id := item.source_span_id or item.source_trace_id) else None,
+            "source_run_id": run_uuid(source) if (source := item.source_span_id or item.source_trace_id) else None,
             "attachment_urls": attachments.links(item.metadata),
             "created_at": item.created_at,
             "modified_at": published.get((item.dataset_id, item.added_in), item.updated_at),

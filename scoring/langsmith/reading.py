@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, cast, get_args
 
 import msgspec
 from django.core.exceptions import ValidationError
@@ -36,7 +36,7 @@ def read(shape: type[T], given: Any, *, is_text: bool = False) -> T:
     """Null stands for a field that was left out. With `is_text`, numbers and booleans may be spelled as text."""
     if isinstance(given, dict):
         given = {key: value for key, value in given.items() if value is not None}
-        for name in given.keys() & _times(shape):
+        for name in given.keys() & _times(cast(type, shape)):
             try:
                 given[name] = read_time(given[name])
             except ValueError as error:

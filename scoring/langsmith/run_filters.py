@@ -4,7 +4,7 @@ import re
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Case, F, OuterRef, Q, Subquery, Sum, When
+from django.db.models import Case, F, FloatField, OuterRef, Q, Subquery, Sum, When
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce
 
@@ -45,7 +45,7 @@ class _Spent(Number):
     def actual(self, key: str) -> Combinable:
         trace = Observation.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
         whole = Subquery(trace.values("trace_id").annotate(sum=Sum(self.field)).values("sum"))
-        kind = Observation._meta.get_field(self.field)
+        kind = FloatField()
         return Coalesce(
             Case(When(is_root=True, then=whole), default=F(self.field), output_field=kind), 0, output_field=kind
         )

@@ -126,7 +126,7 @@ class TracingProjectViewSet(LangSmithViewSet):
     def list(self, request: Request) -> Response:
         query, rows = self.parameters(ProjectQuery), projects.tracing_projects(self.project).order_by("-pk")
         datasets = [Kind.DATASET.number(id) for id in query.reference_dataset]
-        lookups = {"uuid__in": query.id, "name": query.name, "experiment__dataset__in": datasets}
+        lookups: Json = {"uuid__in": query.id, "name": query.name, "experiment__dataset__in": datasets}
         lookups |= {"experiment__isnull": query.reference_free}
         rows = rows.filter(**{lookup: value for lookup, value in lookups.items() if value not in (None, [])})
         if query.name_contains:

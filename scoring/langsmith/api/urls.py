@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.urls import include, path, re_path
 
 from .base import not_served
@@ -9,8 +11,8 @@ from .projects import InfoViewSet, TracingProjectViewSet
 from .runs import RunViewSet, V2RunViewSet
 from .sending import SpanViewSet
 
-_OF_LIST = {"get": "list", "post": "create"}
-_OF_ONE = {"get": "retrieve", "patch": "partial_update", "delete": "destroy"}
+_OF_LIST: dict[str, Any] = {"get": "list", "post": "create"}
+_OF_ONE: dict[str, Any] = {"get": "retrieve", "patch": "partial_update", "delete": "destroy"}
 _EXAMPLES = "platform/datasets/<uuid:id>/examples"
 
 ENDPOINTS = [

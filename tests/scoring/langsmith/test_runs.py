@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 from itertools import permutations
 from uuid import UUID, uuid4
 
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langsmith.utils import LangSmithError
 
+from evalhub.masking.services import masking_of, save_masking
 from scoring.langsmith.filter_language import Call, parse
 from scoring.langsmith.run_filters import run_filter
 from tests.scoring.langsmith.conftest import START, run, send
@@ -216,6 +218,37 @@ def test_spans_of_opentelemetry_join_the_project_of_the_header_and_take_feedback
 
     assert (found.id, smith.read_run(found.id).name) == (UUID(one["spanId"].zfill(32)), "otel")
     assert list(project.scores.values_list("span_id", "environment")) == [(one["spanId"], "voice")]
+
+
+@pytest.mark.without_database
+def test_a_field_of_any_wrong_value_is_refused_or_reads_back(smith, http):
+    values = [7, -1e300, "x", "0001-01-01T00:00:00+14:00", "1900-01-01", "9999-12-31", [[]], [{"time": "1900-01-01"}]]
+    values += [{"metadata": 1, "invocation_params": 1}, {"usage_metadata": {"input_tokens": "x", "total_cost": {}}}]
+    fields = [*run().keys() - {"id", "session_name"}, "error", "events", "extra", "tags", "serialized", "session_id"]
+
+    message = send(http, [run(**{"run_type": "llm", field: one}) for field in fields for one in values], status=400)
+
+    refused = int(re.search(r"(\d+) entries were refused", message)[1])
+    assert len(list(smith.list_runs(project_name="shop"))) == len(fields) * len(values) - refused
+
+
+@pytest.mark.without_database
+def test_all_that_the_sdk_sends_is_masked(smith, http, project):
+    masking, address = masking_of(project), "ada@example.org"
+    masking.kinds = ["email"]
+    save_masking(masking)
+    told, dataset = {"to": address}, smith.create_dataset("quiz")
+
+    smith.create_example(told, dataset_id=dataset.id, metadata=told)
+    smith.create_project("tried", description=address, metadata=told, reference_dataset_id=dataset.id)
+    extra = {"metadata": {"thread_id": address}, "runtime": told, "invocation_params": told}
+    send(http, [one := run(inputs=told, error=address, extra=extra, events=[told], serialized=told, tags=[address])])
+    id = smith.create_feedback(one["id"], "k", score=1, value=address, correction=told, source_info=told).id
+    smith.update_feedback(id, comment=address)
+
+    read = [smith.read_run(one["id"]), smith.read_feedback(id), *smith.list_examples(dataset.id)]
+    for text in [str(dict(each)) for each in (*read, smith.read_project(project_name="tried"))]:
+        assert "masked-email" in text and address not in text
 
 
 _WORDS = [
