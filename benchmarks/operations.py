@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
+import psutil
+
 from tests.support import postgres
 from tests.support.api import TRACES, Api
 from tests.support.pages import signed_in
@@ -60,11 +62,12 @@ def _backup(server: Server) -> Iterator[Figure]:
     for command, folder in (("backup", "data"), ("restore", "restored")):
         environment = server.environment | {"EVALHUB_DATA_DIR": str(server.folder / folder)}
         arguments = [server.command, command, server.folder / "backup.zip"]
-        process = subprocess.Popen(arguments, env=environment, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert not status, f"The {command} failed."
-        yield Figure(f"Peak memory of a {command} of {MEGABYTES} MB", usage.ru_maxrss / 1024, "MB")
-        yield Figure(f"CPU time of a {command} of {MEGABYTES} MB", usage.ru_utime + usage.ru_stime, "s")
+        process, peak = psutil.Popen(arguments, env=environment, stdout=subprocess.DEVNULL), 0
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        assert not process.returncode, f"The {command} failed."
+        yield Figure(f"Peak memory of a {command} of {MEGABYTES} MB", peak / 2**20, "MB")
 
 
 def _deletion(server: Server, other: Api) -> Iterator[Figure]:

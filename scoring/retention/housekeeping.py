@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from django.db.models import ForeignObjectRel, Model, Q, QuerySet
+from django.db.models import ForeignKey, ManyToOneRel, Model, Q, QuerySet
 from django.utils import timezone
 
 from evalhub.datasets.models import Item
@@ -123,9 +123,7 @@ def _erase(project: Project, may_go_on: Callable[[], bool]) -> None:
     ]
     # Rows that nothing refers to can go in any order, whichever app has them. Deleting the large ones adds some.
     loose = [
-        QuerySet(reference.related_model).filter(**{reference.field.name: project})
-        for reference in _references_to(Project)
-        if not _references_to(reference.related_model)
+        QuerySet[Any](key.model).filter(**{key.name: project}) for key in _keys_to(Project) if not _keys_to(key.model)
     ]
     for rows in (*large, *loose):
         _delete_gently(rows, may_go_on)
@@ -137,8 +135,9 @@ def _erase(project: Project, may_go_on: Callable[[], bool]) -> None:
         project.delete()
 
 
-def _references_to(model: type[Model]) -> list[ForeignObjectRel]:
-    return [field for field in model._meta.get_fields(include_hidden=True) if isinstance(field, ForeignObjectRel)]
+def _keys_to(model: type[Model]) -> list[ForeignKey]:
+    references = model._meta.get_fields(include_hidden=True)
+    return [reference.field for reference in references if isinstance(reference, ManyToOneRel)]
 
 
 def _delete_gently(rows: QuerySet[Any], may_go_on: Callable[[], bool]) -> None:

@@ -177,7 +177,7 @@ def _put_media(archive: zipfile.ZipFile) -> None:
         while entry := tar.next():
             if content := tar.extractfile(entry):
                 # A storage may rewind what it is given, which a stream cannot do.
-                with tempfile.SpooledTemporaryFile(_BYTES_PER_STEP, dir=settings.DATA_DIR) as file:
+                with tempfile.SpooledTemporaryFile(_BYTES_PER_STEP, dir=str(settings.DATA_DIR)) as file:
                     shutil.copyfileobj(content, file)
                     default_storage.save(entry.name, File(file))
             tar.members.clear()  # type: ignore[attr-defined]

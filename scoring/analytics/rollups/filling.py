@@ -7,6 +7,7 @@ from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Max, QuerySet
 from django.utils import timezone
 
@@ -14,6 +15,7 @@ from evalhub.db import OBSERVATIONS, among, insert_rows, write_transaction
 from evaluators.contract.values import DataType
 from scoring.models import Score
 from scoring.scores.dimensions import DIMENSIONS
+from scoring.scores.models import ScoreQuerySet
 
 from ..models import NUMBERS, Rollup, StaleSlot
 from .cells import Kind, Tally, cells_of
@@ -23,7 +25,6 @@ from .slots import DAY, HOUR, SlotOf, around, start_of, stretches
 DENSE = 3000
 # A step covers a day, or an hour of a day that has more scores than this.
 _PER_STEP = 20_000
-_CLAIM_LASTS = timedelta(minutes=1)
 _LOCK = "rollups"
 # More new scores a second than this are a large batch or an import, which roll-ups should not slow down.
 _POURING = 2000
@@ -85,10 +86,10 @@ def roll_up(project_id: int) -> None:
 
 
 def _claimed() -> QuerySet[StaleSlot]:
-    return StaleSlot.objects.filter(claimed_at__gt=timezone.now() - _CLAIM_LASTS)
+    return StaleSlot.objects.filter(claimed_at__gt=timezone.now() - timedelta(seconds=settings.LEASE_SECONDS))
 
 
-def _scores_in(project_id: int, slots: range) -> QuerySet[Score]:
+def _scores_in(project_id: int, slots: range) -> ScoreQuerySet:
     period = {"timestamp__gte": start_of(slots.start), "timestamp__lt": start_of(slots.stop)}
     return Score.objects.filter(project_id=project_id, **period)
 
@@ -102,7 +103,7 @@ def _rollups(project_id: int, slots: list[int], fine: set[range]) -> list[dict[s
     numbers: dict[tuple[object, ...], list[float]] = defaultdict(list)
     homes = {slot: slot if around(slot, HOUR) in fine else around(slot, HOUR).start for slot in slots}
     for stretch in stretches(slots):
-        scores = _scores_in(project_id, stretch).filter(superseded=False)
+        scores = _scores_in(project_id, stretch).current()
         for slot, kind, dimension, value, tally in cells_of(scores, SlotOf("timestamp"), ["", *DIMENSIONS]):
             tallies[homes[slot], kind, dimension, value] += tally
         numeric = scores.filter(data_type=DataType.NUMERIC.value)

@@ -28,7 +28,7 @@ _MIGRATION_LOCK = 7_310_589_520
 _SPOOLED_IN_MEMORY = 4 * 2**20
 
 
-class Cursor(base.Cursor):
+class Cursor(base.Cursor):  # type: ignore[name-defined]
     """Sends the settings in one message with each query, which makes them one transaction."""
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
