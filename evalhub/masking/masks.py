@@ -23,7 +23,7 @@ from .scanning import SECRETS
 
 # Equal values of these kinds get equal marks. The others are too dangerous to leave even a hash of.
 _TOLD_APART = (Kind.EMAIL, Kind.PHONE, OWN_KIND)
-_KEPT_WHOLE = re.compile(rf"{MASKED}|{REFERENCE.pattern}")
+_KEPT_WHOLE = re.compile(rf"{MASKED}|{REFERENCE.pattern}|;base64,[A-Za-z0-9+/]{{64,}}")
 _GENERATED_ID = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F-]{32,36}")
 _STRING = r'"(?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
 # Also JSON Lines, and what Python writes for numbers that JSON lacks.

@@ -15,7 +15,7 @@ def _keys(*fields: str) -> frozenset[str]:
 
 
 _IDS = _keys("user_id", "session_id") | {"langsmith.trace.session_id"}
-_REFERENCES = _keys("experiment_id", "dataset_id", "item_root")
+_REFERENCES = _keys("experiment_id", "dataset_id", "item_root") | {"langsmith.reference_example_id"}
 # A dataset item's id is stored as it was sent, and its run must find it.
 _UNTOUCHED = _keys("item_id")
 # An owner's pattern for customer numbers must not take a count, a time or a model's name for one.

@@ -7,7 +7,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.pagination import Unpaged
+from evalhub.api.pagination import ListPages
 from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet
@@ -45,18 +45,9 @@ class TemplateSerializer(Serializer):
     evaluator = TemplateEvaluatorSerializer()
 
 
-class _OnePage(Unpaged):
-    """All rows, in the shape of a cursor's last page."""
-
-    meta_schema = {"required": ["limit"], "properties": {"limit": {"type": "integer"}}}
-
-    def get_paginated_response(self, data: Any) -> Response:
-        return Response({"data": data, "meta": {"limit": len(data)}})
-
-
 class TemplateViewSet(ProjectViewSet):
     serializer_class = TemplateSerializer
-    pagination_class = _OnePage
+    pagination_class = ListPages
 
     def list(self, request: Request) -> Response:
         """The whole gallery, one row per template and language. `evaluator` is a body that creates the evaluator."""

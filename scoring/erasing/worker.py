@@ -101,11 +101,14 @@ def _erase_rows(belongings: Belongings) -> Iterator[None]:
                 kept = [case for case in cases if not belongings.is_in(case)]
                 evaluator.update(cases=kept, revision=F("revision") + 1)
     for step in in_steps(belongings.results, _PER_STEP):
-        yield _erase_traces(belongings, step)
+        _erase_traces(belongings, step)
+        yield
     for step in in_steps(belongings.items, _PER_STEP):
-        yield _erase_items(project, step)
+        _erase_items(project, step)
+        yield
     for step in in_steps(belongings.traces, _PER_STEP):
-        yield _erase_traces(belongings, step)
+        _erase_traces(belongings, step)
+        yield
 
 
 def _erase_traces(belongings: Belongings, trace_ids: list[str]) -> None:

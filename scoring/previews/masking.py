@@ -1,6 +1,7 @@
 """A sample that comes with a request, as it would be stored."""
 
 from dataclasses import replace
+from typing import Any
 
 from evalhub.masking.masks import Mask
 from evaluators.contract.samples import Sample
@@ -17,9 +18,10 @@ def mask_sample(mask: Mask, sample: Sample) -> Sample:
     if not mask:
         return sample
     ways = ((_CONTENT, mask.data), (_TEXTS, mask.text), (_IDS, mask.id), (_REFERENCES, mask.reference))
+    own: dict[str, Any] = {name: way(getattr(sample, name)) for names, way in ways for name in names}
     return replace(
         sample,
-        **{name: way(getattr(sample, name)) for names, way in ways for name in names},
+        **own,
         usage={mask.key(name): count for name, count in sample.usage.items()},
         trace=None if sample.trace is None else [mask_sample(mask, span) for span in sample.trace],
         descendants=[mask_sample(mask, span) for span in sample.descendants] or (),

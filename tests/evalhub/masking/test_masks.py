@@ -110,6 +110,7 @@ def test_different_people_stay_different_and_no_mark_of_a_card_can_be_guessed():
 
 def test_own_patterns_see_the_text_within_json_and_leave_marks_and_media_whole():
     media = "@@@langfuseMedia:type=image/png|id=sk-0123456789abcdefABC|source=inline|size=123456|form=uri@@@"
+    media += f" data:image/png;base64,{'A123456' * 10}"
     own = mask(r"^顧客\d+$", r'"[a-z]+"', r"\d{6}", "masked")
 
     masked = own.text(json.dumps({"id": "顧客17", "said": f'a "word" {media} bob@example.com', "n": 123456}))
