@@ -93,7 +93,8 @@ def assemble(project: Project, pieces: list[Piece], *, imported: bool = False) -
     problems: Problems = {}
     waiting = list(_by_span(pieces).items())
     while waiting:
-        part, waiting = dict(waiting[:_SPANS_PER_ROUND]), waiting[_SPANS_PER_ROUND:]
+        count = _round_size(project, [span_id for span_id, _ in waiting[:_SPANS_PER_ROUND]])
+        part, waiting = _by_span([piece for _, own in waiting[:count] for piece in own]), waiting[count:]
         left, deadline = part, None
         while left := {key: left[key] for key in _try(project, left, problems, imported=imported)}:
             deadline = deadline or time.monotonic() + WRITE_TIMEOUT_SECONDS
@@ -101,6 +102,12 @@ def assemble(project: Project, pieces: list[Piece], *, imported: bool = False) -
                 raise OperationalError("other requests keep changing the same spans")
         waiting += _by_span(_adoptions(project, part, problems)).items()
     return problems
+
+
+def _round_size(project: Project, span_ids: list[str]) -> int:
+    """How many of these spans to load at once. A small update may join a very large span."""
+    sizes = {row["span_id"]: row["size"] for row in same_spans(project=project.pk, spans=span_ids)}
+    return len(next(chunks(span_ids, lambda span_id: sizes.get(span_id, 0))))
 
 
 def _by_span(pieces: list[Piece]) -> dict[str, list[Piece]]:
@@ -171,9 +178,9 @@ def _try(project: Project, pieces: dict[str, list[Piece]], problems: Problems, *
     return stale
 
 
-def _merge(project: Project, work: _Work, packed: bytes | None, observation: Observation | None) -> None:
+def _merge(project: Project, work: _Work, packed: bytes | memoryview | None, observation: Observation | None) -> None:
     """Set what is to be written. Raises ValueError."""
-    merged = Merged.unpack(packed, observation and vars(observation.content)) if packed else None
+    merged = Merged.unpack(bytes(packed), vars(observation.content) if observation else None) if packed else None
     if merged is None:
         merged = Merged(restore(observation), observation.content_hash) if observation else Merged()
     for piece in work.pieces:

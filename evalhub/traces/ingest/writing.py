@@ -30,7 +30,7 @@ Item = TypeVar("Item")
 
 same_spans = Prepared(
     lambda: Observation.objects.filter(project_id=Given("project"), span_id__one_of=Given("spans")).values(
-        "id", "span_id", "trace_id", "revision", "content_hash", "is_stand_in"
+        "id", "span_id", "trace_id", "revision", "content_hash", "size", "is_stand_in"
     )
 )
 _any_logs = Prepared(lambda: Assembly.objects.filter(project_id=Given("project"), has_logs=True).values("id")[:1])
