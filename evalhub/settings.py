@@ -86,6 +86,7 @@ INSTALLED_APPS = [
     "scoring.analytics",
     "scoring.alerts",
     "scoring.langsmith",
+    "evalhub.site.importing",
     "rules",
 ]
 MIDDLEWARE = [

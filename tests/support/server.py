@@ -54,7 +54,11 @@ class Server:
         """On the same port as before, if it ran before."""
         self.log_path.write_text("")
         self.process = self._spawn("serve", "--port", str(self.port), *options)
-        eventually(lambda: "is running at" in self.log or self.process.poll() is not None)
+        try:
+            eventually(lambda: "is running at" in self.log or self.process.poll() is not None, 120)
+        except BaseException:
+            self.kill()
+            raise
         assert self.process.poll() is None, self.log
         self.port = int(re.search(r"is running at \S+:(\d+)", self.log)[1])
         self.url = f"http://127.0.0.1:{self.port}"
