@@ -69,7 +69,7 @@ class _Question(_Strict):
     view = Choice(list(VIEWS))
     dimensions = _several(_Dimension())
     metrics = _several(_Metric())
-    filters = serializers.JSONField(default=list)
+    filters = serializers.ListField(default=list)
     timeDimension = _TimeDimension(required=False)
     fromTimestamp = Time()
     toTimestamp = Time()

@@ -71,9 +71,8 @@ def _of_trace(**fields: str) -> dict[str, Dimension]:
 
 
 def _of_observation(**fields: str) -> dict[str, Dimension]:
-    text = TextField()
     return {
-        name: Dimension(Coalesce(f"observation__{field}", Value(""), output_field=text))
+        name: Dimension(Coalesce(f"observation__{field}", Value(""), output_field=TextField()))
         for name, field in fields.items()
     }
 

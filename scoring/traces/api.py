@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.expressions import Combinable
 from django.template.defaultfilters import pluralize
 from rest_framework import serializers
@@ -54,6 +54,8 @@ _ORDERS: dict[str, Edge | Combinable] = {
     # Nothing is bookmarked, so all traces tie.
     "bookmarked": "first",
 }
+# These only check a filter. A request takes those of its own project.
+_COLUMNS = scored_trace_columns(0)
 # The condition that each parameter stands for: its column, its type and its operator.
 _CONDITIONS = {
     **{name: (name, "string", "=") for name in ("name", "release", "version")},
@@ -62,6 +64,10 @@ _CONDITIONS = {
     "fromTimestamp": ("timestamp", "datetime", ">="),
     "toTimestamp": ("timestamp", "datetime", "<"),
 }
+
+
+def _page_of(view: ProjectViewSet, groups: Groups) -> list[str]:
+    return view.paginate_queryset(cast(QuerySet[Any, str], groups)) or []
 
 
 class _PeriodQuery(Serializer):
@@ -82,15 +88,15 @@ class TraceQuery(_PeriodQuery, FieldsQuery):
     version = Exactly()
     tags = serializers.ListField(child=Exactly(), required=False, max_length=20)
     orderBy = Choice([f"{name}.{way}" for name in _ORDERS for way in ("asc", "desc")], default="timestamp.desc")
-    filter = FilterParameter(scored_trace_columns(0))
+    filter = FilterParameter(_COLUMNS)
 
     def validate(self, query: dict[str, Any]) -> dict[str, Any]:
         """The parameters become conditions, unless the filter has one on the same column."""
-        conditions, columns = list(query["filter"].conditions), self.fields["filter"].columns
+        conditions = list(query["filter"].conditions)
         replaced = {condition.column.name for condition in conditions}
         for name, (column, type, operator) in _CONDITIONS.items():
             if (source := self.fields[name].source) in query and column not in replaced:
-                conditions.append(Condition(columns[column], type, operator, query[source]))
+                conditions.append(Condition(_COLUMNS[column], type, operator, query[source]))
         return query | {"filter": Filter(tuple(conditions))}
 
 
@@ -118,7 +124,7 @@ class TraceViewSet(ProjectViewSet):
         traces = Groups(
             project.observations.all(), "trace_id", Q(*others), period, _ORDERS[order], way == "desc", predate
         )
-        page = read_traces(self.project, self.paginate_queryset(traces), self.query.get("fields") or GROUPS)
+        page = read_traces(self.project, _page_of(self, traces), self.query.get("fields") or GROUPS)
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
     @describe(query=FieldsQuery, answer=WholeTraceSerializer)
@@ -152,7 +158,7 @@ class SessionViewSet(ProjectViewSet):
         having = (
             [self.project.observations.filter(environment__in=query["environment"])] if "environment" in query else []
         )
-        ids = self.paginate_queryset(find_sessions(self.project, *having, order="first", period=period))
+        ids = _page_of(self, find_sessions(self.project, *having, order="first", period=period))
         return self.get_paginated_response(self.get_serializer(read_sessions(self.project, ids), many=True).data)
 
     @describe(answer=SessionWithTracesSerializer)

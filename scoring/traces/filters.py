@@ -33,16 +33,14 @@ class _Categories(_OfScores):
     types = ("categoryOptions",)
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        found = among(self.scores.filter(name=key, data_type="CATEGORICAL", text__in=value))
-        return found if operator == "any of" else ~found
+        return among(self.scores.filter(name=key, data_type="CATEGORICAL", text__in=value), wanted=operator == "any of")
 
 
 class _Booleans(_OfScores):
     types = ("booleanObject",)
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        found = among(self.scores.filter(name=key, data_type="BOOLEAN", number=value))
-        return found if operator == "=" else ~found
+        return among(self.scores.filter(name=key, data_type="BOOLEAN", number=value), wanted=operator == "=")
 
 
 def scored_trace_columns(project_id: int, since: datetime | None = None) -> Columns:

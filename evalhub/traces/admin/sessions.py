@@ -1,7 +1,10 @@
 """The list of sessions, and one session's page."""
 
+from collections.abc import Sequence
+from typing import cast
+
 from django.core.paginator import Paginator
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -11,6 +14,7 @@ from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.pages import show
 
 from ..filters.expressions import search
+from ..models import Observation
 from ..sessions import Session, find_session, find_sessions, read_sessions, traces_of
 from ..signals import showing
 from .selection import SelectionForm
@@ -21,13 +25,15 @@ _PER_PAGE = 50
 def sessions(request: ProjectRequest) -> HttpResponse:
     if "id" in request.GET:
         return _session(request, clean(request.GET["id"]))
-    project, having = request.project, []
+    project = request.project
+    having: list[QuerySet[Observation]] = []
     if text := clean(request.GET.get("q", "")).strip()[:200]:
         having.append(project.observations.filter(search(F("session_id"), text) | search(F("user_id"), text)))
     selection = SelectionForm({"filter": request.GET.get("filter", "")})
     if selection.data["filter"]:
         having.append(selection.observations(project))
-    page = Paginator(find_sessions(project, *having, order="last"), _PER_PAGE).get_page(request.GET.get("page"))
+    ids = cast(Sequence[str], find_sessions(project, *having, order="last"))
+    page = Paginator(ids, _PER_PAGE).get_page(request.GET.get("page"))
     rows = read_sessions(project, list(page))
     showing.send(Session, project=project, rows=rows)
     return show(request, "traces/sessions.html", "Sessions", page=page, rows=rows, selection=selection)

@@ -77,7 +77,7 @@ class ObservationV1ViewSet(ProjectViewSet):
 
     def list(self, request: Request) -> Response:
         # Unlike `sent`, this lets the database count the rows and skip pages of them in an index.
-        stand_ins = self.project.observations.filter(is_stand_in__isnull=False)
+        stand_ins = self.project.observations.stand_ins()
         rows = self.project.observations.filter(combined(self.query)).exclude(pk__in=stand_ins)
         return self.answer_page(rows.order_by("-start_time", "-pk").prefetch_related("content"))
 

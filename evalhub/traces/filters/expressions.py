@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from django.db.models import BooleanField, Case, Expression, FloatField, Func, Q, TextField, Value, When
+from django.db.models import BooleanField, Case, Expression, FloatField, Func, Q, Subquery, TextField, Value, When
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast, Left, Right, StrIndex
 from django.db.models.lookups import Exact, GreaterThan, IContains, Regex
@@ -69,7 +69,7 @@ class TextAt(ByVendor):
 class Later(Expression):
     """A subquery that is made when a query uses it, since none can be made before the models are ready."""
 
-    def __init__(self, make: Callable[[], Expression]) -> None:
+    def __init__(self, make: Callable[[], Expression | Subquery]) -> None:
         super().__init__()
         self.make = make
 

@@ -8,10 +8,12 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import (
+    BooleanField,
     Case,
     Count,
     Exists,
     Expression,
+    Func,
     Max,
     Min,
     OuterRef,
@@ -27,7 +29,7 @@ from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce, Least
 from django.db.models.lookups import Exact
 
-from ..models import Observation, Trace
+from ..models import Observation, ObservationQuerySet, Trace
 from . import derived
 from .columns import Column, Columns, Flag, JSONObject, List, Metadata, Number, Options, Text, Time, by_name
 from .expressions import ByVendor, Later, Milliseconds, TextAt, ValueAt
@@ -38,7 +40,7 @@ SPENDING = {
     **{f"{side}Cost": Coalesce(Sum(derived.cost_of(side)), 0.0) for side in ("input", "output")},
     "totalCost": Coalesce(Sum("cost"), 0.0),
 }
-_PUBLIC = Exact(TextAt("labels", "public"), "true")
+_PUBLIC: Exact[str] = Exact(TextAt("labels", "public"), "true")
 _SAME_TRACE = {"project": OuterRef("project"), "trace_id": OuterRef("trace_id")}
 
 
@@ -59,7 +61,7 @@ class _Gathered(ByVendor):
     by_vendor = {"sqlite": "json_group_array(json({}))", "postgresql": "jsonb_agg({}::jsonb)"}
 
 
-def _members() -> QuerySet[Observation]:
+def _members() -> ObservationQuerySet:
     return Observation.objects.filter(**_SAME_TRACE)
 
 
@@ -117,14 +119,29 @@ def timestamp_of(project_id: int, first_start: Combinable) -> Expression:
     return Coalesce(Least(first_start, stated), first_start)
 
 
-def among(rows: QuerySet[Any, Any]) -> Q:
-    return Q(trace_id__in=rows.values("trace_id"))
+class _NotAmong(Func):
+    """PostgreSQL answers NOT IN by reading the whole subquery for each row, once that is too large to hash."""
+
+    output_field = BooleanField()
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, Any]:
+        (id, _), (ids, parameters) = map(compiler.compile, self.source_expressions)
+        if connection.vendor == "sqlite":
+            return f"{id} NOT IN {ids}", parameters
+        return f"NOT EXISTS (SELECT 1 FROM {ids} AS found WHERE found.trace_id = {id})", parameters
+
+
+def among(*sources: QuerySet[Any, Any], wanted: bool = True) -> Q:
+    """The condition that some of the rows belong to the trace, or if they are not `wanted`, that none does."""
+    ids, *more = (rows.values("trace_id") for rows in sources)
+    ids = ids.union(*more, all=True) if more else ids
+    return Q(trace_id__in=ids) if wanted else Q(_NotAmong("trace_id", Subquery(ids)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class _OfTraces(Column):
     # All observations of the traces in question, and their rows in `Trace`.
-    observations: QuerySet[Observation]
+    observations: ObservationQuerySet
     traces: QuerySet[Trace]
 
 
@@ -154,29 +171,28 @@ class _Text(_OfTraces, Text):
         rows = decides(self.field) & (Q(is_root=True) | Q(~Exists(_members().roots().filter(is_set))))
         if self.field == "trace_name":
             rows |= Q(decides("name"), ~is_set, ~Exists(_members().filter(is_set)), is_root=True)
-        found = among(self.observations.filter(rows))
-        if self.field in ("version", "environment"):
-            # A trace event hands its other fields down to the observations.
-            stated = self.traces.filter(timestamp__isnull=False).alias(label=ValueAt("labels", self.field))
-            found = among(stated.filter(decides("label"))) | found & ~among(stated.filter(_is_set("label", blank)))
-        return ~found if if_blank else found
+        if self.field not in ("version", "environment"):
+            return among(self.observations.filter(rows), wanted=not if_blank)
+        # A trace event hands its other fields down to the observations, but not these.
+        stated = self.traces.filter(timestamp__isnull=False).alias(label=ValueAt("labels", self.field))
+        unstated = self.observations.filter(rows, ~Exists(stated.filter(_is_set("label", blank), **_SAME_TRACE)))
+        return among(unstated, stated.filter(decides("label")), wanted=not if_blank)
 
 
 class _Tags(_OfTraces, List):
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
         sets = [[tag] for tag in value] if operator == "all of" else [value]
-        found = Q(*(among(self.observations.filter(List.q(self, type, "any of", tags, key))) for tags in sets))
-        return ~found if operator == "none of" else found
+        tagged = (self.observations.filter(List.q(self, type, "any of", tags, key)) for tags in sets)
+        return Q(*(among(rows, wanted=operator != "none of") for rows in tagged))
 
 
 class _Metadata(_OfTraces, Metadata):
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        if operator == "is not set":
-            return ~self.q(type, "is set", value, key)
+        wanted, operator = operator != "is not set", operator.replace("is not set", "is set")
         stated, in_json = self.traces.alias(metadata=ValueAt("content", "metadata")), JSONObject("", "", "metadata")
         is_stated = Exists(stated.filter(in_json.q("stringObject", "is set", None, key), **_SAME_TRACE))
         roots = self.observations.roots().filter(super().q(type, operator, value, key), ~is_stated)
-        return among(roots) | among(stated.filter(in_json.q(type, operator, value, key)))
+        return among(roots, stated.filter(in_json.q(type, operator, value, key)), wanted=wanted)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -201,8 +217,7 @@ class _Level(_OfTraces, Text):
 
 class _Public(_OfTraces, Flag):
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        found = among(self.traces.filter(_PUBLIC))
-        return found if value == (operator == "=") else ~found
+        return among(self.traces.filter(_PUBLIC), wanted=value == (operator == "="))
 
 
 class _Never(Flag):

@@ -210,6 +210,12 @@ def test_a_trace_with_any_id_opens_at_its_address(api, editor):
     assert editor.get(f"/project/shop/traces/{quote(odd[3])}").context["chosen"].trace_id == odd[3]
 
 
+def test_version_1_gives_back_the_usage_that_was_sent(api):
+    api.ingest(span(type="generation", usage={"prompt_tokens": 100, "completion_tokens": 200, "total_tokens": 500}))
+
+    assert api.call("GET", V1)["data"][0]["usage"] == {"input": 100, "output": 200, "total": 500, "unit": "TOKENS"}
+
+
 def test_only_version_1_reads_the_metadata_of_older_sdks_as_json(api):
     body = export(span(**{"metadata.count": "7", "metadata.version": "1.10"}))
     body["resourceSpans"][0]["scopeSpans"][0]["scope"] = {"name": "langfuse-sdk", "version": "4.1.0"}
