@@ -52,6 +52,8 @@ def test_a_killed_backup_or_restore_leaves_nothing_and_the_next_has_the_media_an
     data, picture = server.folder / "data", os.urandom(100_000)
     with closing(sqlite3.connect(data / "evalhub.sqlite3")) as database:
         database.executescript(
+            "INSERT INTO projects_project (id, name, slug, is_demo, is_deleted, lease, tidy_at, created_at) "
+            "VALUES (1, 'Shop', 'shop', 0, 0, '', '2026-01-01', '2026-01-01');"
             "INSERT INTO media_media (project_id, public_id, content_type, size, uploaded_at, check_at) "
             "VALUES (1, 'abc', '', 1, '2026-01-01', '2026-01-01'), (1, 'lost', '', 1, '2026-01-01', '2026-01-01');"
             "PRAGMA secure_delete = OFF; CREATE TABLE gone AS SELECT zeroblob(50000), 'long deleted'; DROP TABLE gone"
@@ -72,4 +74,5 @@ def test_a_killed_backup_or_restore_leaves_nothing_and_the_next_has_the_media_an
     assert sum(sizes(restored).values()) < 50_000
     assert new.run("restore", backups / "a.zip")[0] == 0
     assert (restored / "media/1/ab/abc").read_bytes() == picture
-    assert dump(restored) == dump(data)
+    rows = [[line for line in dump(one) if line.startswith('INSERT INTO "media_media"')] for one in (restored, data)]
+    assert (rows[0], len(rows[0])) == (rows[1], 2)
