@@ -10,7 +10,13 @@ from .cliffs import cliffs
 from .datasets import dataset_imports
 from .experiments import experiments
 from .ingestion import ingestion_memory, small_requests
+from .langfuse_api import langfuse_endpoints
+from .langsmith import langsmith
+from .masking import masking
+from .media import media
 from .phoenix import phoenix
+from .pieces import events_and_logs
+from .reading import reading
 from .scale import scale
 from .software import software
 from .templates import templates
@@ -41,6 +47,12 @@ _ON_REQUEST = (
     true_rate,
     verdicts,
     dataset_imports,
+    reading,
+    langfuse_endpoints,
+    events_and_logs,
+    langsmith,
+    media,
+    masking,
 )
 _ALL = {function.__name__: function for function in (*_USUAL, *_ON_REQUEST)}
 

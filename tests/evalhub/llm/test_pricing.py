@@ -58,7 +58,7 @@ def test_cached_tokens_are_billed_once_and_at_their_own_price(api):
     counts = {"input_tokens": 10_000, "cache_read.input_tokens": 9000, "output_tokens": 100}
     api.ingest(span(model="claude-sonnet-4-5", attributes={f"gen_ai.usage.{key}": n for key, n in counts.items()}))
 
-    assert api.observations()[0]["costDetails"] == {"total": pytest.approx(0.0072)}
+    assert api.observations()[0]["costDetails"] == pytest.approx({"input": 0.0057, "output": 0.0015, "total": 0.0072})
 
 
 def test_the_senders_cost_wins_over_the_own_price_which_wins_over_the_list_price(api, api_of):
