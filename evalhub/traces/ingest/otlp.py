@@ -21,6 +21,7 @@ MAX_COPIED_BYTES = 64 * 2**20
 
 _TRACE_ID, _SPAN_ID = (re.compile(f"(?!0{{{length}}})[0-9a-f]{{{length}}}") for length in (32, 16))
 _OF_TELEMETRY = re.compile("span|trace|log|metric|batch", re.IGNORECASE)
+_REQUEST = ExportTraceServiceRequest.DESCRIPTOR
 _FAILED = trace_pb2.Status.STATUS_CODE_ERROR
 
 
@@ -104,7 +105,7 @@ def _problem(span: Span) -> str | None:
 def read_protobuf(body: bytes) -> Export:
     """Raises UnreadableBodyError and OverLimitError, as `read_json` does."""
     try:
-        check_limits(body, ExportTraceServiceRequest.DESCRIPTOR)
+        check_limits(body, _REQUEST)
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
         raise UnreadableBodyError("The body is not an OTLP trace export in protobuf.") from None

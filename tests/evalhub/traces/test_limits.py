@@ -4,6 +4,7 @@ import gzip
 import json
 
 import pytest
+from google.rpc.status_pb2 import Status
 from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -51,7 +52,8 @@ def empties(count, *path):
 
 def refusal(api, body, headers=PROTOBUF):
     response = api.post(TRACES, content=body, headers=headers)
-    return response.status_code, response.json()["message"]
+    is_json = response.headers["Content-Type"] == "application/json"
+    return response.status_code, response.json()["message"] if is_json else Status.FromString(response.content).message
 
 
 def test_millions_of_empty_spans_are_refused_before_they_are_decoded(api, no_decoder):
