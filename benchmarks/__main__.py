@@ -14,6 +14,7 @@ from .langfuse_api import langfuse_endpoints
 from .langsmith import langsmith
 from .masking import masking
 from .media import media
+from .operations import operations
 from .phoenix import phoenix
 from .pieces import events_and_logs
 from .reading import reading
@@ -53,6 +54,7 @@ _ON_REQUEST = (
     langsmith,
     media,
     masking,
+    operations,
 )
 _ALL = {function.__name__: function for function in (*_USUAL, *_ON_REQUEST)}
 

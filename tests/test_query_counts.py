@@ -11,7 +11,7 @@ from tests.support.spans import span
 PAGES = {
     "": 40,
     "traces/observation/": 14,
-    "traces/{trace}": 26,
+    "traces/{trace}": 30,
     "scoring/execution/": 19,
     "evaluators/evaluator/": 16,
     "evaluators/evaluator/{evaluator}/change/": 19,

@@ -19,9 +19,10 @@ _PACKAGES = ("evalhub", "evaluators", "rules", "scoring")
 
 
 def fingerprint():
-    """Changes with the migrations, ours and the libraries'."""
+    """Changes with the migrations, ours and the libraries', and with the list of apps."""
     files = sorted(path for package in _PACKAGES for path in (ROOT / package).rglob("migrations/0*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in [*files, ROOT / "constraints.txt"])).hexdigest()[:16]
+    files += [ROOT / "constraints.txt", ROOT / "evalhub/settings.py"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
 
 
 @dataclass
