@@ -43,7 +43,8 @@ def store_runs(project: Project, posts: Sequence[Run], patches: Sequence[Run]) -
         span.attributes.pop(PROJECT_ID, None)
     _keep_dataset_versions(project, [*posts, *patches])
     with limiting_values():
-        problems += filter(None, store_pieces(project, pieces))
+        reasons = store_pieces(project, pieces)
+    problems += [f"Run {span.span_id}: {reason}" for span, reason in zip(spans, reasons, strict=True) if reason]
     join_runs(project, [run.id for run in posts])
     return problems
 

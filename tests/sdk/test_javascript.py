@@ -8,7 +8,8 @@ from tests.support.spans import where
 
 
 @pytest.mark.without_database
-def test_the_spans_of_the_js_sdk_are_scored(server):
+def test_the_spans_of_langfuses_js_sdk_are_scored_and_langsmiths_traces_reads_and_evaluates(server):
+    """The two share a server, which takes seconds to start."""
     api = server.start().api
     api.rule(api.evaluator(), filter=[where("metadata", "=", "pro", key="plan"), where("userId", "=", "u1")])
 
@@ -19,10 +20,7 @@ def test_the_spans_of_the_js_sdk_are_scored(server):
     assert {outputs[subject]: value for subject, value in api.verdicts(name="ok")} == {"ok": True, "no": False}
     assert len(api.scores(name="thumbs")) == 2
 
-
-@pytest.mark.without_database
-def test_langsmiths_js_sdk_traces_reads_and_evaluates(server):
-    printed = run_script("langsmith.js", server.start("--no-worker"))
+    printed = run_script("langsmith.js", server)
 
     assert json.loads(printed.splitlines()[-1]) == {
         "run": [{"question": "Why?"}, {"outputs": "ok"}, 12, ["llm"]],
