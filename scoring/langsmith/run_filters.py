@@ -45,7 +45,7 @@ class _Spent(Number):
     def actual(self, key: str) -> Combinable:
         trace = Observation.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
         whole = Subquery(trace.values("trace_id").annotate(sum=Sum(self.field)).values("sum"))
-        kind = FloatField()
+        kind: FloatField[float, float] = FloatField()
         return Coalesce(
             Case(When(is_root=True, then=whole), default=F(self.field), output_field=kind), 0, output_field=kind
         )
