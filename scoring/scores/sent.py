@@ -1,6 +1,8 @@
 """Scores that an application sends. One with a known id replaces that score, so sending twice doubles nothing."""
 
 import secrets
+from copy import copy
+from functools import partial
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -46,24 +48,34 @@ _same_scores = Prepared(
 )
 
 
-def store_scores(project: Project, bodies: list[Any], author: User | None = None) -> list[str | ValueError]:
-    """For each body, the id of its score or what is wrong with it. A bad one costs no other."""
+def store_scores(
+    project: Project, bodies: list[Any], author: User | None = None, *, imported: bool = False
+) -> list[str | ValueError]:
+    """For each body, the id of its score or what is wrong with it. A bad one costs no other.
+
+    An `imported` score may be an evaluator's, need not fit its config as that is today, and fills no review queue.
+    """
     check_entries(len(bodies), "scores")
-    read = [_attempt(_read, body) for body in mask_scores(project.pk, bodies)]
+    read = [_attempt(partial(_read, imported=imported), body) for body in mask_scores(project.pk, bodies)]
     configs = NamedConfigs(project.pk, (entry[0] for entry in read if isinstance(entry, tuple)))
+    lenient = {str(pk) for pk in project.score_configs.values_list("pk", flat=True)} if imported else set()
     outcomes: list[str | ValueError] = []
     rows: dict[str, dict[str, Any]] = {}
     for entry in read:
-        problem = _attempt(configs.enforce, entry[0]) if isinstance(entry, tuple) else entry
-        if problem:
+        if isinstance(entry, ValueError):
+            outcomes.append(entry)
+            continue
+        sent, columns = entry
+        problem = _attempt(configs.enforce, fitted := copy(sent))
+        if problem and sent.config_id not in lenient:
             outcomes.append(problem)
         else:
-            row = entry[1] | Score.values_of(entry[0]) | {"author_id": author and author.pk}
+            row = columns | Score.values_of(sent if problem else fitted) | {"author_id": author and author.pk}
             rows[row["sent_id"]] = _merged(rows[row["sent_id"]], row) if row["sent_id"] in rows else row
             outcomes.append(row["sent_id"])
     valid = list(rows.values())
     for start in range(0, len(valid), _PER_TRANSACTION):
-        _write(project, valid[start : start + _PER_TRANSACTION])
+        _write(project, valid[start : start + _PER_TRANSACTION], imported=imported)
     return outcomes
 
 
@@ -83,7 +95,7 @@ def _attempt(function: Any, argument: Any) -> Any:
         return ValueError(str(error))
 
 
-def _read(body: Any) -> tuple[ScoreValue, dict[str, Any]]:
+def _read(body: Any, *, imported: bool) -> tuple[ScoreValue, dict[str, Any]]:
     score = read_score(_with_upper_case_type(body))
     try:
         if score.value in _NOT_FINITE and not (score.is_typed and score.data_type is not DataType.NUMERIC):
@@ -97,7 +109,7 @@ def _read(body: Any) -> tuple[ScoreValue, dict[str, Any]]:
         if row["sent_id"].startswith(EVALUATOR_ID_PREFIX) and row["sent_id"][len(EVALUATOR_ID_PREFIX) :].isdigit():
             raise ValueError(f"ids of the form {EVALUATOR_ID_PREFIX}123 are those of evaluators' scores")
         row["source"] = str(body.get("source") or Score.Source.API.value).upper()
-        if row["source"] not in (Score.Source.API, Score.Source.ANNOTATION):
+        if row["source"] not in (Score.Source.values if imported else (Score.Source.API, Score.Source.ANNOTATION)):
             raise ValueError("the source must be API or ANNOTATION")
         row["environment"] = clean_environment(_text(body, "environment", MAX_ID_LENGTH))
         row["queue_id"] = _text(body, "queueId", MAX_ID_LENGTH)
@@ -133,7 +145,7 @@ def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     return later | kept | {"timestamp": earlier["timestamp"]}
 
 
-def _write(project: Project, rows: list[dict[str, Any]]) -> None:
+def _write(project: Project, rows: list[dict[str, Any]], *, imported: bool) -> None:
     with write_transaction(project.pk, SCORES, timeout=WRITE_TIMEOUT_SECONDS):
         traces = {row["trace_id"] for row in rows}
         tried = {item["trace_id"] for item in _run_items(project=project.pk, traces=traces)}
@@ -145,4 +157,5 @@ def _write(project: Project, rows: list[dict[str, Any]]) -> None:
         update_rows(Score, [{"id": earlier["id"]} | _merged(earlier, row) | now for earlier, row in known])
         new = [row for row in rows if row["sent_id"] not in stored]
         insert_rows(Score, new, shared=now | {"project_id": project.pk})
-        fill_review_queues(project.pk, traces)
+        if not imported:
+            fill_review_queues(project.pk, traces)

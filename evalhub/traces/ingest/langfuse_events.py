@@ -45,7 +45,7 @@ _NOUNS = {str: "text", bool: "true or false", int: "a whole number", list: "a li
 
 def store_events(project: Project, events: list[Body]) -> list[ValueError | None]:
     """Commit the events. Return for each None, or what is wrong with it. A bad one costs no other."""
-    read = [_read(event) for event in events]
+    read = [read_event(event) for event in events]
     problems = iter(store_pieces(project, [one for one in read if isinstance(one, Piece)]))
     found = (next(problems) if isinstance(one, Piece) else one for one in read)
     return [ValueError(problem) if problem else None for problem in found]
@@ -62,7 +62,8 @@ def read_time(body: Body, key: str) -> datetime | None:
         raise ValueError(f"the {key} must be a time such as 2026-01-31T12:00:00Z") from None
 
 
-def _read(event: Body) -> Piece | str:
+def read_event(event: Body) -> Piece | str:
+    """Its piece, or what is wrong with it."""
     if (kind := event.get("type")) not in EVENT_TYPES:
         return f"Events of type {str(kind)[:100]!r} are not taken here. Use {', '.join(EVENT_TYPES)} or score-create."
     try:
