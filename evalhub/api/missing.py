@@ -53,7 +53,7 @@ def _advice(path: str) -> str:
             "LangSmith's API is under /api/langsmith. Set LANGSMITH_ENDPOINT to this server's address with that path."
         )
     if path.startswith("/api/langsmith"):
-        return "/api/docs lists the parts of LangSmith's API that evalhub has."
+        return "The manual's langsmith.md lists the parts of LangSmith's API that evalhub has."
     if path == "/" or _OTLP.search(path):
         return "OpenTelemetry exporters send spans to /api/public/otel/v1/traces."
     return (

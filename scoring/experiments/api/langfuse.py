@@ -34,6 +34,7 @@ from evalhub.datasets.models import Dataset, Item
 from evalhub.db.keyset import Keyset
 from evalhub.lib.ids import parse_id
 from evalhub.lib.text import decode
+from evalhub.masking.masks import mask_of
 from evalhub.traces.filters.columns import Options, by_name
 from evalhub.traces.ids import MAX_ID_BYTES, is_too_long, stored_id
 from scoring.scores.serializers import ScoreV3Serializer
@@ -93,7 +94,9 @@ class RunItemViewSet(mixins.ListModelMixin, ProjectViewSet):
         trace_id, span_id = stored_id(body["trace_id"]), stored_id(body["observation_id"])
         if not trace_id and not span_id:
             raise serializers.ValidationError("Send traceId or observationId.")
-        run = Experiment(name=body["run_name"], description=body["run_description"], metadata=body["metadata"])
+        mask = mask_of(self.project.pk)
+        description, metadata = mask.text(body["run_description"]), mask.data(body["metadata"])
+        run = Experiment(name=body["run_name"], description=description, metadata=metadata)
         trace_id = trace_id or self.find_observation(span_id).trace_id
         run_item = link_run_item(item, run, trace_id, span_id, body["dataset_version"])
         if body["created_at"]:
