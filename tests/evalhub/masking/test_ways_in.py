@@ -162,6 +162,16 @@ def test_dataset_items_unless_the_owner_leaves_them_out(api, project):
     assert api.call("POST", ITEMS, item)["input"] == DATA
 
 
+def test_what_an_sdk_says_about_its_run(api, project):
+    api.call("POST", DATASETS, {"name": "d"})
+    api.call("POST", ITEMS, {"datasetName": "d", "id": "i", "input": "a"})
+    link = {"runName": "r", "runDescription": SAID, "metadata": DATA, "datasetItemId": "i", "traceId": "a" * 32}
+    api.call("POST", "/api/public/dataset-run-items", link)
+
+    assert "[masked-email-" in project.experiments.get().description
+    assert tables_with(NAME) == []
+
+
 def test_what_the_application_answers_to_an_experiment(api, editor, listener, work, project):
     dataset = api.call("POST", DATASETS, {"name": "d"})["id"]
     for text in "ab":
