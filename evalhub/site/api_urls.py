@@ -35,6 +35,7 @@ MODULES = [
     "scoring.scores.api.configs",
     "scoring.scores.api.scores",
     "scoring.scores.api.sending",
+    "scoring.traces.readings_api",
     "scoring.erasing.api",
     "evalhub.media.api",
     "scoring.metrics.api",

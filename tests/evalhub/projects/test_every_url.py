@@ -88,6 +88,8 @@ public/annotation-queues/{queue}/assignments; public/annotation-queues/{queue}/i
 public/annotation-queues/{queue}/items/{review_item}; public/media*; public/media/{media}*; public/media-files/{token}**
 public/v3/prompts; public/unstable/evaluators; public/unstable/evaluators/{evaluator}; public/unstable/evaluation-rules
 public/unstable/evaluation-rules/{rule}; v1/erasures; v1/erasures/preview; v1/erasures/{erasure}
+v1/conversation; v1/trajectory; v1/target-scores; v1/score-summaries; v1/score-failures; v1/batches/{batch}/results
+v1/batches/estimate
 """
 KNOWN_PAGES = {name: (roles, fillers) for name, roles, *fillers in map(str.split, re.split("[;\n]", PAGES.strip()))}
 KNOWN_ENDPOINTS = {
@@ -248,7 +250,9 @@ def calls(ids):
         "dataset-run-items": [{"datasetId": ids["dataset"], "runName": "r1"}],
         "experiment": [{"datasetId": ids["dataset"]}],
         "metrics": [{"query": json.dumps(metrics)}],
-        "/v1/": [{"name": "ok"}, {"name": "ok", "reference": "ok"}],
+        "v1/score-": [{"name": "ok"}],
+        **{f"v1/{name}": [{"name": "ok", "reference": "ok"}] for name in ("calibration", "true-rate")},
+        **{f"v1/{name}": [{"traceId": ids["trace"]}] for name in ("conversation", "trajectory", "target-scores")},
     }
     for template, stars in KNOWN_ENDPOINTS.items():
         path = re.sub(r"\{(\w+)\}", lambda found: str(ids.get(found[1], found[1])), template)
