@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.exceptions import ValidationError
 from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
@@ -36,6 +37,10 @@ _PINNING_KEYS = {"type", "parameters", "testCases", *OF_ONE_KIND}
 
 class DeletedEvaluatorSerializer(Serializer):
     id = Id()
+
+
+class EvaluatorUpdateQuery(Serializer):
+    onlyIfInactive = serializers.BooleanField(default=False, help_text="Answer 409 rather than change an active one.")
 
 
 def _edited(before: Draft, body: dict[str, Any]) -> Draft:
@@ -73,15 +78,18 @@ class EvaluatorViewSet(ListModelMixin, RetrieveModelMixin, ProjectViewSet):
             evaluator = services.create_evaluator(self.project.pk, draft, note=self.body["note"])
             return self.answer(evaluator, 200 if self.body.get("dryRun") else 201)
 
-    @describe(body=SaveBodySerializer)
+    @describe(query=EvaluatorUpdateQuery, body=SaveBodySerializer)
     def partial_update(self, request: Request, pk: str) -> Response:
         """Change the given fields. Only a change of what it runs, parameters and modules included, makes a version."""
         evaluator, body = self.get_object(), self.body
+        self._guard_active(evaluator)
         before = Draft.of(evaluator)
         draft = _edited(before, body)
         services.check_name(self.project.pk, draft.name, evaluator.pk)
         self._check(draft, before)
         with self._saving():
+            # It may have been activated while its cases ran.
+            self._guard_active(Evaluator.objects.select_for_update().get(pk=evaluator.pk))
             services.update_evaluator(
                 evaluator,
                 draft,
@@ -111,6 +119,13 @@ class EvaluatorViewSet(ListModelMixin, RetrieveModelMixin, ProjectViewSet):
     @describe(answer=EvaluatorVersionSerializer, many=True)
     def versions(self, request: Request, pk: str) -> Response:
         return self.answer_page(self.get_object().versions.select_related("author"))
+
+    def _guard_active(self, evaluator: Evaluator) -> None:
+        if self.query["only_if_inactive"] and evaluator.active_unless_blocked:
+            raise ConflictError(
+                f"“{evaluator}” is active, so a change would reach live traffic. Nothing was saved. "
+                "Save the change as a new evaluator with another name."
+            )
 
     def _check(self, draft: Draft, before: Draft | None = None) -> None:
         services.check_draft(draft, before, allow_failing_cases=self.body.get("allowFailingCases", False))

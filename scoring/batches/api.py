@@ -2,23 +2,27 @@
 
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import Conditions, ProjectRow, Time
-from evalhub.api.pagination import CursorPages
-from evalhub.api.serializers import ModelSerializer
+from evalhub.api.fields import Conditions, Id, Number, OptionalText, ProjectRow, Time
+from evalhub.api.pagination import CursorPages, Unpaged
+from evalhub.api.serializers import ModelSerializer, Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.traces.filters import between
 from evaluators.models import Evaluator
-from scoring.executions.assignments import Assignment
+from scoring.executions.assignments import Assignment, validate_assignments
+from scoring.executions.estimates import estimate_costs
 from scoring.executions.serializers import Assignments, DelaySerializer
 from scoring.models import Batch
 from scoring.scores.filters import LIST_COLUMNS
+from scoring.scores.summaries import DistributionJson, Summary, summarize_executions
 
 from .counting import freshly_counted
+from .selection import count_targets, matching_observations
 from .services import cancel_batches, retry_batch, start_batch
 
 
@@ -61,6 +65,36 @@ class BatchBody(ModelSerializer):
         return found
 
 
+class JudgeEstimate(Serializer):
+    evaluatorId = Id(source="assignment.evaluator.pk")
+    model = OptionalText()
+    noModel = OptionalText(help_text="Why it has no model to call.")
+    costPerCall = Number(allow_null=True)
+    cost = Number(allow_null=True, help_text="In US dollars, if it runs on every target. Null if it is unknown.")
+    tried = serializers.IntegerField(help_text="The newest targets from which this was worked out.")
+    problems = serializers.DictField(
+        child=serializers.IntegerField(), help_text="How many of those would fail, by why."
+    )
+
+
+class BatchEstimate(Serializer):
+    matching = serializers.IntegerField()
+    targets = serializers.IntegerField(help_text="Those of the matching that sampling and the limit leave.")
+    executions = serializers.IntegerField()
+    judges = JudgeEstimate(many=True)
+
+
+class BatchResult(Serializer):
+    evaluatorId = Id()
+    errors_ = serializers.IntegerField(source="summary.errors")
+    skipped = serializers.IntegerField(source="summary.skipped")
+    scores = serializers.SerializerMethodField()
+
+    @extend_schema_field(list[DistributionJson])  # type: ignore[arg-type]
+    def get_scores(self, result: dict[str, Summary]) -> list[DistributionJson]:
+        return [distribution.as_json() for distribution in result["summary"].scores]
+
+
 class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectViewSet):
     queryset = Batch.objects.all()
     serializer_class = BatchSerializer
@@ -83,6 +117,25 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectView
     @describe(body=BatchBody, status=202)
     def create(self, request: Request) -> Response:
         return self.answer(start_batch(self.with_body(Batch(project=self.project)), self.assignments))
+
+    @action(["post"], detail=False)
+    @describe(body=BatchBody, answer=BatchEstimate)
+    def estimate(self, request: Request) -> Response:
+        """The size of a batch, and what its judges would cost. Nothing is started."""
+        if not (assignments := validate_assignments(self.assignments)):
+            raise serializers.ValidationError("Choose at least one evaluator.")
+        batch = self.with_body(Batch(project=self.project))
+        targets, matching = count_targets(batch)
+        judges = estimate_costs(assignments, matching_observations(batch), batch.target, targets)
+        sizes = {"matching": matching, "targets": targets, "executions": targets * len(assignments)}
+        return self.answer(sizes | {"judges": judges})
+
+    @action(["get"], detail=True, pagination_class=Unpaged)
+    @describe(answer=BatchResult, many=True)
+    def results(self, request: Request, pk: str) -> Response:
+        """Each evaluator's scores so far, as the batch's page sums them up."""
+        summaries = summarize_executions(self.get_object().executions, only_current=False)
+        return self.answer_page({"evaluator_id": key, "summary": summaries[key]} for key in sorted(summaries))
 
     @action(["post"], detail=True)
     def cancel(self, request: Request, pk: str) -> Response:

@@ -152,5 +152,14 @@ def check(folder: Path) -> None:
     check(folder)
 
 
+@main.command()
+def mcp() -> None:
+    """Give a coding agent the project's scores, traces and evaluators, by MCP on standard input and output."""
+    from ..mcp.server import make_server
+    from .client import Client
+
+    make_server(Client()).run()
+
+
 main.add_command(dataset)
 main.add_command(gate)

@@ -24,15 +24,18 @@ class Client:
     def call(self, method: str, path: str, **options: Any) -> Any:
         try:
             response = self._http.request(method, path, **options)
-            body = response.json()
         except httpx2.HTTPError as error:
             raise click.ClickException(f"Cannot reach {self.address}: {error}") from None
+        except (httpx2.InvalidURL, ValueError) as error:
+            raise click.ClickException(f"The request cannot be sent: {error}.") from None
+        try:
+            body = response.json()
         except ValueError:
-            raise click.ClickException(
-                f"{self.address} answered {response.status_code}, and not as evalhub does."
-            ) from None
+            body = None
+        if body is None or not (response.is_success or (isinstance(body, dict) and "message" in body)):
+            raise click.ClickException(f"{self.address} answered {response.status_code}, and not as evalhub does.")
         if not response.is_success:
-            raise click.ClickException(f"The server refused: {body.get('message')}")
+            raise click.ClickException(f"The server refused: {body['message']}")
         return body
 
     def rows(self, path: str) -> Iterator[dict[str, Any]]:

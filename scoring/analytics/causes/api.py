@@ -1,4 +1,6 @@
-"""`/api/v1/score-causes`."""
+"""Which scores fail, where and why: `/api/v1/score-summaries`, `score-failures` and `score-causes`."""
+
+from typing import Any
 
 from django.urls import path
 from rest_framework import serializers
@@ -6,13 +8,20 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.fields import Number, OptionalText, Time
+from evalhub.api.pagination import CursorPages, ListPages
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
+from evalhub.db.keyset import Keyset
+from evalhub.ui.forms import PERIODS
+from scoring.scores.serializers import ScoreV3Serializer
 
 from ..api import AnalyticsQuery, trend_of
+from ..periods import Period
+from ..trends import Trend, all_trends
 from .evidence import Key
 from .failing import SIDES, Choice, misfits
 from .finding import Causes, Dip, can_find_themes
+from .reading import in_segment
 from .segments import Segment
 
 
@@ -105,18 +114,90 @@ class ScoreCauses(Serializer):
     dip = ScoreDip(allow_null=True)
 
 
+class FailuresQuery(CausesQuery):
+    withThemes = None  # type: ignore[assignment]
+    segment = serializers.CharField(
+        default="", trim_whitespace=False, help_text="One of the segments of score-causes, as field=value."
+    )
+
+
+class SummariesQuery(Serializer):
+    period = serializers.ChoiceField(list(PERIODS), default="7d")
+    withTrials = serializers.BooleanField(default=False)
+
+
+class ScoreSummary(Serializer):
+    name = serializers.CharField()
+    source_ = OptionalText()
+    variant = OptionalText()
+    dataType = OptionalText()
+    n = serializers.IntegerField()
+    mean = Number(allow_null=True)
+    meanOf = OptionalText(help_text="The label whose share the mean of a categorical score is.")
+    previousMean = Number(allow_null=True)
+    failing = OptionalText(help_text="What counts as failing, in words.")
+    failures = serializers.IntegerField()
+    errors_ = serializers.IntegerField()
+    skipped = serializers.IntegerField()
+
+
+class _NewestFirst(CursorPages):
+    keyset = Keyset("-timestamp")
+
+
+class SummariesViewSet(ProjectViewSet):
+    serializer_class = ScoreSummary
+    pagination_class = ListPages
+    query_class = SummariesQuery
+
+    def list(self, request: Request) -> Response:
+        """Each name, source and variant that has scores in the period, as on the overview, with its failures."""
+        trends: Any = all_trends(self.project, Period.named(self.query["period"]), self.query["with_trials"])
+        page = map(_summary, self.paginate_queryset(trends) or ())
+        return self.get_paginated_response(self.get_serializer(page, many=True).data)
+
+
+def _summary(trend: Trend) -> dict[str, object]:
+    causes = Causes(trend.selection, Choice())
+    return (
+        {"name": trend.name, "source": trend.source, "variant": trend.variant, "data_type": trend.data_type}
+        | {"n": trend.whole.n, "mean": trend.whole.mean, "previous_mean": trend.previous().mean}
+        | {"mean_of": trend.main_label, "failing": str(causes.failing) if causes.glance.values else ""}
+        | {"failures": causes.failing.among(causes.selection).scores().count()}
+        | trend.without_score()._asdict()
+    )
+
+
 class CausesViewSet(ProjectViewSet):
-    @describe(query=CausesQuery, answer=ScoreCauses)
-    def causes(self, request: Request) -> Response:
-        """Why a score is failing: the segments that fail more than the rest, and groups of comments and questions."""
+    pagination_class = _NewestFirst
+
+    def _find(self) -> tuple[Trend, Causes]:
         query = self.query
-        with_themes = query["with_themes"] and can_find_themes()
         trend = trend_of(self.project, query)
         given = query["side"], query["cutoff"], [*filter(None, [query["category"], *query["fails"]])]
         causes = Causes(trend.selection, Choice().changed(*given), trend.period)
         if problems := misfits(trend.selection, causes.glance.labels, *given):
             names = {} if query["fails"] else {"fails": "category"}
             raise serializers.ValidationError({names.get(name, name): [text] for name, text in problems.items()})
+        return trend, causes
+
+    @describe(query=FailuresQuery, answer=ScoreV3Serializer, many=True)
+    def failures(self, request: Request) -> Response:
+        """The scores that score-causes counts as failing, the newest first."""
+        _, causes = self._find()
+        failing = causes.failing.among(causes.selection)
+        if wanted := self.query["segment"]:
+            keys = (key for one in causes.segments for key in (one.key, *one.aliases))
+            if not (key := next((key for key in keys if f"{key.field}={causes.value_of(key)}" == wanted), None)):
+                raise serializers.ValidationError({"segment": "Name one of the causes' segments, as field=value."})
+            failing = in_segment(failing, key)
+        return self.answer_page(failing.scores(), groups=("details", "subject"))
+
+    @describe(query=CausesQuery, answer=ScoreCauses)
+    def causes(self, request: Request) -> Response:
+        """Why a score is failing: the segments that fail more than the rest, and groups of comments and questions."""
+        with_themes = self.query["with_themes"] and can_find_themes()
+        trend, causes = self._find()
         counts = causes.counts
         segments = [
             {"field": one.key.field, "value": causes.value_of(one.key), "n": round(one.inside.n)}
@@ -162,4 +243,8 @@ def _dip(causes: Causes, dip: Dip) -> dict[str, object]:
     return {"edges": dip.edges, "changes": changes, **rates}
 
 
-urlpatterns = [path("api/v1/score-causes", CausesViewSet.as_view({"get": "causes"}))]
+urlpatterns = [
+    path("api/v1/score-summaries", SummariesViewSet.as_view({"get": "list"})),
+    path("api/v1/score-failures", CausesViewSet.as_view({"get": "failures"})),
+    path("api/v1/score-causes", CausesViewSet.as_view({"get": "causes"})),
+]

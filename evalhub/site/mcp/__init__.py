@@ -1,0 +1,1 @@
+"""`evalhub mcp`: the API as tools for a coding agent. Nothing here imports Django."""
