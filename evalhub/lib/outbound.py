@@ -90,7 +90,9 @@ def post_json(url: str, body: bytes, headers: Mapping[str, str], timeout: float)
     return send(request, timeout)
 
 
-def send(request: httpx2.Request, timeout: float, *, is_trusted: bool = False) -> httpx2.Response:
+def send(
+    request: httpx2.Request, timeout: float, *, is_trusted: bool = False, max_bytes: int = MAX_ANSWER_BYTES
+) -> httpx2.Response:
     """Return the answer whatever its status. Raises RefusedError and NoAnswerError.
 
     The timeout holds for the whole answer, so a server that trickles cannot keep a thread. `is_trusted` is for an
@@ -110,7 +112,7 @@ def send(request: httpx2.Request, timeout: float, *, is_trusted: bool = False) -
         ) as answer:
             if proxy and answer.status == 407:
                 raise httpcore2.ProxyError("407 Proxy Authentication Required")
-            return _read(answer, to.host, deadline)
+            return _read(answer, to.host, deadline, max_bytes)
     except NetworkSettingError as error:
         raise AddressRefusedError(str(error)) from None
     except httpcore2.ProxyError as error:
@@ -150,7 +152,7 @@ def _refusal_of_proxy(status: str, url: httpx2.URL) -> Exception:
     return AddressRefusedError(said) if status.startswith(("401", "403", "405")) else NoAnswerError(said)
 
 
-def _read(answer: httpcore2.Response, host: str, deadline: float) -> httpx2.Response:
+def _read(answer: httpcore2.Response, host: str, deadline: float, max_bytes: int) -> httpx2.Response:
     headers, body = httpx2.Headers(answer.headers), bytearray()
     if answer.status in _REDIRECTS and "Location" in headers:
         raise AddressRefusedError(f"{host} answered with a redirect, which is not followed.")
@@ -158,8 +160,8 @@ def _read(answer: httpcore2.Response, host: str, deadline: float) -> httpx2.Resp
         raise RefusedError(f"{host} compressed its answer although it was asked not to.")
     for part in answer.iter_stream():
         body += part
-        if len(body) > MAX_ANSWER_BYTES:
-            raise RefusedError(f"The answer is larger than {MAX_ANSWER_BYTES >> 20} MiB.")
+        if len(body) > max_bytes:
+            raise RefusedError(f"The answer is larger than {max_bytes >> 20} MiB.")
         if time.monotonic() > deadline:
             raise SlowAnswerError("The answer took too long.")
     return httpx2.Response(answer.status, headers=headers, content=bytes(body))

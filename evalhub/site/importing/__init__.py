@@ -1,0 +1,1 @@
+"""Copies a project of Langfuse, or a workspace of LangSmith, through its public API."""

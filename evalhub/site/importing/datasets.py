@@ -1,0 +1,94 @@
+"""Datasets and their items, from records in Langfuse's shapes."""
+
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+from evalhub.datasets.models import Dataset, Item
+from evalhub.datasets.services import save_dataset
+from evalhub.datasets.writing import DATASETS, Entry
+from evalhub.db import update_rows, write_transaction
+from evalhub.lib.ids import parse_id
+from evalhub.lib.text import dump_json, parse_json
+from scoring.langsmith.examples import write_examples
+
+from .copying import Change, Kind, date_of, first_number, states_by_number
+from .remote import Json
+from .traces import copy_files
+
+_SETTINGS = {
+    "name": "name",
+    "description": "description",
+    "metadata": "metadata",
+    "input_schema": "inputSchema",
+    "expected_output_schema": "expectedOutputSchema",
+}
+
+
+class Datasets(Kind):
+    """One of the same name that is here already keeps its settings, and gets the source's items besides its own."""
+
+    name = "datasets"
+    volatile = ("updatedAt",)
+
+    def find(self, record: Json) -> str:
+        return first_number(self.project.datasets.filter(name=record["name"]))
+
+    def states(self, local_ids: Collection[str]) -> dict[str, object]:
+        return states_by_number(self.project.datasets.all(), local_ids, *_SETTINGS)
+
+    def write_one(self, change: Change) -> str:
+        record, stored = change.record, self.project.datasets.filter(pk=parse_id(change.local_id)).first()
+        dataset = stored or Dataset(project=self.project, created_at=date_of(record, "createdAt"))
+        vars(dataset).update({field: record.get(name) for field, name in _SETTINGS.items()})
+        dataset.description = dataset.description or ""
+        return str(save_dataset(dataset).pk)
+
+
+class Items(Kind):
+    """The records of one call are all of one dataset."""
+
+    name = "dataset items"
+    step = 500
+    volatile = ("mediaReferences", "datasetName", "updatedAt", "attachment_urls")
+
+    def states(self, local_ids: Collection[str]) -> dict[str, object]:
+        """Each edit makes a new row."""
+        return dict(self.project.dataset_items.filter(item_id__in=local_ids).current().values_list("item_id", "pk"))
+
+    def entry(self, change: Change) -> Entry:
+        record = change.record
+        content = (record.get(name) for name in ("input", "expectedOutput", "metadata"))
+        sources = (str(record.get(name) or "") for name in ("sourceTraceId", "sourceObservationId"))
+        return Entry(change.local_id, *content, record.get("status") == "ARCHIVED", *sources)  # type: ignore[call-arg]
+
+    def write(self, changes: Sequence[Change]) -> None:
+        number = self.copier.local_number(Datasets, changes[0].record["datasetId"])
+        if (dataset := self.project.datasets.filter(pk=number).first()) is None:
+            raise ValueError("Its dataset is not here.")
+        dates = {change.local_id: date_of(change.record, "createdAt") for change in changes}
+        copy_files(self.copier, changes)
+        entries, items = list(map(self.entry, changes)), self.project.dataset_items.filter(item_id__in=dates)
+        if other := items.exclude(dataset=dataset).first():
+            raise ValueError(f"Its id belongs to an item of the dataset “{other.dataset}”.")
+
+        def plan() -> list[Entry]:
+            stored = {item.item_id: Entry.of(item).as_json() for item in items.current()}
+            return [entry for entry in entries if stored.get(entry.key) != entry.as_json()]
+
+        write_examples(dataset, "Imported", plan)
+        with write_transaction(self.project.pk, DATASETS):
+            update_rows(Item, [{"id": pk, "created_at": dates[id]} for pk, id in items.values_list("pk", "item_id")])
+
+
+def oldest_first(records: Iterable[Any], field: str, *, is_newest_first: bool) -> Iterator[Any]:
+    """Items take their places in the order in which they are written. Meanwhile they wait in a file."""
+    with tempfile.TemporaryFile() as file:
+        places = []
+        for record in records:
+            created = record.get(field) if isinstance(record, dict) else None
+            places.append((str(created), file.tell()))
+            file.write(dump_json(record).encode() + b"\n")
+        for _, offset in sorted(places[::-1] if is_newest_first else places, key=lambda place: place[0].rstrip("Z")):
+            file.seek(offset)
+            yield parse_json(file.readline().decode())

@@ -1,0 +1,176 @@
+"""Reads a project through Langfuse's API. Where a server lacks a newer endpoint, the older one is read."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from evalhub.lib.text import as_text
+from rules.older_api import OlderEvaluatorBody
+
+from .datasets import Datasets, Items, oldest_first
+from .evaluation import Evaluators, Modules, Rules, validated
+from .experiments import Experiments, Results
+from .paging import ByCursor, ByNumber, Listing
+from .prompts import Prompts
+from .remote import Json, Remote, SourceError
+from .running import Import
+from .scores import Comments, Configs, Scores
+from .traces import Files, Observations, Traces
+
+_API = "/api/public"
+_OBSERVATION_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,trace_context"
+# Langfuse cuts a value of an observation's metadata off at this length, unless it is asked for by its key.
+_CUT_LENGTH = 200
+_MAX_REMEMBERED_KEYS = 50
+_OF_EXPERIMENTS = {"column": "isExperimentItemRootSpan", "type": "boolean", "operator": "=", "value": True}
+
+
+@dataclass
+class _WholeObservations(ByCursor):
+    """A page with a value that may have been cut is asked for again, and later pages ask for that key at once."""
+
+    expanded: set[str] = field(default_factory=set)
+
+    def ask(self, **paging: object) -> tuple[list[Any], str | None]:
+        if len(self.expanded) > _MAX_REMEMBERED_KEYS:
+            self.expanded.clear()
+        while True:
+            keys = {"expandMetadata": ",".join(sorted(self.expanded))} if self.expanded else {}
+            records, cursor = super().ask(**paging, **keys)
+            if not (cut := {key for record in records for key in _long_keys(record)} - self.expanded):
+                return records, cursor
+            self.expanded |= cut
+
+
+def _long_keys(record: Any) -> Iterator[str]:
+    metadata = record.get("metadata") if isinstance(record, dict) else None
+    for key, value in metadata.items() if isinstance(metadata, dict) else ():
+        if len((as_text(value) or "").encode()) >= _CUT_LENGTH:
+            yield key
+
+
+class _RunResults(Results):
+    """The items of a dataset run, as older servers call an experiment's results."""
+
+    def key(self, given: Json) -> str:
+        return super().key(self.read(given))
+
+    def read(self, given: Json) -> Json:
+        if "datasetRunId" not in given:
+            return given
+        ids = {"experimentId": given["datasetRunId"], "experimentItemId": given["datasetItemId"]}
+        return ids | {"traceId": given["traceId"], "id": given.get("observationId"), "createdAt": given["createdAt"]}
+
+
+class _OlderEvaluators(Evaluators):
+    def body(self, record: Json) -> Json:
+        return validated(self, OlderEvaluatorBody, record)
+
+
+class _OlderRules(Rules):
+    """Such a rule has one evaluator, and may have experiments as its target."""
+
+    def read(self, given: Json) -> Json:
+        assignment = {"evaluatorId": given["evaluator"]["id"], "variableMapping": given.get("mapping") or None}
+        record = given | {"evaluatorAssignments": [assignment]}
+        if given.get("target") == "experiment":
+            record |= {"target": "observation", "filter": [_OF_EXPERIMENTS, *(given.get("filter") or [])]}
+        return record
+
+
+class Langfuse:
+    settings_path = "/api/langsmith/settings"
+
+    def __init__(self, address: str, public_key: str, secret: str) -> None:
+        self.secret = secret.strip()
+        token = base64.b64encode(f"{public_key.strip()}:{self.secret}".encode()).decode()
+        self.remote = Remote(address, {"Authorization": f"Basic {token}"})
+
+    def identify(self) -> tuple[str, str]:
+        project = self.remote.get(f"{_API}/projects")["data"][0]
+        return project["id"], project["name"]
+
+    def copy(self, job: Import) -> None:
+        job.copy(Files, [{"id": id} for id in job.copies(Files).filter(digest="").values_list("key", flat=True)])
+        job.read_whole(Configs, self._numbered("score-configs"))
+        job.read_whole(Prompts, self._numbered("v2/prompts"), in_rounds=True)
+        datasets = job.each(Datasets, self._numbered("v2/datasets"))
+        job.read_whole(Datasets, datasets)
+        for dataset in datasets:
+            items = self._numbered("dataset-items", datasetName=dataset.get("name"))
+            job.read_whole(Items, oldest_first(items, "createdAt", is_newest_first=True), dataset["id"])
+        self._copy_traces(job)
+        self._copy_experiments(job, datasets)
+        self._copy_scores(job)
+        job.read(Comments, self._numbered("comments"))
+        self._copy_evaluation(job)
+
+    def _numbered(self, path: str, dated: tuple[str, str] | None = None, **query: Any) -> Listing:
+        return ByNumber(self.remote, f"{_API}/{path}", query, dated=dated)
+
+    def _cursored(self, path: str, **query: Any) -> Listing:
+        return ByCursor(self.remote, f"{_API}/{path}", query)
+
+    def _offered(self, *listings: Listing) -> Listing:
+        """The first that the source has, or else the last."""
+        return next((one for one in listings[:-1] if self.remote.offers(one.path, **one.query)), listings[-1])
+
+    def _count(self, job: Import, name: str, listing: Listing) -> bool:
+        """Only the older lists say how long they are."""
+        with suppress(SourceError, LookupError, TypeError):
+            job.totals[name] = int(self.remote.get(listing.path, **listing.query, limit=1)["meta"]["totalItems"])
+        return name in job.totals
+
+    def _copy_traces(self, job: Import) -> None:
+        """Every list is given a lower bound, since without one a server may search only the last days."""
+        older = self._numbered("observations", ("startTime", "toStartTime"), fromStartTime=job.since)
+        query = {"fromStartTime": job.since, "fields": _OBSERVATION_FIELDS}
+        newer = _WholeObservations(self.remote, f"{_API}/v2/observations", query, largest=500)
+        self._count(job, Observations.name, older)
+        job.read(Observations, self._offered(newer, older))
+
+        query = {"fromTimestamp": job.since, "orderBy": "timestamp.desc", "fields": "core,io"}
+        traces = self._numbered("traces", ("timestamp", "toTimestamp"), **query)
+        # The newest servers have no list of traces. Their observations carry the traces' fields.
+        if self._count(job, Traces.name, traces) or self.remote.offers(traces.path, **query):
+            job.read(Traces, traces)
+
+    def _copy_experiments(self, job: Import, datasets: list[Json]) -> None:
+        experiments = self._cursored("experiments", fromStartTime=job.since, fields="core,metadata")
+        if self.remote.offers(experiments.path, **experiments.query):
+            job.read(Experiments, experiments)
+            job.read(
+                Results, self._cursored("experiment-items", fromStartTime=job.since, fields="core,io,itemMetadata")
+            )
+            return
+        for dataset in datasets:
+            path = f"datasets/{quote(str(dataset.get('name')), safe='')}/runs"
+            runs = [
+                one for one in job.each(Experiments, self._numbered(path)) if str(one.get("createdAt")) >= job.since
+            ]
+            job.read_whole(Experiments, runs, path)
+            for run in runs:
+                job.read_whole(_RunResults, self._run_items(path, run), run["id"])
+
+    def _run_items(self, path: str, run: Json) -> Iterator[Json]:
+        yield from self.remote.get(f"{_API}/{path}/{quote(str(run.get('name')), safe='')}").get("datasetRunItems", [])
+
+    def _copy_scores(self, job: Import) -> None:
+        dated = ("timestamp", "toTimestamp")
+        older = [self._numbered(path, dated, fromTimestamp=job.since) for path in ("v2/scores", "scores")]
+        newest = self._cursored("v3/scores", fromTimestamp=job.since, fields="details,subject,annotation")
+        self._count(job, Scores.name, older[0])
+        job.read(Scores, self._offered(newest, *older))
+
+    def _copy_evaluation(self, job: Import) -> None:
+        if self.remote.offers("/api/v1/modules"):
+            job.read_whole(Modules, ByCursor(self.remote, "/api/v1/modules"), in_rounds=True)
+        if self.remote.offers(f"{_API}/v2/evaluators"):
+            job.read_whole(Evaluators, self._cursored("v2/evaluators"))
+            job.read_whole(Rules, self._cursored("v2/evaluation-rules"))
+        else:
+            job.read_whole(_OlderEvaluators, self._numbered("unstable/evaluators"))
+            job.read_whole(_OlderRules, self._numbered("unstable/evaluation-rules"))

@@ -1,0 +1,94 @@
+"""Reads a workspace through LangSmith's API."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from scoring.langsmith.ids import Kind as IdKind
+
+from . import langsmith_hub as hub
+from . import langsmith_records as records
+from .datasets import oldest_first
+from .experiments import Results
+from .paging import ByCursor, ByOffset, Listing
+from .remote import Json, Remote, SourceError, StoppedError
+from .running import Import
+
+_RUN_FIELDS = [
+    *("id", "trace_id", "parent_run_id", "session_id", "reference_example_id", "name", "run_type", "status", "error"),
+    *("start_time", "end_time", "first_token_time", "inputs", "outputs", "extra", "events", "tags", "s3_urls"),
+    *("prompt_tokens", "completion_tokens", "total_tokens", "prompt_cost", "completion_cost", "total_cost"),
+]
+
+
+@dataclass
+class _RunQuery(ByCursor):
+    def ask(self, **paging: object) -> tuple[list[Any], str | None]:
+        answer = self.remote.post(self.path, **self.query, **paging)
+        return answer["runs"], (answer.get("cursors") or {}).get("next")
+
+
+def _is_since(session: Json, since: str) -> bool:
+    return str(session.get("start_time") or since) >= since.removesuffix("Z")
+
+
+class LangSmith:
+    settings_path = "/settings"
+
+    def __init__(self, address: str, secret: str, workspace_id: str | None, names: tuple[str, ...]) -> None:
+        self.secret, self._names, self._is_evalhub = secret.strip(), set(names), False
+        workspace = {"X-Tenant-Id": workspace_id.strip()} if workspace_id else {}
+        self.remote = Remote(address, {"X-API-Key": self.secret} | workspace)
+
+    def identify(self) -> tuple[str, str]:
+        workspace = self.remote.get(self.settings_path)
+        self._is_evalhub = bool(IdKind.WORKSPACE.number(UUID(workspace["id"])))
+        return workspace["id"], workspace["display_name"]
+
+    def copy(self, job: Import) -> None:
+        sessions = self._chosen(job.each(records.Sessions, self._listed("/sessions")))
+        sessions = [one for one in sessions if not one.get("reference_dataset_id") or _is_since(one, job.since)]
+        datasets = job.each(records.Datasets, self._listed("/datasets"))
+        job.read_whole(records.Datasets, datasets)
+        for dataset in datasets:
+            examples = self._listed("/examples", dataset=dataset["id"], select=records.EXAMPLE_FIELDS)
+            job.read_whole(records.Examples, oldest_first(examples, "created_at", is_newest_first=False), dataset["id"])
+        job.read_whole(records.Sessions, [one for one in sessions if not one.get("reference_dataset_id")])
+        job.read_whole(records.ExperimentSessions, [one for one in sessions if one.get("reference_dataset_id")])
+
+        # An evalhub also has runs that are in no tracing project, and lists them all if none is named.
+        scopes = [{}] if self._is_evalhub and not self._names else [{"session": [one["id"]]} for one in sessions]
+        for scope in scopes:
+            runs = _RunQuery(self.remote, "/runs/query", scope | {"start_time": job.since, "select": _RUN_FIELDS})
+            job.read(records.Runs, runs, lambda page: job.copy(Results, records.results_among(job, page)))
+        for scope in scopes if self._names else [{}]:
+            job.read(records.Feedback, self._listed("/feedback", min_created_at=job.since, **scope))
+        if not self._is_evalhub:
+            self._copy_hub(job)
+        else:
+            job.absent.append("An evalhub gives its configs, prompts, evaluators and rules only to `import langfuse`.")
+
+    def _listed(self, path: str, **query: Any) -> Listing:
+        return ByOffset(self.remote, path, query)
+
+    def _chosen(self, sessions: list[Json]) -> list[Json]:
+        """Experiments always come, with their datasets."""
+        if unknown := self._names - {one.get("name") for one in sessions}:
+            raise StoppedError(f"The workspace has no project “{min(unknown)}”.")
+        names = self._names
+        return [one for one in sessions if not names or one.get("name") in names or one.get("reference_dataset_id")]
+
+    def _copy_hub(self, job: Import) -> None:
+        job.read_whole(hub.FeedbackConfigs, self._whole("/feedback-configs"))
+        query = {"is_public": False, "is_archived": False}
+        job.read_whole(hub.Prompts, ByOffset(self.remote, "/repos/", query, records_of=lambda answer: answer["repos"]))
+        rules = job.each(hub.Rules, self._whole("/runs/rules"))
+        job.read_whole(hub.Evaluators, (one for rule in rules for one in hub.evaluators_of(rule)))
+        job.read_whole(hub.Rules, rules)
+
+    def _whole(self, path: str) -> Iterator[Json]:
+        """A list that comes in one answer."""
+        if not isinstance(answer := self.remote.get(path), list):
+            raise SourceError(f"{path} did not answer with a list.")
+        yield from answer

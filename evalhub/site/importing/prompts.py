@@ -1,0 +1,93 @@
+"""Prompts, each with all its versions. A version keeps its number, since applications and other prompts name it."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from urllib.parse import quote
+
+from django.core.exceptions import ValidationError
+
+from evalhub.db import write_transaction
+from evalhub.lib.text import dump_json
+from evalhub.prompts.models import LATEST, Prompt
+from evalhub.prompts.services import add_version, locking_labels, set_labels
+
+from .copying import IMPORTS, Change, Kind, date_of, first_number, reason, states_by_number
+from .remote import Json, SourceError
+
+_MAX_NAME_LENGTH = 200
+
+
+class Prompts(Kind):
+    """The record is an entry of Langfuse's list. Only for one that is new or changed are the versions fetched."""
+
+    name = "prompts"
+
+    def key(self, given: Json) -> str:
+        return str(given["name"])
+
+    def states(self, local_ids: Collection[str]) -> dict[str, object]:
+        found = defaultdict(list)
+        rows = self.project.prompts.filter(name__in=local_ids).order_by("version")
+        for name, *state in rows.values_list("name", "version", "labels", "tags"):
+            found[name].append(state)
+        return dict(found)
+
+    def numbers(self, record: Json) -> list[int]:
+        return sorted(record["versions"])
+
+    def version(self, record: Json, number: int) -> Json:
+        """With the tags that include other prompts left in it."""
+        return self.remote.get(
+            f"/api/public/v2/prompts/{quote(record['name'], safe='')}", version=number, resolve=False
+        )
+
+    def write_one(self, change: Change) -> str:
+        if len(name := change.local_id) > _MAX_NAME_LENGTH:
+            raise ValueError(f"A prompt's name has at most {_MAX_NAME_LENGTH} characters.")
+        for number in self.numbers(change.record):
+            try:
+                self._write_version(name, number, self.version(change.record, number))
+            except (ValidationError, SourceError, ValueError) as error:
+                change.problem = change.problem or f"Version {number} is missing. {reason(error)}"
+        return name
+
+    def _write_version(self, name: str, number: int, given: Json) -> None:
+        versions, tags = self.project.prompts.filter(name=name), given.get("tags") or []
+        with write_transaction(self.project.pk, IMPORTS):
+            if (prompt := versions.filter(version=number).first()) is None:
+                note, config = given.get("commitMessage") or "", given.get("config")
+                prompt = Prompt(project=self.project, name=name, content=given["prompt"], note=note)
+                prompt.config, prompt.created_at = {} if config is None else config, date_of(given, "createdAt")
+                add_version(prompt, tags)
+                versions.filter(pk=prompt.pk).update(version=number)
+                _mark_latest(prompt)
+            elif dump_json(prompt.content) != dump_json(given["prompt"]):
+                raise ValueError("The source has another text under this number than it had before.")
+            with locking_labels(prompt):
+                set_labels(prompt, given.get("labels") or [])
+                versions.exclude(tags=tags).update(tags=tags)
+        if given.get("id"):
+            self.copier.copy(PromptIds, [{"id": given["id"], "name": name, "version": number}])
+
+
+def _mark_latest(added: Prompt) -> None:
+    """A version that had to wait for a prompt that it includes is added after those with higher numbers."""
+    if (newest := added.siblings.latest("version")).pk != added.pk:
+        added.siblings.filter(pk=added.pk).update(labels=[])
+        added.siblings.filter(pk=newest.pk).update(labels=[*newest.labels, LATEST])
+
+
+class PromptIds(Kind):
+    """Remembers the source's id of each version, by which comments name it."""
+
+    name = "prompt versions"
+    is_guarded = False
+
+    def find(self, record: Json) -> str:
+        return first_number(self.project.prompts.filter(name=record["name"], version=record["version"]))
+
+    def states(self, local_ids: Collection[str]) -> dict[str, object]:
+        return states_by_number(self.project.prompts.all(), local_ids)
+
+    def write_one(self, change: Change) -> str:
+        return self.find(change.record)

@@ -1,0 +1,183 @@
+"""One import from start to end: the checks before it, the lists that it reads, and how far it has got with each."""
+
+import fcntl
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any, Protocol
+
+import click
+from django.conf import settings
+
+from evalhub.datasets.models import fingerprint
+from evalhub.media.errors import StorageError
+from evalhub.projects import audit
+from evalhub.projects.models import ApiKey, Project
+from scoring.langsmith.reading import read_time
+
+from ..cli.schema import explaining_failures, refuse_newer_database
+from .copying import Copier, Kind
+from .models import Bookmark
+from .paging import Listing, Page
+from .remote import MissingError, Remote, SourceError, StoppedError
+from .report import print_report
+
+_SECONDS_BETWEEN_LINES = 5
+_AGAIN = "Run the same command again to go on from here."
+
+
+class Import(Copier):
+    def __init__(self, project: Project, remote: Remote, source: str, since: datetime) -> None:
+        super().__init__(project, remote, source)
+        self.since = since.isoformat().replace("+00:00", "Z")
+        self.bookmarks = Bookmark.objects.filter(project=project, source=source)
+        # How many records of a kind the source says that it has, where it says so.
+        self.totals: dict[str, int] = {}
+        # What the source does not offer, and the lists that it failed to give in full.
+        self.absent: list[str] = []
+        self.failures: list[str] = []
+
+    def read(self, kind: type[Kind], listing: Listing, then: Callable[[list[Any]], object] | None = None) -> None:
+        """Copy a long list page by page, from where an earlier attempt has got to. `then` gets each page too."""
+        with self._bookmark(kind, listing.path, listing.query) as bookmark:
+            count, shown = 0, time.monotonic()
+            for page in _resumed(listing, bookmark) if not bookmark.is_done else ():
+                self.copy(kind, page.records)
+                if then:
+                    then(page.records)
+                if page.gap:
+                    self.failures.append(f"One of the {kind.name} could not be read. {page.gap}")
+                bookmark.position, count = page.next or {}, count + len(page.records)
+                bookmark.is_done = page.next is None
+                bookmark.save()
+                if time.monotonic() - shown > _SECONDS_BETWEEN_LINES or (bookmark.is_done and count):
+                    self._show_progress(kind)
+                    shown = time.monotonic()
+
+    def read_whole(
+        self, kind: type[Kind], records: Iterable[Any], part: object = "", *, in_rounds: bool = False
+    ) -> None:
+        """Copy records that are read from their start at each attempt. `part` tells apart the lists of one kind."""
+        with self._bookmark(kind, part) as bookmark:
+            if not bookmark.is_done:
+                (self.copy_in_rounds if in_rounds else self.copy)(kind, records)
+                bookmark.is_done = True
+                bookmark.save()
+                self._show_progress(kind)
+
+    def each(self, kind: type[Kind], listing: Iterable[Any]) -> list[dict[str, Any]]:
+        """The records of a short list, which lead to other lists."""
+        found = []
+        with self.noting_failures(kind):
+            for record in listing:
+                found.append(record)
+        return [record for record in found if isinstance(record, dict) and record.get("id")]
+
+    @contextmanager
+    def noting_failures(self, kind: type[Kind]) -> Iterator[None]:
+        """A list that cannot be read costs no other."""
+        try:
+            yield
+        except MissingError as error:
+            self.absent.append(f"The source offers no {kind.name}. {error}")
+        except SourceError as error:
+            self.failures.append(f"Not all {kind.name} could be read. {error}")
+
+    @contextmanager
+    def _bookmark(self, kind: type[Kind], *identity: object) -> Iterator[Bookmark]:
+        key = fingerprint(kind.name, self.since, *identity)
+        with self.noting_failures(kind):
+            yield self.bookmarks.filter(key=key).first() or Bookmark(project=self.project, source=self.source, key=key)
+
+    def _show_progress(self, kind: type[Kind]) -> None:
+        if count := self.copies(kind).count():
+            total = f" of {total:,}" if (total := self.totals.get(kind.name, 0)) >= count else ""
+            click.echo(f"Read {count:,}{total} {kind.name}.", err=True)
+
+
+def _resumed(listing: Listing, bookmark: Bookmark) -> Iterator[Page]:
+    """A source may refuse a cursor that it gave long ago. The list is then read from its start."""
+    pages = listing.pages(bookmark.position)
+    try:
+        yield next(pages)
+    except SourceError as error:
+        if not bookmark.position or type(error) is not SourceError:
+            raise
+        pages = listing.pages({})
+    yield from pages
+
+
+class Source(Protocol):
+    remote: Remote
+    secret: str
+    # The path at which the source has evalhub's description of its project, if it is an evalhub.
+    settings_path: str
+
+    def identify(self) -> tuple[str, str]:
+        """The id and the name of the project or the workspace that the keys open."""
+
+    def copy(self, job: Import) -> None:
+        """Read all its lists, each after those that its records refer to."""
+
+
+def run(source: Source, slug: str | None, since: datetime) -> None:
+    """Raises ClickException."""
+    with explaining_failures():
+        if refuse_newer_database():
+            raise StoppedError("The database is not up to date. Start `evalhub serve` once, and then import.")
+        project = _project(slug)
+        try:
+            id, name = source.identify()
+        except (SourceError, LookupError, TypeError, ValueError) as error:
+            raise StoppedError(f"{source.remote.address} does not answer as the source's API would. {error}") from None
+        _refuse_itself(project, source)
+        job = Import(project, source.remote, fingerprint(source.remote.address, id), since)
+        with _alone(project):
+            verb = "Going on with the import of" if job.bookmarks.exists() else "Importing"
+            click.echo(f"{verb} “{name}” from {source.remote.address} into “{project}”.", err=True)
+            if days := project.retention_days:
+                click.echo(f"This project keeps traces for {days} days, so older ones will be deleted again.", err=True)
+            try:
+                source.copy(job)
+            except (StoppedError, StorageError) as error:
+                raise StoppedError(f"{error} {_AGAIN}") from None
+            job.bookmarks.delete()
+        audit.record(project.pk, f"Imported {job.written.total():,} records of “{name}” from {source.remote.address}")
+        print_report(job, job.totals, [*job.absent, *job.failures])
+        if job.failures:
+            raise StoppedError("The source did not give all its records. Run the same command again to get the rest.")
+
+
+def _project(slug: str | None) -> Project:
+    """The Demo is no candidate unless it is named."""
+    projects = Project.objects.filter(is_deleted=False)
+    found = list(projects.filter(slug=slug) if slug else projects.filter(is_demo=False))
+    if len(found) == 1:
+        return found[0]
+    if not (slugs := ", ".join(projects.values_list("slug", flat=True))):
+        raise StoppedError("There is no project here yet. Sign in to the server, and make one.")
+    raise StoppedError(f"{f'There is no project {slug!r}. ' if slug else ''}Give --project, with one of {slugs}.")
+
+
+def _refuse_itself(project: Project, source: Source) -> None:
+    """Two servers may have been given the same keys, so the project's time of creation decides."""
+    if ApiKey.objects.filter(project=project, secret_hash=ApiKey.hash(source.secret)).exists():
+        with suppress(SourceError, StoppedError, LookupError, TypeError, ValueError):
+            described = Remote(source.remote.address, {"X-API-Key": source.secret}).get(source.settings_path)
+            if abs(read_time(described["created_at"]) - project.created_at).total_seconds() < 0.001:
+                raise click.ClickException(
+                    f"The address and the keys are those of “{project}” itself. Give those of the source."
+                )
+
+
+@contextmanager
+def _alone(project: Project) -> Iterator[None]:
+    """The system takes the lock away from a process that is killed."""
+    settings.DATA_DIR.mkdir(parents=True, exist_ok=True)
+    with (settings.DATA_DIR / f"import-{project.pk}.lock").open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoppedError(f"Another import into “{project}” is running. Wait for it to end.") from None
+        yield
