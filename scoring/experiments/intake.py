@@ -166,12 +166,17 @@ def _experiment_of(project: Project, row: Observation) -> Experiment:
     )
 
 
-def _version_run_on(dataset: Dataset, row: Observation) -> int:
-    """The version at the moment that the span names, or else the present one."""
+def pinned_moment(row: Observation) -> datetime | None:
+    """The moment at which the span's sender read the dataset, if it asked for one."""
     with suppress(KeyError, ValueError, OverflowError):
         moment = datetime.fromisoformat(row.content.details["item_version"])
-        return dataset.version_at(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
-    return dataset.version
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return None
+
+
+def _version_run_on(dataset: Dataset, row: Observation) -> int:
+    """The version at the moment that the span names, or else the present one."""
+    return dataset.version_at(moment) if (moment := pinned_moment(row)) else dataset.version
 
 
 def _announced_items(experiment: Experiment, rows: list[Observation]) -> list[Pair]:

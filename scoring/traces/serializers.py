@@ -10,7 +10,7 @@ from rest_framework import serializers
 from evalhub.api.fields import Constant, Number, OptionalText, ProjectId, Time
 from evalhub.api.serializers import Serializer
 from evalhub.projects.models import Project
-from evalhub.traces.api.serializers import ObservationV1Serializer, any_json, as_json
+from evalhub.traces.api.serializers import ObservationV1Serializer, any_json, as_content
 from evalhub.traces.models import Observation
 from evalhub.traces.trace_fields import TraceFields, trace_fields
 from scoring.models import Score
@@ -78,11 +78,11 @@ class TraceSerializer(Serializer):
 
     @any_json
     def get_input(self, trace: Found) -> object:
-        return as_json(trace.own.input)
+        return as_content(trace.own.input)
 
     @any_json
     def get_output(self, trace: Found) -> object:
-        return as_json(trace.own.output)
+        return as_content(trace.own.output)
 
 
 class _TraceWithTotals(TraceSerializer):

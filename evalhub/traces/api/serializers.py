@@ -55,6 +55,11 @@ def as_json(text: str | None) -> Any:
     return decode(text)
 
 
+def as_content(text: str | None) -> Any:
+    """An input or an output as Langfuse's first version gives it, which has null for an empty one."""
+    return as_json(text or None)
+
+
 class _ObservationSerializer(LongListSerializer):
     id = serializers.CharField(source="span_id")
     endTime = Time(source="ended_at", allow_null=True)
@@ -157,11 +162,11 @@ class ObservationV1Serializer(_ObservationSerializer):
 
     @any_json
     def get_input(self, row: Observation) -> object:
-        return as_json(row.content.input)
+        return as_content(row.content.input)
 
     @any_json
     def get_output(self, row: Observation) -> object:
-        return as_json(row.content.output)
+        return as_content(row.content.output)
 
     def get_metadata(self, row: Observation) -> dict[str, Any]:
         metadata = row.content.metadata

@@ -1,6 +1,6 @@
 """`/dataset-run-items`, `/datasets/{name}/runs`, `/experiments` and `/experiment-items`."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import (
@@ -39,7 +39,7 @@ from evalhub.traces.filters.columns import Options, by_name
 from evalhub.traces.ids import MAX_ID_BYTES, is_too_long, stored_id
 from scoring.scores.serializers import ScoreV3Serializer
 
-from ..intake import link_run_item
+from ..intake import link_run_item, pinned_moment
 from ..models import Experiment, RunItem
 from ..services import delete_experiment
 
@@ -195,7 +195,7 @@ class ExperimentItemSerializer(_WithScores):
     experimentName = serializers.CharField(source="experiment.name")
     experimentItemId = serializers.CharField(source="item_id")
     experimentDatasetId = Id(source="experiment.dataset_id", allow_null=True)
-    experimentItemVersion = Time(source="source.updated_at", allow_null=True)
+    experimentItemVersion = serializers.SerializerMethodField()
     input = _StoredText(source="observation.content.input", allow_null=True)
     output = _StoredText(source="observation.content.output", allow_null=True)
     expectedOutput = _StoredText(source="observation.content.expected_output", allow_null=True)
@@ -214,6 +214,12 @@ class ExperimentItemSerializer(_WithScores):
             "experimentMetadata": ("experimentMetadata", "experimentDescription"),
             "scores": ("scores",),
         }
+
+    def get_experimentItemVersion(self, item: RunItem) -> datetime | None:
+        """The version of the dataset that the run asked for. It is null for a run on the items as they were then."""
+        if item.linked_version is not None and item.source:
+            return item.source.updated_at
+        return pinned_moment(item.observation) if item.observation else None
 
     @extend_schema_field(ScoreV3Serializer(many=True))
     def get_scores(self, item: RunItem) -> object:

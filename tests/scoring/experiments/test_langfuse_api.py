@@ -9,7 +9,7 @@ from django.test import Client
 
 from evalhub.projects.models import Role
 from tests.support.experiments import item_span, make_dataset
-from tests.support.spans import where
+from tests.support.spans import span, where
 
 RUNS, RESULTS, LINKS = "/api/public/experiments", "/api/public/experiment-items", "/api/public/dataset-run-items"
 START = 1_767_225_600
@@ -55,6 +55,20 @@ def test_a_link_keeps_its_date_and_its_ids_and_metadata_is_read_as_an_object(api
     assert api.call("GET", LINKS, datasetId=dataset, runName="linked")["data"] == [link]
     assert api.rows(RUNS, name="linked", fields="metadata")[0]["metadata"] == {"metadata": [1]}
     assert "800 bytes" in api.refusal("POST", LINKS, body | {"traceId": "😀" * 201})
+
+
+def test_an_item_has_a_version_only_if_its_run_asked_for_one(api, dataset, work):
+    later = at(10**9)
+    of_run = {"id": "pinned", "dataset.id": dataset, "item.root_observation_id": "1" * 16, "item.version": later}
+    pinned = span(id="1" * 16, attributes={f"langfuse.experiment.{key}": value for key, value in of_run.items()})
+    api.ingest(pinned, span(trace="a" * 32))
+    link = {"runName": "linked", "datasetItemId": "quiz-0", "traceId": "a" * 32, "datasetVersion": later}
+    api.call("POST", LINKS, link)
+    work()
+
+    written = api.call("GET", "/api/public/dataset-items/quiz-0")["updatedAt"]
+    versions = {row["experimentName"]: row["experimentItemVersion"] for row in api.rows(RESULTS)}
+    assert versions == {"one": None, "local": None, "pinned": later, "linked": written}
 
 
 def test_the_printed_addresses_open_their_pages_after_signing_in(api, project, dataset):

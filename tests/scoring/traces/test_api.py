@@ -210,6 +210,15 @@ def test_a_trace_with_any_id_opens_at_its_address(api, editor):
     assert editor.get(f"/project/shop/traces/{quote(odd[3])}").context["chosen"].trace_id == odd[3]
 
 
+def test_only_version_1_has_null_for_an_empty_input_or_output(api):
+    api.ingest(span(trace=A, input="", output=""))
+
+    trace, [exported] = api.call("GET", f"{TRACES}/{A}"), api.observations()
+
+    assert [(one["input"], one["output"]) for one in (trace, *trace["observations"])] == [(None, None)] * 2
+    assert (exported["input"], exported["output"]) == ("", "")
+
+
 def test_version_1_gives_back_the_usage_that_was_sent(api):
     api.ingest(span(type="generation", usage={"prompt_tokens": 100, "completion_tokens": 200, "total_tokens": 500}))
 
