@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from .datasets import dataset
+from .importing import import_
 from .release_check import gate
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -163,3 +164,4 @@ def mcp() -> None:
 
 main.add_command(dataset)
 main.add_command(gate)
+main.add_command(import_)
