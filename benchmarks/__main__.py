@@ -13,6 +13,7 @@ from .ingestion import ingestion_memory, small_requests
 from .langfuse_api import langfuse_endpoints
 from .langsmith import langsmith
 from .masking import masking
+from .mcp_tools import mcp_tools
 from .media import media
 from .operations import operations
 from .phoenix import phoenix
@@ -55,6 +56,7 @@ _ON_REQUEST = (
     media,
     masking,
     operations,
+    mcp_tools,
 )
 _ALL = {function.__name__: function for function in (*_USUAL, *_ON_REQUEST)}
 
