@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from django.dispatch import receiver
 from django.template.loader import render_to_string
 
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Project
-from evalhub.traces.conversation import Message, ToolRun
+from evalhub.traces.conversation import Exchange, Message, ToolRun
 from evalhub.traces.models import Observation
 from evalhub.traces.sessions import Session
 from evalhub.traces.signals import showing
@@ -65,9 +66,23 @@ def _turns(request: ProjectRequest, trace_ids: list[str]) -> str:
     return render_to_string("scoring/turns.html", {"turns": turns})
 
 
+class _WithoutHistory:
+    """A span whose input is read only from its latest turn on. Each call of a session repeats all the turns before."""
+
+    def __init__(self, span: Sample) -> None:
+        self._span = span
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._span, name)
+
+    @property
+    def exchange(self) -> Exchange:
+        return self._span.exchange if self._span.type == "TOOL" else self._span.exchange.latest
+
+
 def _content_of(spans: Sequence[Sample]) -> tuple[list[Message], list[ToolRun]]:
     """The question, the reply and the tools, as an evaluator of the trace gets them."""
-    trace = Sample(trace=spans)
+    trace = Sample(trace=[cast(Sample, _WithoutHistory(span)) for span in spans])
     try:
         return [message for message in (trace.question, trace.reply) if message], trace.trajectory
     except SpansTooLargeError:

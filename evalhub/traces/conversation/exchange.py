@@ -13,6 +13,7 @@ from .envelopes import read_chat
 from .merging import Merged, wording
 from .message import ASSISTANT, TOOL, USER, Chat, Message, ToolCall, last_index, latest_turn
 from .reprs import is_printed_object
+from .shortening import without_history
 
 # "call", "Call", "tool_use", "toolUse", "toolName" or "toolRequest". A fixed first letter makes it one fast scan.
 _CALL_MARKER = re.compile("l(?:l(?<=[cC]all)|(?<=tool)(?:_use|Use|Name|Request))")
@@ -58,6 +59,20 @@ class Exchange:
 
     def __init__(self, input: str | None, output: str | None) -> None:
         self._input, self._output = input, output
+
+    @property
+    def latest(self) -> "Exchange":
+        """One with the same question, reply and turn, which is quicker to read where the history is long."""
+        return self._shortened or self
+
+    @cached_property
+    def _shortened(self) -> "Exchange | None":
+        if self._input is None or (text := without_history(self._input)) is self._input:
+            return None
+        short = Exchange(text, self._output)
+        short.output = self.output
+        # An output that repeats the history is merged with the whole of it.
+        return short if short.input.chat and last_index(self.output.messages, USER) < 0 else None
 
     @cached_property
     def input(self) -> Side:
