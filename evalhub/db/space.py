@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from django.db import connection, transaction
+from django.dispatch import Signal
 
 # Rewriting this much keeps other writers waiting for a second or two, and they wait for three.
 _QUICK_REWRITE_BYTES = 128 * 2**20
@@ -14,6 +15,9 @@ _STEP_SECONDS = 0.05
 _PAUSE_SECONDS = 0.02
 _CHECKPOINT_SECONDS = 20
 _INCREMENTAL = 2
+
+# On SQLite only. What keeps deleted data in a structure of its own drops it now, for as long as `may_go_on()` is true.
+clearing = Signal()
 
 
 class Space(NamedTuple):
@@ -51,8 +55,19 @@ def room_on_disk() -> int | None:
 
 def give_back(may_go_on: Callable[[], bool] = lambda: True) -> None:
     """Shrink SQLite's file as far as that is possible without keeping other writers waiting for long."""
-    if connection.in_atomic_block or not (space := measure()):
-        return
+    if space := _cleared(may_go_on):
+        _shrink(space, may_go_on)
+
+
+def _cleared(may_go_on: Callable[[], bool] = lambda: True) -> Space | None:
+    """Return None on PostgreSQL and within a transaction, where the file cannot shrink."""
+    if connection.in_atomic_block or connection.vendor != "sqlite":
+        return None
+    clearing.send(Space, may_go_on=may_go_on)
+    return measure()
+
+
+def _shrink(space: Space, may_go_on: Callable[[], bool] = lambda: True) -> None:
     if space.shrinks_in_steps:
         while _pragma("freelist_count") and may_go_on():
             _shrink_a_little()
@@ -69,13 +84,19 @@ def forget_deleted() -> bool:
     from being emptied: then call it again later. Only a rewrite also clears the scraps that moving rows between pages
     can leave, so a small database gets one.
     """
-    if connection.in_atomic_block or not (space := measure()):
+    if not (space := _cleared()):
         return True
     if _may_rewrite(space):
         rewrite()
     else:
-        give_back()
+        _shrink(space)
     return _empty_the_log()
+
+
+def compact() -> None:
+    """Make the database as small as it can be."""
+    _cleared()
+    rewrite()
 
 
 def rewrite() -> None:

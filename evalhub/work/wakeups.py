@@ -48,6 +48,7 @@ class Work(StrEnum):
     UPKEEP = "tidy"
     ERASE = "erase_users"
     ROLL_UP = "roll_up"
+    INDEX = "index_text"
     JUDGE = "run_judges"
     EXPERIMENT = "run_experiments"
     PAIRWISE = "judge_pairs"

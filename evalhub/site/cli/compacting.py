@@ -10,7 +10,7 @@ from evalhub.db import space
 def compact() -> None:
     try:
         before = space.measure()
-        space.rewrite()
+        space.compact()
     except DatabaseError as error:
         advice = "Nothing is lost. It needs free room for up to twice the data that is kept."
         raise click.ClickException(f"Compacting failed: {error}. {advice}") from None

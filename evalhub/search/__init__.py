@@ -1,0 +1,1 @@
+"""The search of observations, and the index that it uses."""

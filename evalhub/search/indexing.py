@@ -1,0 +1,145 @@
+"""Fills the index behind ingestion, newest observations first."""
+
+import hashlib
+import time
+from collections.abc import Iterable, Iterator
+
+from django.db import transaction
+from django.db.models import Count, Exists, Max, OuterRef
+
+from evalhub.db import among, insert_missing_rows, insert_rows, write_transaction
+from evalhub.projects.models import Project
+from evalhub.traces.models import Observation
+from evalhub.work.scheduler import stopping
+
+from . import grams
+from .models import Backlog, Change, Occurrence, Passage
+from .passages import read_passages
+
+# The name under which writers of a project's index take turns. On PostgreSQL, ingestion does not wait for them.
+_INDEX = "search"
+# The scheduler's key for the backlog. The others are projects' ids.
+_BACKLOG = 0
+_BACKLOG_STEP = 5000
+_STEP_OBSERVATIONS, _STEP_SIZE = 500, 4_000_000
+# What one transaction writes, in characters. An occurrence takes as long as this many of them.
+_TRANSACTION_SIZE, _OCCURRENCE_SIZE = 150_000, 15
+# Between two transactions, so that SQLite's other writers get their turn.
+_PAUSE_SECONDS = 0.01
+# While spans pour in, a step is followed by a rest that is this many times as long.
+_REST = 5
+_LONGEST_REST_SECONDS = 3
+
+
+def due_keys() -> list[int]:
+    changed = Project.objects.filter(Exists(Change.objects.filter(project=OuterRef("pk"))), is_deleted=False)
+    return list(changed.values_list("pk", flat=True)) or [_BACKLOG] * Backlog.objects.exists()
+
+
+def index_some(key: int) -> None:
+    if key == _BACKLOG:
+        _take_from_backlog()
+        return
+    started, newest = time.monotonic(), newest_id()
+    changes = Change.objects.filter(project=key)
+    ids = set(changes.order_by("-observation_id").values_list("observation_id", flat=True)[:_STEP_OBSERVATIONS])
+    if ids:
+        _index(key, ids.difference(beyond_size(ids, _STEP_SIZE)) or {max(ids)})
+    if newest_id() - newest > _STEP_OBSERVATIONS / 5:
+        stopping.wait(min(_REST * (time.monotonic() - started), _LONGEST_REST_SECONDS))
+
+
+def beyond_size(ids: Iterable[int], size: int) -> Iterator[int]:
+    """Yield the observations for which this many characters leave no room, when the newest are taken first."""
+    for pk, own in Observation.objects.filter(among("pk", ids)).order_by("-pk").values_list("pk", "size"):
+        if own > size:
+            yield pk
+        else:
+            size -= own
+
+
+def withdraw(project: Project, trace_ids: set[str], **_: object) -> None:
+    """These traces are being deleted. Without their changes, a worker that has read them already stores nothing."""
+    with write_transaction(project.pk, _INDEX):
+        ids = project.observations.filter(trace_id__in=trace_ids).values("pk")
+        Change.objects.filter(project=project, observation_id__in=ids).delete()
+
+
+def newest_id() -> int:
+    return Observation.objects.aggregate(last=Max("pk", default=0))["last"]
+
+
+@transaction.atomic
+def _take_from_backlog() -> None:
+    for backlog in Backlog.objects.select_for_update():
+        older = Observation.objects.filter(pk__lte=backlog.last_id).order_by("-pk")
+        if rows := list(older.values_list("project", "pk")[:_BACKLOG_STEP]):
+            insert_rows(Change, [{"project_id": project_id, "observation_id": pk} for project_id, pk in rows])
+            backlog.last_id = rows[-1][1] - 1
+            backlog.save()
+        if len(rows) < _BACKLOG_STEP:
+            backlog.delete()
+
+
+def _index(project_id: int, ids: set[int]) -> None:
+    """The changes are read before the texts and deleted last, so one that comes meanwhile stays for the next step."""
+    changes = Change.objects.filter(among("observation_id", ids), project=project_id)
+    is_seen = among("pk", changes.values_list("pk", flat=True))
+    seen = changes.filter(is_seen).values_list("observation_id", flat=True)
+    passages = read_passages(ids)
+    digests = {text: _digest(text) for text in set().union(*passages.values())}
+    known = _stored(project_id, digests.values())
+    prepared = {text: grams.prepare(project_id, text) for text, digest in digests.items() if digest not in known}
+    # The occurrences of a changed observation that are still right.
+    kept: dict[int, set[int]] = {pk: set() for pk in ids}
+    for part in _parts(passages, set(prepared)):
+        with write_transaction(project_id, _INDEX):
+            waiting = set(seen.all())
+            wanted = [(pk, text) for pk, text in part if pk in waiting]
+            stored = _store(project_id, {digests[text]: text for _, text in wanted}, prepared)
+            pairs = {(pk, stored[digests[text]]) for pk, text in wanted}
+            rows = [{"observation_id": pk, "passage_id": passage} for pk, passage in sorted(pairs)]
+            insert_missing_rows(Occurrence, rows)
+        for pk, passage in pairs:
+            kept[pk].add(passage)
+    counts = Occurrence.objects.values_list("observation_id").annotate(count=Count("passage_id"))
+    with write_transaction(project_id, _INDEX):
+        # Another worker may be storing the text of a later change, which must stay.
+        settled = set(seen.all()).difference(changes.exclude(is_seen).values_list("observation_id", flat=True))
+        for pk, count in counts.filter(among("observation", settled)):
+            if count > len(kept[pk]):
+                Occurrence.objects.filter(observation=pk).exclude(among("passage_id", kept[pk])).delete()
+        Change.objects.filter(is_seen).delete()
+
+
+def _parts(passages: dict[int, set[str]], new: set[str]) -> Iterator[list[tuple[int, str]]]:
+    """Yield observations' ids with their passages, as many at a time as one short transaction can write."""
+    part, size = [], 0
+    for pk, texts in passages.items():
+        for text in texts:
+            if size > _TRANSACTION_SIZE:
+                yield part
+                part, size = [], 0
+                time.sleep(_PAUSE_SECONDS)
+            part.append((pk, text))
+            size += _OCCURRENCE_SIZE + (len(text) if text in new else 0)
+            new.discard(text)
+    yield part
+
+
+def _store(project_id: int, texts: dict[int, str], prepared: dict[str, str]) -> dict[int, int]:
+    """Add the passages that are missing, and return the id for each digest."""
+    stored = _stored(project_id, texts)
+    new = {digest: text for digest, text in texts.items() if digest not in stored}
+    rows = [{"digest": digest, "text": text} for digest, text in new.items()]
+    added = dict(zip(new, insert_rows(Passage, rows, shared={"project_id": project_id}), strict=True))
+    grams.add({added[digest]: prepared.get(text) or grams.prepare(project_id, text) for digest, text in new.items()})
+    return stored | added
+
+
+def _stored(project_id: int, digests: Iterable[int]) -> dict[int, int]:
+    return dict(Passage.objects.filter(among("digest", digests), project=project_id).values_list("digest", "pk"))
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big", signed=True)
