@@ -34,18 +34,17 @@ def matching_observations(batch: Batch) -> QuerySet[Observation]:
     return rows.filter(pk__lte=batch.last_observation_id) if batch.pk else rows
 
 
-def count_targets(batch: Batch) -> tuple[int, int]:
-    """How many targets will be evaluated, and how many match."""
+def count_targets(batch: Batch, *within: Q) -> tuple[int, int]:
+    """How many targets will be evaluated, and how many match. `within` narrows the observations further."""
+    observations = matching_observations(batch).filter(*within)
     if batch.target == TargetKind.OBSERVATION:
-        counts = matching_observations(batch).aggregate(
-            all=Count("pk"), sampled=Count("pk", Q(sampling_point__lt=batch.sampling))
-        )
+        counts = observations.aggregate(all=Count("pk"), sampled=Count("pk", Q(sampling_point__lt=batch.sampling)))
         sampled, matched = counts["sampled"], counts["all"]
+    elif batch.sampling >= 1:
+        sampled = matched = observations.values(GROUP_FIELDS[batch.target]).distinct().count()
     else:
         sampled = matched = 0
-        for identifier in (
-            matching_observations(batch).values_list(GROUP_FIELDS[batch.target], flat=True).distinct().iterator()
-        ):
+        for identifier in observations.values_list(GROUP_FIELDS[batch.target], flat=True).distinct().iterator():
             sampled += sampling_point(identifier) < batch.sampling
             matched += 1
     return min(sampled, batch.limit or sampled), matched

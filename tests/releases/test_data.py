@@ -22,6 +22,11 @@ from tests.support.spans import span
 RELEASES = sorted(Path(__file__).parent.glob("*.zip"))
 
 
+def with_trace_name(row):
+    """The first release gave no trace name for a root that was sent without one."""
+    return row | {"traceName": row["traceName"] or row["name"]} if row.get("isRootObservation") else row
+
+
 def within(recorded, now):
     """`now` without the keys that were added since."""
     if isinstance(recorded, dict) and isinstance(now, dict):
@@ -77,7 +82,7 @@ def test_a_backup_taken_under_load_has_all_that_was_acknowledged_before_it(embed
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
 def test_what_a_release_wrote_opens_whole(server, release):
-    recorded = json.loads(release.with_suffix(".json").read_text())
+    recorded = json.loads(release.with_suffix(".json").read_text(), object_hook=with_trace_name)
     if postgres.WANTED:
         server.run("restore", release)
     else:

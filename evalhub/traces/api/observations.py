@@ -1,5 +1,6 @@
 """`/observations` and `/v2/observations`."""
 
+from django.db.models import Case, F, When
 from rest_framework import serializers
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
@@ -13,11 +14,14 @@ from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.db.keyset import Keyset
 
 from ..filters.columns import LIST_COLUMNS
-from ..filters.of_traces import IS_PUBLIC
+from ..filters.of_traces import IS_PUBLIC, value_of
 from ..ids import stored_id
 from ..models import Observation
 from .parameters import Environments, ExactId, Exactly, MaskableId
 from .serializers import GROUPS, ObservationSerializer, ObservationV1Serializer
+
+# Clients take a trace's name from its root, so a root has one even if none was sent.
+_TRACE_NAME = Case(When(is_root=True, trace_name="", then=value_of("trace_name")), default=F("trace_name"))
 
 
 class InTraceQuery(Serializer):
@@ -64,6 +68,7 @@ class ObservationViewSet(ProjectViewSet):
         groups = set(lookups.pop("fields", None) or ["basic"])
         rows = self.project.observations.sent().filter(combined(lookups))
         rows = rows.annotate(is_public=IS_PUBLIC) if "basic" in groups else rows
+        rows = rows.annotate(name_of_trace=_TRACE_NAME) if "trace_context" in groups else rows
         needs_content = groups - {"core", "basic", "trace_context"}
         return self.answer_page(rows.select_related("content") if needs_content else rows, groups=groups)
 

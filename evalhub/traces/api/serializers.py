@@ -9,10 +9,11 @@ from typing import Any, TypedDict
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from evalhub.api.fields import Constant, Time
+from evalhub.api.fields import Constant, OptionalText, Time
 from evalhub.api.serializers import LongListSerializer
 from evalhub.lib.text import decode, dump_json, parse_json
 
+from ..ingest.mapping.spending import without_inferred
 from ..ingest.mapping.usage import side_total
 from ..models import Observation
 
@@ -35,7 +36,6 @@ _SOURCES = {
     "createdAt": "received_at",
     "updatedAt": "received_at",
     "providedModelName": "model",
-    "usageDetails": "usage",
     "totalCost": "cost",
     "calculatedTotalCost": "cost",
 }
@@ -120,6 +120,8 @@ class ObservationSerializer(_ObservationSerializer):
     output = serializers.CharField(source="content.output", allow_null=True)
     metadata = serializers.JSONField(source="content.metadata")
     internalModelId = Constant(None)
+    usageDetails = serializers.SerializerMethodField()
+    traceName = OptionalText(source="name_of_trace")
 
     class Meta:
         model = Observation
@@ -128,8 +130,11 @@ class ObservationSerializer(_ObservationSerializer):
         sources = _SOURCES
         null_if_blank = (
             *("parentObservationId", "statusMessage", "version", "userId", "sessionId"),
-            *("model", "promptName", "release", "traceName"),
+            *("model", "promptName", "release"),
         )
+
+    def get_usageDetails(self, row: Observation) -> dict[str, int]:
+        return without_inferred(row.usage, row.content.details.get("sent_usage"))
 
 
 class Usage(TypedDict):

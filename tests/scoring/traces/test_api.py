@@ -225,6 +225,28 @@ def test_version_1_gives_back_the_usage_that_was_sent(api):
     assert api.call("GET", V1)["data"][0]["usage"] == {"input": 100, "output": 200, "total": 500, "unit": "TOKENS"}
 
 
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"input": 5, "output": 2, "total": 10},
+        {"input": 5, "output": 2, "output_reasoning_tokens": 3, "total": 10},
+        {"input": 5, "output": 2, "images": 4, "total": 7},
+    ],
+)
+def test_version_2_has_no_count_that_was_only_inferred(api, sent):
+    api.ingest(span(type="generation", usage=sent))
+
+    assert api.observations()[0]["usageDetails"] == sent
+
+
+def test_a_root_has_the_name_of_its_trace(api):
+    plain, named_below = span("plain"), span("root")
+    api.ingest(plain, span("child", parent=plain), named_below, span("deep", parent=named_below, trace_name="Chat"))
+
+    names = {row["name"]: row["traceName"] for row in api.observations()}
+    assert names == {"plain": "plain", "child": None, "root": "Chat", "deep": "Chat"}
+
+
 def test_only_version_1_reads_the_metadata_of_older_sdks_as_json(api):
     body = export(span(**{"metadata.count": "7", "metadata.version": "1.10"}))
     body["resourceSpans"][0]["scopeSpans"][0]["scope"] = {"name": "langfuse-sdk", "version": "4.1.0"}

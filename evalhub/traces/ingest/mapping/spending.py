@@ -54,6 +54,13 @@ def renamed_usage(span_attributes: dict[str, Any], usage: dict[str, int]) -> dic
     return None
 
 
+def without_inferred(usage: dict[str, int], sent: dict[str, int] | None) -> dict[str, int]:
+    """The stored counts, less the reasoning that only the total shows. `sent` is what `renamed_usage` gave."""
+    if sent and REASONING in usage and REASONING not in count_tokens(sent, may_think=False):
+        return {key: count for key, count in usage.items() if key != REASONING}
+    return usage
+
+
 def _take_counts(attributes: Attributes) -> dict[str, int]:
     """Those of no known name stay among the attributes."""
     counts: dict[str, int] = {}
