@@ -1,13 +1,12 @@
 """What a rule would match, and what it has done."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
+from itertools import pairwise
 
 from django.db.models import Count, F, Min, Q, QuerySet
-from django.db.models.functions import TruncDate
 from django.utils import timezone
 
-from evalhub.traces.filters import between
 from evalhub.traces.models import Observation
 from evaluators.contract.results import Status
 from evaluators.models import Evaluator
@@ -37,18 +36,33 @@ class Forecast:
 def forecast(rule: Rule) -> Forecast:
     """What the rule, saved or not, matches in the last seven days, counted as its backfill would."""
     now = timezone.now()
-    batch = draft_batch(rule, between(now - _WEEK))
+    start, today = now - _WEEK, timezone.localdate(now)
+    batch, in_week = draft_batch(rule), Q(start_time__gte=start)
+    dates = [today - timedelta(days=back) for back in range(_WEEK.days, -1, -1)]
+    # Each day is a range in the index. Grouping by date would have the database convert and sort every time.
+    midnights = [max(_start_of(day), start) for day in [*dates, today + timedelta(days=1)]]
+    within_days = [Q(start_time__gte=begin, start_time__lt=end) for begin, end in pairwise(midnights)]
     observations = matching_observations(batch)
-    sampled, matched = count_targets(batch)
-    targets = Count(GROUP_FIELDS[rule.target], distinct=True) if rule.target in GROUP_FIELDS else Count("pk")
-    by_day = dict(observations.annotate(day=TruncDate("start_time")).values_list("day").annotate(n=targets))
-    dates = [timezone.localdate(now) - timedelta(days=back) for back in range(_WEEK.days, -1, -1)]
-    busiest = max(by_day.values(), default=1)
+    if field := GROUP_FIELDS.get(rule.target):
+        sampled, matched = count_targets(batch, in_week)
+        bars = [observations.filter(day).aggregate(n=Count(field, distinct=True))["n"] for day in within_days]
+    else:
+        # What is dated before the first day or after the last one counts, but has no bar.
+        others = [Q(in_week, start_time__lt=midnights[0]), Q(start_time__gte=midnights[-1])]
+        counts = [count_targets(batch, part) for part in [*within_days, *others]]
+        sampled, matched = map(sum, zip(*counts, strict=True))
+        bars = [size for _, size in counts[: len(dates)]]
     # A project with two days of traffic has not had a quiet week.
     first = rule.project.observations.aggregate(first=Min("start_time"))["first"] or now
     days_seen = min(max((now - first) / timedelta(days=1), 1), _WEEK.days)
-    days = [(day, by_day.get(day, 0), by_day.get(day, 0) / busiest) for day in dates]
+    days = [(day, size, size / (max(bars) or 1)) for day, size in zip(dates, bars, strict=True)]
+    # Without a match, a search for the newest would read the whole week again.
+    observations = observations.filter(in_week) if matched else observations.none()
     return Forecast(observations, matched, sampled, days, sampled / days_seen)
+
+
+def _start_of(day: date) -> datetime:
+    return timezone.make_aware(datetime.combine(day, time.min))
 
 
 def live_counts(rule: Rule) -> dict[str, int]:

@@ -1,5 +1,3 @@
-import csv
-import io
 from typing import Any
 
 from .text import as_text
@@ -15,6 +13,11 @@ def as_cell(value: Any) -> str | int | float:
 
 def csv_lines(rows: list[list[Any]], *, is_start: bool = False) -> str:
     """The start has the mark that tells spreadsheets that the file is UTF-8."""
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([as_cell(value) for value in row] for row in rows)
-    return "\ufeff" * is_start + text.getvalue()
+    lines = (",".join(['""' if value is None else _field(value) for value in row]) + "\r\n" for row in rows)
+    return "\ufeff" * is_start + "".join(lines)
+
+
+def _field(value: Any) -> str:
+    """As `csv.QUOTE_NONNUMERIC` spells it. That module goes through a long text one character at a time."""
+    cell = as_cell(value)
+    return '"' + cell.replace('"', '""') + '"' if isinstance(cell, str) else str(cell)

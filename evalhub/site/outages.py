@@ -1,5 +1,6 @@
 """Stops a request that reads for too long, and answers a page that the database failed with the reason."""
 
+import re
 import sys
 
 from django.conf import settings
@@ -8,18 +9,25 @@ from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
-from evalhub.db.failures import diagnose
+from evalhub.db.failures import TOO_SLOW, diagnose
 from evalhub.db.time_limit import reading_at_most
 from evalhub.ui.middleware import Handler
+
+# These get a form or a body by POST, but only read. The preview of an import reads a file, which may take long.
+_PREVIEWS = re.compile(r"(?<!/import)/(preview|estimate)/?\Z")
 
 
 def limit_and_explain(get_response: Handler) -> Handler:
     """A streamed export is read after this has returned, so it has no limit."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
-        with reading_at_most(settings.READ_SECONDS if request.method in ("GET", "HEAD") else None):
+        is_preview = request.method == "POST" and bool(_PREVIEWS.search(request.path))
+        with reading_at_most(settings.READ_SECONDS if is_preview or request.method in ("GET", "HEAD") else None):
             response = get_response(request)
         if failure := getattr(request, "failure", None):
+            if is_preview and failure is TOO_SLOW and "HX-Request" in request.headers:
+                # The advice takes the place of the last preview, as a form's problems do.
+                return HttpResponse(render_to_string("components/problems.html", {"problems": [failure.message]}))
             page = render_to_string("outage.html", {"failure": failure})
             return HttpResponse(page, status=failure.status, headers=failure.headers)
         return response

@@ -1,9 +1,9 @@
 """What scoring adds to the list of observations, to its export and to a trace's page."""
 
-from functools import cached_property
+from collections import defaultdict
 
 from django.contrib import admin
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
@@ -34,19 +34,21 @@ def _scores(row: object) -> list[Score]:
     return vars(row)["scores"]
 
 
+def _column(name: str) -> str:
+    return f"score: {name}"
+
+
 class _ScoredExport(Export):
-    @cached_property
-    def names(self) -> list[str]:
-        scores = self.project.scores.current().filter(Exists(self.observations.filter(trace_id=OuterRef("trace_id"))))
-        return sorted({full_name(*pair) for pair in scores.values_list("name", "variant").distinct()})
-
     def header(self) -> list[str]:
-        return [*super().header(), *(f"score: {name}" for name in self.names)]
+        scores = self.project.scores.current().filter(trace_id__in=self.observations.values("trace_id"))
+        names = {full_name(*pair) for pair in scores.values_list("name", "variant").distinct()}
+        return [*super().header(), *map(_column, sorted(names))]
 
-    def cells(self, row: Observation) -> list[object]:
-        named = [(full_name(score.name, score.variant), score.value) for score in _scores(row)]
-        by_name = ([value for name, value in named if name == column] for column in self.names)
-        return [*super().cells(row), *(values[0] if len(values) == 1 else values or None for values in by_name)]
+    def cells(self, row: Observation) -> dict[str, object]:
+        by_name = defaultdict(list)
+        for score in _scores(row):
+            by_name[_column(full_name(score.name, score.variant))].append(score.value)
+        return super().cells(row) | {name: own[0] if len(own) == 1 else own for name, own in by_name.items()}
 
     def record(self, row: Observation) -> dict[str, object]:
         scores = [

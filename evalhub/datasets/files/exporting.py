@@ -18,13 +18,13 @@ _COLUMNS = ("id", "input", "expected_output", "metadata", "item_status", "source
 
 def export_jsonl(items: ItemQuerySet) -> Iterator[str]:
     for page in items.pages():
-        yield "".join(dump_json(_record(item)) + "\n" for item in page)
+        yield from (dump_json(_record(item)) + "\n" for item in page)
 
 
 def export_csv(items: ItemQuerySet) -> Iterator[str]:
     yield csv_lines([[*_COLUMNS, "json_cells"]], is_start=True)
     for page in items.pages():
-        yield csv_lines([_cells(_record(item)) for item in page])
+        yield from (csv_lines([_cells(_record(item))]) for item in page)
 
 
 def _record(item: Item) -> dict[str, object]:

@@ -13,6 +13,7 @@ from evalhub.media.reading import as_sent
 from evalhub.projects.models import Project
 from evalhub.ui.pages import download
 
+from ..ingest.writing import chunks
 from ..models import Observation
 from ..signals import showing
 
@@ -54,9 +55,14 @@ class Export:
     def header(self) -> list[str]:
         return [*_COLUMNS, "input", "output", "metadata"]
 
-    def cells(self, row: Observation) -> list[object]:
-        texts = [readable(text or "") for text in (row.content.input, row.content.output)]
-        return [*_fields(row).values(), *texts, row.content.metadata]
+    def cells(self, row: Observation) -> dict[str, object]:
+        """By the names in the header. Any other cell is empty."""
+        content = row.content
+        return _fields(row) | {
+            "input": readable(content.input or ""),
+            "output": readable(content.output or ""),
+            "metadata": content.metadata,
+        }
 
     def record(self, row: Observation) -> dict[str, object]:
         content = row.content
@@ -67,19 +73,29 @@ class Export:
         }
 
     def _csv(self) -> Iterator[str]:
-        yield csv_lines([self.header()], is_start=True)
-        for page in self._pages():
-            yield csv_lines([as_sent(self.project.pk, self.cells(row)) for row in page])
+        header = self.header()
+        yield csv_lines([header], is_start=True)
+        for row in self._rows():
+            yield csv_lines([list(map(as_sent(self.project.pk, self.cells(row)).get, header))])
 
     def _jsonl(self) -> Iterator[str]:
-        for page in self._pages():
-            yield "".join(dump_json(as_sent(self.project.pk, self.record(row))) + "\n" for row in page)
+        for row in self._rows():
+            yield dump_json(as_sent(self.project.pk, self.record(row))) + "\n"
 
-    def _pages(self) -> Iterator[list[Observation]]:
-        """Each page is a query of its own, so that a slow download keeps no transaction open."""
-        for page in Keyset("-start_time").pages(self.observations.select_related("content"), _PAGE):
-            showing.send(Observation, project=self.project, rows=page)
-            yield page
+    def _rows(self) -> Iterator[Observation]:
+        """Each page is a query of its own, so that a slow download keeps no transaction open.
+
+        The rows are sent one by one, since a row's size does not count the files that are put back into it.
+        """
+        order, whole = Keyset("-start_time"), Observation.objects.select_related("content")
+        for keys in order.pages(self.observations.values("pk", "start_time", "size"), _PAGE):
+            for chunk in chunks(keys, lambda key: key["size"]):
+                page = list(order.after(whole.filter(pk__in=[key["pk"] for key in chunk]), None))
+                showing.send(Observation, project=self.project, rows=page)
+                for row in page:
+                    yield row
+                    # A row and its content refer to each other, so they would stay until the next garbage collection.
+                    row._state.fields_cache.clear()
 
 
 def _fields(row: Observation) -> dict[str, object]:

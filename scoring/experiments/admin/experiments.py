@@ -25,9 +25,16 @@ from .comparing import redirect_to
 from .starting import ExperimentForm, estimate, initial_values
 
 
-def _results(experiment: Experiment) -> Results:
-    """Two columns show the results, which are read once."""
-    return vars(experiment).get("results") or vars(experiment).setdefault("results", Results(experiment))
+def _cells(experiment: Experiment) -> dict[str, str]:
+    """Two columns show the results. They are read once, and let go before the next run's are read."""
+    if "cells" not in vars(experiment):
+        results = Results(experiment)
+        summary = {"scores": list(results.distributions.values())}
+        vars(experiment)["cells"] = {
+            "items": render_to_string("experiments/counts.html", {"counts": results.counts}),
+            "scores": render_to_string("scoring/headlines.html", {"summary": summary}),
+        }
+    return vars(experiment)["cells"]
 
 
 def _open(request: ProjectRequest, object_id: str) -> HttpResponse:
@@ -133,11 +140,10 @@ class ExperimentAdmin(ProjectAdmin[Experiment, ExperimentForm]):
         return display.link(reverse("admin:dataset_runs", args=[dataset.pk]), display.clipped(dataset.name, "narrow"))
 
     def items(self, experiment: Experiment) -> str:
-        return render_to_string("experiments/counts.html", {"counts": _results(experiment).counts})
+        return _cells(experiment)["items"]
 
     def scores(self, experiment: Experiment) -> str:
-        scores = list(_results(experiment).distributions.values())
-        return format_html("<div>{}</div>", render_to_string("scoring/headlines.html", {"summary": {"scores": scores}}))
+        return format_html("<div>{}</div>", _cells(experiment)["scores"])
 
     started = display.time_column("created_at", "Started")
 

@@ -101,7 +101,8 @@ class ExperimentResultsViewSet(ProjectViewSet):
     def list(self, request: Request) -> Response:
         is_behind = self._is_behind()
         page = self.paginate_queryset(self._runs().filter(**self.query)) or []
-        response = self.get_paginated_response([self.get_serializer(Results(run)).data for run in page])
+        # A serializer's own data refers to it, and would keep every run's results in memory.
+        response = self.get_paginated_response([dict(self.get_serializer(Results(run)).data) for run in page])
         response.data["meta"]["itemsArriving"] = is_behind
         return response
 

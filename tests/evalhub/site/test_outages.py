@@ -44,6 +44,21 @@ def test_a_slow_read_is_stopped_with_advice_and_the_next_request_works(api, edit
     assert len(api.observations()) == 1
 
 
+def test_a_slow_preview_or_estimate_is_stopped_too_and_the_advice_takes_its_place(api, editor, settings):
+    evaluator = api.evaluator()
+    editor.raise_request_exception = False
+    fields, paths = {"target": "observation", "sampling": 100}, ("rules/rule/preview/", "scoring/batch/estimate/")
+
+    settings.READ_SECONDS = 0.3
+    with connection.execute_wrapper(endless_on_observations):
+        answer = api.post("/api/v1/batches/estimate", json={"evaluatorIds": [evaluator], "filter": []})
+        panels = [editor.post(f"/project/shop/{path}", fields, headers={"HX-Request": "true"}) for path in paths]
+
+    assert (answer.status_code, "choose a shorter period" in answer.json()["message"]) == (422, True)
+    for panel in panels:
+        assertContains(panel, "choose a shorter period")
+
+
 def test_a_streamed_export_and_a_write_have_no_time_limit(api, editor, settings, monkeypatch):
     api.ingest(span(name="exported"))
     streamed = editor.get(f"{PAGE}export.csv")
