@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 IMPORTS = "imports"
 KEPT = "This project had it already, and its own was kept."
-EDITED = "It changed at the source, but was edited here too. The local one was kept."
+EDITED = "It was edited here, so the source's version was not written over it."
 DELETED = "It was deleted here after an earlier import, and stays deleted."
 # The state of a row that is being written. After a kill, it shows that the row is the import's own.
 _WRITING = "writing"
@@ -128,7 +128,8 @@ class Copier:
     def _copy(self, kind: Kind, records: list[Any]) -> list[Any]:
         given = {_key(kind, one): one for one in records}
         known = self.copies(type(kind)).filter(key__in=given).values("id", "key", *_REMEMBERED)
-        rows = {key: {"key": key} | dict.fromkeys(_REMEMBERED, "") for key in given} | {r["key"]: r for r in known}
+        rows: dict[str, Json] = {key: {"key": key} | dict.fromkeys(_REMEMBERED, "") for key in given}
+        rows |= {row["key"]: dict(row) for row in known}
         changes, digests = {}, {}
         for key, one in given.items():
             try:
@@ -158,8 +159,7 @@ class Copier:
         for key, change in allowed.items():
             rows[key].update(id=ids[key], local_id=change.local_id, problem=change.problem)
             rows[key].update(state=after.get(change.local_id, ""), digest="" if change.problem else digests[key])
-            is_new = after.get(change.local_id) != before.get(change.local_id)
-            self.written[kind.name] += is_new or (kind.is_guarded and not change.problem)
+            self.written[kind.name] += not change.problem and (kind.is_guarded or not change.is_here)
         self._remember(kind, [rows[key] for key in allowed])
         return [given[key] for key, change in allowed.items() if change.problem]
 

@@ -58,9 +58,15 @@ class Items(Kind):
 
     def entry(self, change: Change) -> Entry:
         record = change.record
-        content = (record.get(name) for name in ("input", "expectedOutput", "metadata"))
-        sources = (str(record.get(name) or "") for name in ("sourceTraceId", "sourceObservationId"))
-        return Entry(change.local_id, *content, record.get("status") == "ARCHIVED", *sources)  # type: ignore[call-arg]
+        return Entry(
+            change.local_id,
+            record.get("input"),
+            record.get("expectedOutput"),
+            record.get("metadata"),
+            is_archived=record.get("status") == "ARCHIVED",
+            source_trace_id=str(record.get("sourceTraceId") or ""),
+            source_span_id=str(record.get("sourceObservationId") or ""),
+        )
 
     def write(self, changes: Sequence[Change]) -> None:
         number = self.copier.local_number(Datasets, changes[0].record["datasetId"])

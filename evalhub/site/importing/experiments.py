@@ -91,7 +91,7 @@ class Results(Kind):
             if change.local_id not in present:
                 result = RunItem(project=self.project, experiment=experiment, item_id=item_id, is_linked=True)
                 result.trace_id, result.span_id, result.observation = trace_id, span.span_id, span
-                result.source_id = sources.get((experiment.dataset_id, item_id))
+                result.source_id = sources.get((experiment.dataset_id or 0, item_id))
                 result.queued_at = date_of(change.record, "createdAt", "startTime")
                 new.append(result)
             said = {key: as_text(change.record.get(name)) for name, key in _OF_ITEM.items()}
@@ -113,7 +113,7 @@ class Results(Kind):
         rows = self.project.observations.filter(trace_id__in={trace_id for trace_id, _ in wanted})
         rows = rows.filter(Q(span_id__in={span_id for _, span_id in wanted}) | Q(is_root=True))
         rows = rows.only("project", "trace_id", "span_id", "is_root", "is_imported", "is_stand_in")
-        found = {}
+        found: dict[tuple[str, str], Observation] = {}
         for row in rows.order_by("-start_time", "-pk"):
             found |= {(row.trace_id, id): row for id in ([row.span_id, ""] if row.is_root else [row.span_id])}
         return {key: row for key, row in found.items() if key in wanted}

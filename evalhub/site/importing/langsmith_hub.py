@@ -119,10 +119,10 @@ class Rules(evaluation.Rules):
         name = given["display_name"]
         if not (evaluators := list(evaluators_of(given))) or not given.get("session_id") or given.get("group_by"):
             raise ValueError(f"“{name}” does not run evaluators on the runs of a tracing project.")
-        home = self.copier.local_ids(Sessions, [given["session_id"]]).get(given["session_id"])
-        if not (row := tracing_projects(self.project).filter(uuid=home).first()):
+        homes = self.copier.local_ids(Sessions, [given["session_id"]]).values()
+        if not (row := tracing_projects(self.project).filter(uuid__in=homes).first()):
             raise ValueError(f"The tracing project of “{name}” is not here.")
-        conditions = [
+        conditions: list[Json] = [
             {"column": "environment", "type": "stringOptions", "operator": "any of", "value": [row.environment]}
         ]
         filters = [text for key in ("filter", "trace_filter", "tree_filter") if (text := given.get(key))]

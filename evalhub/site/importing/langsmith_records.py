@@ -13,7 +13,6 @@ from scoring.langsmith import feedback
 from scoring.langsmith.attachments import PREFIX
 from scoring.langsmith.examples import Example, as_entry
 from scoring.langsmith.ids import Kind as IdKind
-from scoring.langsmith.ids import is_uuid
 from scoring.langsmith.reading import read, read_time
 from scoring.langsmith.runs import PROJECT_ID, as_span, read_run
 from scoring.langsmith.storing import place
@@ -183,7 +182,7 @@ class Feedback(Scores):
     def write(self, changes: Sequence[Change]) -> None:
         sent = [read(feedback.Feedback, change.record) for change in changes]
         runs = feedback.find_runs(self.project, {id for one in sent if (id := one.run_id or one.trace_id)})
-        ids = {id for one in sent if is_uuid(id := str(one.session_id))}
+        ids = {one.session_id for one in sent if one.session_id}
         homes = {str(row.uuid): row for row in tracing_projects(self.project).filter(uuid__in=ids)}
         bodies = [
             feedback.as_score(one, runs.get(str(one.run_id or one.trace_id)), homes.get(str(one.session_id)))

@@ -80,7 +80,7 @@ class Scores(Kind):
 
     def states(self, local_ids: Collection[str]) -> dict[str, object]:
         rows = self.project.scores.filter(sent_id__in=local_ids, sent_id__isnull=False)
-        return {row[0]: row[1:] for row in rows.values_list("sent_id", "name", "number", "text", "comment")}
+        return {str(row[0]): row[1:] for row in rows.values_list("sent_id", "name", "number", "text", "comment")}
 
     def write(self, changes: Sequence[Change]) -> None:
         self.store(changes, [change.record for change in changes])

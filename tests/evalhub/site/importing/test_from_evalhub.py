@@ -1,5 +1,6 @@
 """Imports from a second evalhub, through either API."""
 
+import re
 import subprocess
 import time
 import uuid
@@ -17,7 +18,7 @@ from tests.support.pages import signed_in
 from tests.support.spans import span, where
 
 PROMPTS, SMITH = "/api/public/v2/prompts", "/api/langsmith"
-IMAGE, INLINE = png(), png(50_000)
+IMAGE, INLINE = png(), png(5000)
 
 
 @pytest.fixture
@@ -74,7 +75,8 @@ def contents(api):
         for number in one["versions"]
     ]
     return {
-        "observations": rows(api.observations()),
+        # An imported child also has the name that its trace takes from the root.
+        "observations": rows(api.observations(), "traceName"),
         "traces": rows(page("/api/public/traces", fields="io"), "htmlPath"),
         "scores": rows(api.scores(), "id", "configId", "createdAt"),
         "configs": rows(page("/api/public/score-configs"), "id"),
@@ -88,6 +90,7 @@ def contents(api):
     }
 
 
+@pytest.mark.without_database
 def test_an_import_that_is_killed_halfway_ends_with_equal_counts(api, work, source, server, listener, counts_in):
     fill(api, work)
     address, keys = source
@@ -116,8 +119,8 @@ def test_an_import_that_is_killed_halfway_ends_with_equal_counts(api, work, sour
     assert "Going on" in second.stderr
     counts = counts_in(second.stdout)
     assert all(there == copied > 0 for there, copied in counts.values()), second.stdout
-    assert (counts["Observations"], counts["Experiment results"], counts["Files"]) == ((528, 528), (6, 6), (2, 2))
-    asked = [one.path for one in listener.requests if not one.path.endswith("limit=1")]
+    assert (counts["Observations"], counts["Experiment results"], counts["Files"]) == ((528, 528), (6, 6), (1, 1))
+    asked = [one.path for one in listener.requests if not re.search(r"limit=1\b", one.path)]
     assert not [path for path in asked if "prompts" in path or ("v2/observations" in path and "cursor" not in path)]
     theirs, ours = contents(api), contents(here)
     ours["evaluators"] = [one for one in ours["evaluators"] if not one[0].startswith("local")]
