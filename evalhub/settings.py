@@ -74,6 +74,7 @@ INSTALLED_APPS = [
     "evalhub.projects",
     "evalhub.sign_on",
     "evalhub.traces",
+    "evalhub.search",
     "evalhub.media",
     "evalhub.masking",
     "evalhub.llm",
