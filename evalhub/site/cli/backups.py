@@ -201,8 +201,9 @@ def _copy_tables() -> None:
     with transaction.atomic(), connection.cursor() as cursor:
         for statement in connection.ops.sql_flush(no_style(), [model._meta.db_table for model in models]):
             cursor.execute(statement)
-        # Triggers mark each score that is copied, and a worker then makes the roll-ups anew.
-        for model in (one for one in models if one not in (Rollup, StaleSlot)):
+        # Triggers mark each score and observation that is copied. A worker then makes the roll-ups and the index anew.
+        derived = (Rollup, StaleSlot, *apps.get_app_config("search").get_models())
+        for model in (one for one in models if one not in derived):
             for step in _in_steps(model._base_manager.using(_SOURCE).order_by("pk").values().iterator(10)):
                 insert_rows(model, step)
         for statement in connection.ops.sequence_reset_sql(no_style(), models):

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, cast
 from urllib.parse import urlencode
 
 from django.contrib import admin, messages
+from django.contrib.admin.views.main import ALL_VAR, ORDER_VAR
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpResponse, HttpResponseBadRequest, JsonResponse
@@ -18,6 +19,7 @@ from evalhub.lib.text import clean
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui import display
 from evalhub.ui.admin import Context, ProjectAdmin, Question
+from evalhub.ui.counting import COUNTED_AHEAD, BoundedPaginator
 from evalhub.ui.model_forms import ProjectModelForm
 from evalhub.ui.pages import page
 
@@ -49,8 +51,23 @@ class _List(ChangeList):
 
     def get_results(self, request: ProjectRequest) -> None:
         super().get_results(request)
-        self.result_list = with_previews(list(self.result_list.values_list("pk", flat=True)))
+        keys = cast(BoundedPaginator, self.paginator).keys_of(self.page_num, self.result_list)
+        self.result_list = with_previews(keys)
         showing.send(Observation, project=request.project, rows=self.result_list)
+
+
+class _Selection(NamedTuple):
+    form: SelectionForm
+    rows: QuerySet[Observation]
+
+
+def _selection(request: ProjectRequest) -> _Selection:
+    """The admin asks for its rows several times in one request, and the search runs once."""
+    if "selection" not in vars(request):
+        form = SelectionForm(request.GET)
+        for_a_page = request.method == "GET" and not {ORDER_VAR, ALL_VAR} & set(request.GET)
+        vars(request)["selection"] = _Selection(form, form.observations(request.project, for_a_page=for_a_page))
+    return vars(request)["selection"]
 
 
 def _suggestions(request: ProjectRequest) -> JsonResponse:
@@ -88,7 +105,15 @@ class ObservationAdmin(ProjectAdmin[Observation, ProjectModelForm]):
         return _List
 
     def get_queryset(self, request: ProjectRequest) -> QuerySet[Observation]:
-        return SelectionForm(request.GET).observations(request.project)
+        return _selection(request).rows.all()
+
+    def get_paginator(
+        self, request: ProjectRequest, queryset: QuerySet[Observation], per_page: int
+    ) -> BoundedPaginator:
+        paginator = super().get_paginator(request, queryset, per_page)
+        if _selection(request).form.search.is_common and paginator._bound:
+            return BoundedPaginator(queryset, per_page, bound=paginator._bound - COUNTED_AHEAD + 2 * per_page)
+        return paginator
 
     def changelist_view(self, request: ProjectRequest, extra_context: Context | None = None) -> HttpResponse:
         form, hand_overs = SelectionForm(request.GET), self.get_hand_overs()
@@ -100,6 +125,7 @@ class ObservationAdmin(ProjectAdmin[Observation, ProjectModelForm]):
         if pressed:
             return redirect(f"{pressed.url}?{urlencode(form.as_parameters())}")
         context = {"selection": form, "exports": exports, "hand_overs": hand_overs, **(extra_context or {})}
+        context["is_index_behind"] = _selection(request).form.search.is_behind
         return super().changelist_view(request, context | ({"title": "Traces"} if form["roots"].data else {}))
 
     def hand_over(self, request: ProjectRequest, rows: QuerySet[Observation], url_name: str) -> HttpResponse:

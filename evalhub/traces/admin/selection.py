@@ -3,7 +3,7 @@
 from typing import Any
 
 from django import forms
-from django.db.models import Case, F, QuerySet, TextField, When
+from django.db.models import Case, F, Q, QuerySet, TextField, When
 from django.db.models.functions import Concat, Left, Length, Right
 from django.db.models.lookups import GreaterThan
 from django.http import QueryDict
@@ -11,9 +11,10 @@ from django.http import QueryDict
 from evalhub.lib.ids import parse_id
 from evalhub.lib.text import dump_json
 from evalhub.projects.models import Project
+from evalhub.search.finding import Search, find
 from evalhub.ui.forms import PERIOD_CHOICES, FilterField, Form, period_entries
 
-from ..filters import COLUMNS, Entry, Filter, entry, text_search
+from ..filters import COLUMNS, Entry, Filter, entry
 from ..filters.columns import ALIASES, LIST_COLUMNS
 from ..filters.grammar import MAX_TEXT_LENGTH
 from ..models import Observation
@@ -33,6 +34,8 @@ class SelectionForm(Form):
         choices=[("", "All time"), *PERIOD_CHOICES], required=False, widget=forms.Select({"aria-label": "Time range"})
     )
     roots = forms.BooleanField(required=False)
+    # How `observations` last searched.
+    search = Search(Q())
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -49,12 +52,13 @@ class SelectionForm(Form):
     def wording(self) -> str:
         return str(Filter.parse(self.entries, LIST_COLUMNS))
 
-    def observations(self, project: Project) -> QuerySet[Observation]:
+    def observations(self, project: Project, *, for_a_page: bool = False) -> QuerySet[Observation]:
         """A wrong URL selects nothing, and the form's errors explain why."""
         if not self.is_valid():
             return project.observations.none()
         conditions = Filter.parse(self.entries + period_entries(self.cleaned_data["period"]), LIST_COLUMNS)
-        return project.observations.filter(conditions.q(), text_search(self.cleaned_data["q"]))
+        self.search = find(project.pk, self.cleaned_data["q"], for_a_page=for_a_page)
+        return project.observations.filter(conditions.q(), self.search.condition)
 
     def as_parameters(self) -> dict[str, str]:
         """The query of a page that starts from this selection. An error stays, as dropping it would select more."""

@@ -1,0 +1,102 @@
+import base64
+import json
+import random
+import unicodedata
+
+import pytest
+
+from evalhub.projects.services import create_project
+from evalhub.search import finding
+from evalhub.search.folding import fold
+from evalhub.search.models import Change
+from tests.support.spans import span, with_output
+
+BASE64 = base64.b64encode(random.Random(1).randbytes(150)).decode()
+CALL = {"id": "call_77", "type": "function", "function": {"name": "lookup", "arguments": '{"city": "Z\\u00fcrich"}'}}
+
+
+def chat(*texts):
+    return [{"role": ("user", "assistant")[turn % 2], "content": text} for turn, text in enumerate(texts)]
+
+
+SPANS = {
+    "#1": {"input": chat("注文をキャンセルしたい", "我的猫")},
+    "#2": {"input": chat("I can\u2019t log in"), "output": "It won't\n  happen again"},
+    "#3": {"input": chat("ขอคืนเงินได้ไหม", "مَرْحَبًا بكم")},
+    "#4": {"output": "İSTANBUL \u0131\u015f\u0131k Straße ΟΔΟΣ"},
+    "#5": {"output": unicodedata.normalize("NFD", "Café 한국어 がっこう")},
+    "#6": {"input": {"order": {"sku": "AB-1234", "count": 98765, "note": '100% "sure" a_b NEAR(x) c:\\d*'}}},
+    "#7": {"output": {"role": "assistant", "content": None, "tool_calls": [CALL]}},
+    "#8": {"metadata": {"plan": "enterprise"}, "user": "Ann@example.com", "session": "chat-xyz", "tags": ["vip"]},
+    "#9": {"input": chat(f"see data:image/png;base64,{BASE64} and {BASE64} there"), "trace": "fedcba98" * 4},
+    "#10": {"output": "lorem ipsum " * 660 + "the middle of it " + "x" * 30_000 + "finale"},
+    "#11": {"input": {"messages": chat("hi"), "state": {"draft": "unsent words"}}, "output": '{"cut": "\\u3053\\u3093'},
+}
+SEARCHES = {
+    "#1": ["注文", "猫", "注", "キャンセル", "ｷｬﾝｾﾙ", "い"],
+    "#2": ["can't", "CAN\u2019T", "won\u2019t happen", "og i"],
+    "#3": ["คืนเงิน", "مرحبا", "بكم"],
+    "#4": ["istanbul", "IŞIK", "STRASSE", "straße", "οδος"],
+    "#5": ["café", "CAFE\u0301", "cafe", "한국", "がっ"],
+    "#6": ["b-123", "98765", "100%", "%", '"sure"', 'e"', "a_b", "NEAR(", ":\\d*", "*", "\\d"],
+    "#7": ["zürich", "lookup"],
+    "#8": ["enterprise", "Ann@example.com", "ann@", "chat-xyz", "vip"],
+    "#9": ["there", "fedcba98" * 4, "ba98fedcba"],
+    "#10": ["ipsum " + "lorem ipsum " * 70 + "the middle of it", "xfinale"],
+    "#11": ["unsent words", "こん"],
+    None: [
+        *("assistant", "role", "content", "sku", "plan", "function", "base64", BASE64[20:40]),
+        *("cafe OR vip", "a%b", "x' & 'y", "かっ", "\u0301", "\0", "猫\ud800"),
+    ],
+}
+
+
+def test_words_are_found_in_any_script_before_and_after_indexing(api, index, found):
+    api.ingest(*(span(name, **fields) for name, fields in SPANS.items()))
+    expected = {text: [name] if name else [] for name, texts in SEARCHES.items() for text in texts}
+
+    assert {text: found(text) for text in expected} == expected
+    index()
+    assert not Change.objects.exists()
+    assert {text: found(text) for text in expected} == expected
+
+
+@pytest.mark.parametrize("common", [0, 2], ids=["each row is tested", "the matches are listed"])
+def test_a_search_agrees_with_a_plain_reference(api, api_of, index, found, monkeypatch, common):
+    monkeypatch.setattr(finding, "_COMMON", common)
+    chance = random.Random(common)
+    letters = "ghGHİ\u0131ßé\u0301 \t'\u2019\"\\%_*:&|!()^¶注文が한ก้ع😀\u2e7f\u2e80\x01"
+    words = ["~" + "".join(chance.choices(letters, k=chance.randint(1, 12))) for _ in range(50)]
+    api_of(create_project("Other", None)).ingest(span(input=chat(*words)))
+    said, sent = {}, {}
+    for _ in range(4):
+        for name in map(str, chance.sample(range(25), 10)):
+            if name not in sent:
+                said[name] = chance.sample(words, 3)
+                sent[name] = span(name, input=json.dumps(chat(*said[name][1:]), ensure_ascii=chance.random() < 0.5))
+            said[name][0] = chance.choice(words)
+            api.ingest(with_output(sent[name], {"text": said[name][0]}))
+        for _ in range(2):
+            for word in chance.choices(words, k=15):
+                text = word[(start := chance.randrange(len(word))) : start + chance.randint(1, 6)]
+                if (needle := fold(text)) not in ("", "e", "s"):
+                    assert found(text) == sorted(n for n in said if any(needle in fold(t) for t in said[n])), text
+            index()
+
+
+@pytest.mark.parametrize("listed", [3, 100])
+def test_what_waits_beyond_a_searchs_reading_is_compared_as_it_is_stored(
+    api, project, index, found, monkeypatch, listed
+):
+    monkeypatch.setattr(finding, "_READ", 2)
+    monkeypatch.setattr(finding, "_LISTED", listed)
+    api.ingest(span("indexed", input=chat("I can't 注文")))
+    index()
+    api.ingest(first := span("a", input=chat("I can\u2019t 注文")), *(span(name, output="no") for name in "bcdef"))
+    api.ingest(span("g", output="CAN'T 注文"))
+
+    assert found("can't") == found("注文") == ["a", "g", "indexed"]
+    assert found(first["traceId"]) == found(first["traceId"][3:]) == ["a"]
+    assert finding.find(project.pk, "注文").is_behind
+    index()
+    assert not finding.find(project.pk, "注文").is_behind
