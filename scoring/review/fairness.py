@@ -9,7 +9,8 @@ import msgspec
 from django.db.models import Q, QuerySet
 
 from evalhub.db import among
-from evalhub.traces.filters import Entry, Filter, text_search
+from evalhub.search.finding import text_search
+from evalhub.traces.filters import Entry, Filter
 from evalhub.traces.models import Observation
 from scoring.scores.dimensions import of_observation
 from scoring.scores.filters import LIST_COLUMNS
@@ -82,7 +83,7 @@ class Fairness:
         if pick.is_ticked:
             return Q(among("pk", pick.observation_ids))
         others = [entry for entry in pick.filter if entry["column"] != COLUMN]
-        matching = Filter.parse(others, LIST_COLUMNS).q() & text_search(pick.search)
+        matching = Filter.parse(others, LIST_COLUMNS).q() & text_search(pick.project_id, pick.search)
         for entry in pick.filter:
             if entry not in others:
                 selection = ScoreSelection.from_json(entry["value"])
