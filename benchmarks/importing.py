@@ -26,7 +26,7 @@ def _figures(source: Server, server: Server, rows: int) -> Iterator[Figure]:
     label, live, waits = f"Import of {rows:,} observations", Traffic(seed=rows), []
     started, environment = time.perf_counter(), source.client_environment | server.environment
     command = [server.command, "import", "langfuse"]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             waits.append(seconds(partial(send, server.api, [live.request(20)])))
             time.sleep(0.5)
