@@ -4,7 +4,8 @@ import unicodedata
 from typing import NamedTuple
 
 from django.db import connection
-from django.db.models import BooleanField, F, Q
+from django.db.models import BooleanField, F, Q, TextField, Value
+from django.db.models.functions import Concat
 
 from evalhub.db import among
 from evalhub.lib.text import clean
@@ -114,5 +115,6 @@ def _as_stored(text: str) -> Q:
     """Compare with the stored JSON, in the usual spellings of the text."""
     forms = {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
     spellings = {form.replace(*swap) for form in forms for swap in (("'", "\u2019"), ("\u2019", "'"))} | forms
-    fields = [*ID_FIELDS, *LABEL_FIELDS, *(f"content__{field}" for field in CONTENT_FIELDS)]
-    return any_of([search(F(field), spelling) for spelling in sorted(spellings) for field in fields])
+    short = [part for field in (*ID_FIELDS, *LABEL_FIELDS) for part in (F(field), Value("\n"))]
+    texts = [Concat(*short, output_field=TextField()), *(F(f"content__{field}") for field in CONTENT_FIELDS)]
+    return any_of([search(stored, spelling) for spelling in sorted(spellings) for stored in texts])

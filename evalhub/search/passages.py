@@ -85,7 +85,7 @@ def _values(value: Any, *, in_chat: bool = False) -> Iterator[str]:
                 if not (isinstance(inner, str) and (key in _KINDS if in_chat else key == "role" and inner in _ROLES)):
                     left.append(inner)
                 # Such a key is somebody's words, and no field's name.
-                if " " in key or not key.isascii():
+                if isinstance(key, str) and (" " in key or not key.isascii()):
                     yield key
         elif isinstance(value, list):
             if len(value) < _SHORTEST_VECTOR or not all(isinstance(item, float) for item in value):
