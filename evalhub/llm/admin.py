@@ -10,6 +10,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui import display
+from evalhub.ui.addresses import warn_if_refused
 from evalhub.ui.admin import ProjectAdmin, Question
 
 from .forms import ConnectionForm
@@ -57,6 +58,10 @@ class ConnectionAdmin(ProjectAdmin[Connection, ConnectionForm]):
             f"The connection “{renamed}” had this name. Judges saved with it will use this connection instead.",
             "Take it over",
         )
+
+    def save_form(self, request: ProjectRequest, form: ConnectionForm, change: bool) -> Connection:
+        warn_if_refused(request, form.cleaned_data["base_url"])
+        return super().save_form(request, form, change)
 
     def save_model(self, request: ProjectRequest, obj: Connection, form: ConnectionForm, change: bool) -> None:
         save_connection(obj, takes_over_name="confirmed" in request.POST)

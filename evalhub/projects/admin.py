@@ -8,6 +8,7 @@ from django.contrib import admin, messages
 from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -16,13 +17,14 @@ from django.urls import URLPattern, reverse
 from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 
+from evalhub.sign_on.backends import PASSWORDS_ARE_OFF
 from evalhub.ui import display
 from evalhub.ui.admin import Button, Context, ProjectAdmin, Question
 from evalhub.ui.model_forms import ProjectModelForm
 from evalhub.ui.pages import list_of, page, set_crumbs, show
 from evalhub.ui.submissions import REPEAT_GOES_TO
 
-from . import services
+from . import services, users
 from .forms import NameForm, NewMemberForm, RoleForm, SettingsForm
 from .middleware import ProjectRequest
 from .models import ApiKey, AuditEntry, Membership, Project, Role
@@ -32,6 +34,14 @@ _TABS = "projects/tabs.html"
 
 def _trail() -> list[tuple[str, str]]:
     return [("Settings", reverse("admin:project_settings"))]
+
+
+def _known_as(user: User) -> str:
+    """What helps to tell who someone is, when single sign-on has chosen their user name."""
+    if user.last_login is None:
+        return display.badge("never signed in")
+    names = dict.fromkeys(name for one in user.identities.all() for name in one.unverified_names.splitlines())
+    return display.clipped(f"Unverified: {', '.join(names)}") if names else "–"
 
 
 def delete_project(request: ProjectRequest) -> HttpResponse:
@@ -109,10 +119,13 @@ class MemberAdmin(ProjectAdmin[Membership, RoleForm]):
     list_before_template = _TABS
     list_display = ("user", "role")
     list_filter = ("role",)
-    search_fields = ("user__username",)
+    search_fields = ("user__username", "user__identities__unverified_names")
     ordering = ("-role", "user__username")
-    fields = ("role",)
-    add_fieldsets = ((None, {"fields": ("username", "role", "password")}),)
+
+    def get_fields(self, request: ProjectRequest, obj: Membership | None = None) -> tuple[str, ...]:
+        if obj:
+            return ("role",)
+        return ("username", "role", "password") if settings.SIGN_ON.allows_passwords else ("username", "role")
 
     def get_form(
         self, request: ProjectRequest, obj: Membership | None = None, change: bool = False, **kwargs: object
@@ -120,7 +133,14 @@ class MemberAdmin(ProjectAdmin[Membership, RoleForm]):
         return super().get_form(request, obj, change, form=RoleForm if obj else NewMemberForm, **kwargs)
 
     def get_list_display(self, request: ProjectRequest) -> tuple[str, ...]:
-        return (*self.list_display, "source") if settings.SIGN_ON.issuer else self.list_display
+        return (*self.list_display, "source", "known_as") if settings.SIGN_ON.issuer else self.list_display
+
+    def get_queryset(self, request: ProjectRequest) -> QuerySet[Membership]:
+        members = super().get_queryset(request)
+        return members.prefetch_related("user__identities") if settings.SIGN_ON.issuer else members
+
+    def known_as(self, member: Membership) -> str:
+        return _known_as(member.user)
 
     @admin.display(description="Given by")
     def source(self, member: Membership) -> str:
@@ -128,8 +148,17 @@ class MemberAdmin(ProjectAdmin[Membership, RoleForm]):
         return ", ".join(f"{giver} ({Role(role).label.lower()})" for giver, role in given.items() if role)
 
     def confirm_save(self, request: ProjectRequest, obj: Membership, form: RoleForm, change: bool) -> Question | None:
-        present = not change and request.project.memberships.filter(user=form.cleaned_data["user"].pk).first()
-        if not present:
+        if change:
+            return None
+        user = form.cleaned_data["user"]
+        if not user.pk and user.email and (claimants := services.users_who_claim(user.email)):
+            names = ", ".join(f"“{one}”" for one in claimants)
+            consequence = (
+                f"{names} signed in with this address, but the provider did not verify it. If that is the person you "
+                "mean, go back and enter that user name. A new account opens only to a verified address."
+            )
+            return Question(f"Make another account for {user.email}?", consequence, "Make another account")
+        if not (present := request.project.memberships.filter(user=user.pk).first()):
             return None
         consequence = f"Their role is {Role(present.role).label.lower()}, and will be {Role(obj.role).label.lower()}."
         return Question(f"{present} is a member already. Change their role?", consequence, "Change the role")
@@ -228,8 +257,50 @@ class UserAdmin(DjangoUserAdmin, ModelAdmin):
     list_display = ("username", "email", "is_active", "is_superuser", "last_login")
     list_filter = ("is_active", "is_superuser")
     add_fieldsets = ((None, {"fields": ("username", "password1", "password2")}),)
-    fieldsets = ((None, {"fields": ("username", "password", "email", "is_active", "is_superuser")}),)
+    search_fields = ("username", "email", "identities__unverified_names")
     delete_confirmation_template = delete_selected_confirmation_template = "admin/project_delete.html"
+
+    def get_fieldsets(self, request: Any, obj: User | None = None) -> Any:
+        password = ("password",) if settings.SIGN_ON.allows_passwords else ()
+        fields = ("username", *password, "email", "is_active", "is_superuser")
+        return ((None, {"fields": fields}),) if obj else self.add_fieldsets
+
+    def get_list_display(self, request: Any) -> tuple[str, ...]:
+        return (*self.list_display, "known_as") if settings.SIGN_ON.issuer else self.list_display
+
+    def get_queryset(self, request: Any) -> QuerySet[User]:
+        everyone = super().get_queryset(request)
+        return everyone.prefetch_related("identities") if settings.SIGN_ON.issuer else everyone
+
+    def known_as(self, user: User) -> str:
+        return _known_as(user)
+
+    def save_model(self, request: Any, obj: User, form: object, change: bool) -> None:
+        if change:
+            users.save_user(obj, made_in=request.project)
+        else:
+            obj.save()
+            users.record_for(obj, f"Created the user {obj}", made_in=request.project)
+
+    def user_change_password(self, request: Any, id: str, form_url: str = "") -> HttpResponse:
+        if not settings.SIGN_ON.allows_passwords:
+            raise PermissionDenied(PASSWORDS_ARE_OFF)
+        response = super().user_change_password(request, id, form_url)
+        # Django redirects once it has saved.
+        if response.status_code == 302:
+            user = self.get_object(request, id)
+            verb = "Set" if user.has_usable_password() else "Removed"
+            users.record_for(user, f"{verb} the password of {user}", made_in=request.project)
+        return response
+
+    @transaction.atomic
+    def delete_model(self, request: Any, obj: User) -> None:
+        users.record_for(obj, f"Deleted the user {obj}", made_in=request.project)
+        obj.delete()
+
+    def delete_queryset(self, request: Any, queryset: QuerySet[User]) -> None:
+        for user in queryset:
+            self.delete_model(request, user)
 
     def has_add_permission(self, request: Any) -> bool:
         """Without passwords, an account comes from signing in or from being added to a project."""

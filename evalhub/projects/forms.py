@@ -13,6 +13,10 @@ from .models import Role
 from .services import users_with_email
 
 _ROLES = "Viewers read. Editors also write evaluators and rules, and run them. Owners also manage members and keys."
+_INVITING = (
+    "Or the e-mail address of someone who will use single sign-on. That needs a provider that verifies addresses, "
+    "which Microsoft Entra ID does not."
+)
 
 
 class NameForm(Form):
@@ -46,15 +50,16 @@ class NewMemberForm(RoleForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if settings.SIGN_ON.issuer:
-            self.fields["username"].help_text = "Or the e-mail address of someone who will use single sign-on."
+            self.fields["username"].help_text = _INVITING
         if not settings.SIGN_ON.allows_passwords:
-            self.fields["password"].widget = forms.HiddenInput()
+            del self.fields["password"]
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data
         if self.errors:
             return data
         name = data["username"]
+        data.setdefault("password", "")
         is_invited = bool(settings.SIGN_ON.issuer and not data["password"] and re.fullmatch(r"[^@]+@[^@]+", name))
         namesakes = users_with_email(name) if is_invited else []
         # An address that was given to someone else belongs to the newest of its accounts.

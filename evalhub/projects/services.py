@@ -93,6 +93,14 @@ def users_with_email(address: str) -> list[User]:
     return [user for user in found if user.email.encode().lower() == address.encode().lower()]
 
 
+def users_who_claim(address: str) -> list[User]:
+    """Those who came through single sign-on with this address, without the provider having verified it."""
+    field = "identities__unverified_names"
+    found = User.objects.filter(**{f"{field}__icontains": address}).values_list("pk", field)
+    ids = [pk for pk, names in found if address.encode().lower() in names.encode().lower().split(b"\n")]
+    return list(User.objects.filter(pk__in=ids).order_by("pk"))
+
+
 @transaction.atomic
 def set_retention(project: Project, days: int | None) -> None:
     Project.objects.filter(pk=project.pk).update(retention_days=days, tidy_at=timezone.now())

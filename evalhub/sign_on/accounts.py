@@ -15,6 +15,7 @@ from evalhub.lib.text import clean
 from evalhub.projects import audit
 from evalhub.projects.models import Project, Role
 from evalhub.projects.services import provide_roles, users_with_email
+from evalhub.projects.users import record_for, save_user
 
 from .config import ADMINISTRATOR, EVERY_PROJECT, AccessRule
 from .models import Identity
@@ -35,7 +36,8 @@ class SignOnError(Exception):
 class Person:
     issuer: str
     subject: str
-    nickname: str
+    # What else the provider calls them, the best for a user name first. People may choose these themselves.
+    unverified_names: tuple[str, ...]
     # It is empty unless the provider has verified it.
     email: str
     groups: frozenset[str]
@@ -50,8 +52,10 @@ class Person:
         verified = (one.get("email") for one in (signed, fetched) if one.get("email_verified") in (True, "true"))
         email = next((one for one in verified if isinstance(one, str) and re.fullmatch(r"[^@\s]+@[^@\s]+", one)), "")
         email = email.translate(_ASCII_LOWER) if len(email) <= 254 and clean(email) == email else ""
-        nickname = str(claims.get("preferred_username") or claims.get("email") or claims.get("name") or "")
-        return cls(signed["iss"], subject, nickname, email, _groups(fetched) | _groups(signed))
+        given = (claims.get(name) for name in ("preferred_username", "email", "upn", "name"))
+        names = dict.fromkeys(" ".join(clean(str(one)).split())[:254] for one in given if one)
+        unverified = tuple(one for one in names if one and one.translate(_ASCII_LOWER) != email)
+        return cls(signed["iss"], subject, unverified, email, _groups(fetched) | _groups(signed))
 
     def fits(self, rule: AccessRule) -> bool:
         if rule.kind == "group":
@@ -79,6 +83,7 @@ def admit(person: Person) -> User:
         # Users belong to no project, so all sign-ins share one lock.
         with write_transaction(0, "sign-on"):
             identity = Identity.objects.filter(issuer=person.issuer, subject=person.subject).first()
+            is_first = identity is None
             identity = identity or _new_identity(person, is_welcome=is_administrator or bool(roles))
             user = identity.user
             if not user.is_active:
@@ -86,12 +91,21 @@ def admit(person: Person) -> User:
             identities = Identity.objects.filter(user=user)
             was_by_hand = user.is_superuser and not identities.filter(made_administrator=True).exists()
             user.is_superuser, user.email = is_administrator or was_by_hand, person.email or user.email
-            user.save(update_fields=["is_superuser", "email"])
+            save_user(user)
             identities.update(made_administrator=is_administrator and not was_by_hand)
+            identities.filter(pk=identity.pk).update(unverified_names="\n".join(person.unverified_names))
             provide_roles(user, roles)
+            if is_first:
+                record_for(user, f"Linked the user {user} to {_describe(person)}")
     finally:
         audit.actor.reset(acting)
     return user
+
+
+def _describe(person: Person) -> str:
+    known = [f"verified as {person.email}"] if person.email else []
+    known += [f"unverified as {', '.join(person.unverified_names)}"] if person.unverified_names else []
+    return ", ".join([f"the subject {person.subject} at {person.issuer}", *known])
 
 
 def _roles(rules: list[AccessRule]) -> dict[int, Role]:
@@ -116,14 +130,15 @@ def _new_identity(person: Person, *, is_welcome: bool) -> Identity:
             f"{'group' if len(person.groups) == 1 else 'groups'}, but you have no access to evalhub. "
             "Ask an owner of a project, or whoever runs the server."
         )
-    user = unclaimed[0] if unclaimed else User.objects.create_user(_free_name(person))
+    user = unclaimed[0] if unclaimed else User.objects.create_user(_free_name(person), person.email)
     return Identity.objects.create(user=user, issuer=person.issuer, subject=person.subject)
 
 
 def _free_name(person: Person) -> str:
     """Owners add members by name, so only a verified address may look like one."""
     wanted = User.normalize_username(person.email if person.email.isascii() else "")
-    wanted = wanted or User.normalize_username(person.nickname).partition("@")[0]
+    nickname = next(iter(person.unverified_names), person.email or f"user-{person.subject[:12]}")
+    wanted = wanted or User.normalize_username(nickname).partition("@")[0]
     stem = re.sub(r"[^\w.@+-]+", "-", wanted)[:140].strip("-") or "user"
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(name for name in names if not User.objects.filter(username__iexact=name).exists())

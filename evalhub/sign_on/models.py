@@ -10,6 +10,8 @@ class Identity(models.Model):
     subject = models.TextField()
     # Whether an access rule made the user an administrator, so that losing it undoes that.
     made_administrator = models.BooleanField(default=False)
+    # The names and addresses of the last sign-in that the provider did not verify, one per line. They open nothing.
+    unverified_names = models.TextField(default="")
 
     class Meta:
         verbose_name_plural = "identities"

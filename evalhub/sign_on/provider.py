@@ -21,6 +21,7 @@ _TIMEOUT_SECONDS = 8
 _ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 # It keeps the attempts that are under way in the session, each for an hour.
 _ATTEMPTS = FrameworkIntegration("provider")
+_LATEST_STATE = "sign_on_state"
 
 
 class _Client(OAuth2Mixin[httpx2.Response], OpenIDMixin, BaseApp[httpx2.Response]):
@@ -33,12 +34,14 @@ def begin(request: HttpRequest, callback: str, wanted_page: str) -> str:
         attempt = client.create_authorization_url(callback, scope=_scopes(client.server_metadata))
     address = attempt.pop("url")
     _ATTEMPTS.set_state_data(request.session, attempt["state"], attempt | {"callback": callback, "page": wanted_page})
+    request.session[_LATEST_STATE] = attempt["state"]
     return address
 
 
 def take_attempt(request: HttpRequest) -> dict[str, str] | None:
     """What `begin` kept for the sign-in that this request ends. It can be taken once, and only in the same browser."""
-    state = request.GET.get("state")
+    # Some providers leave the state out of a refusal. That signs nobody in, so it may end the latest attempt.
+    state = request.GET.get("state") or (request.session.get(_LATEST_STATE) if request.GET.get("error") else None)
     attempt = _ATTEMPTS.get_state_data(request.session, state)
     _ATTEMPTS.clear_state_data(request.session, state)
     return attempt

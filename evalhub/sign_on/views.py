@@ -56,7 +56,7 @@ def callback(request: HttpRequest) -> HttpResponse:
         if request.user.is_authenticated:
             return HttpResponseRedirect(settings.LOGIN_REDIRECT_URL)
         # Anyone can write such an address, so its words are not shown.
-        was_refused = "The provider refused the sign-in, or it" if "error" in request.GET else "This sign-in"
+        was_refused = "The provider refused this sign-in, which also" if "error" in request.GET else "This sign-in"
         return _refuse(request, SignOnError(f"{was_refused} has expired or was begun in another browser.", 400), "")
     try:
         if refusal := request.GET.get("error"):

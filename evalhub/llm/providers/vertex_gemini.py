@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _TOKEN_TIMEOUT_SECONDS = 20
+_MEND_KEY = "Check that the service account is enabled and the server's clock is right, or paste a new key file."
+_MEND_IDENTITY = "Whoever runs the server can check its Google Cloud credentials and its clock."
 # The name becomes a part of the address, and must not lead to another method or to another Google Cloud project.
 _MODEL = re.compile(r"(?!.*\.\.)(?:publishers/google/models/|google/)?(?!claude)[-\w.@]+", re.ASCII)
 _TUNED_MODEL = re.compile(r"projects/[-\w]+/locations/[-\w]+/endpoints/[-\w]+", re.ASCII)
@@ -49,10 +51,13 @@ def _generate(endpoint: Endpoint, request: Request) -> None:
             if not credentials.valid:
                 credentials.refresh(partial(_fetch_token, is_trusted=is_borrowed))
     except (GoogleAuthError, ValueError) as error:
-        said = endpoint.redact(f"Google gave no token for the {'server' if is_borrowed else 'key'}: {error}")[:500]
+        # After its message, an error of google-auth holds the whole answer or the error that caused it.
+        reason = str(error.args[0] if isinstance(error, GoogleAuthError) and error.args else error)
+        reason = endpoint.redact(reason).removesuffix(": None")[:300].rstrip(". ")
+        said = f"Google gave no token for the {'server' if is_borrowed else 'key'}: {reason}."
         if isinstance(error, TransportError) or getattr(error, "retryable", False):
             raise CallError(said, tries=MAX_ATTEMPTS) from None
-        raise CallError(said, blocks=BAD_KEY) from None
+        raise CallError(f"{said} {_MEND_IDENTITY if is_borrowed else _MEND_KEY}", blocks=BAD_KEY) from None
     try:
         system, turns = turns_of(request.messages)
         roles = {"user": "user", "assistant": "model"}

@@ -11,6 +11,8 @@ from django.contrib.auth.models import User
 from evalhub.db import write_transaction
 from evalhub.projects.models import ApiKey, Project
 from evalhub.projects.services import create_project, issue_key
+from evalhub.projects.sessions import end_sessions_of_closed_ways
+from evalhub.projects.users import record_for
 from evalhub.sign_on.config import ADMINISTRATOR, EVERY_PROJECT
 
 from .schema import migrate
@@ -19,6 +21,7 @@ from .schema import migrate
 def prepare(url: str, *, with_demo: bool) -> bool:
     """Return whether the Demo was added."""
     migrate()
+    end_sessions_of_closed_ways()
     # Of several servers that start together, one does this.
     with write_transaction(0, "first start"):
         welcome = "" if Project.objects.exists() else _set_up_access(url)
@@ -85,5 +88,6 @@ def reset_password(username: str) -> str:
         )
     user.set_password(password := secrets.token_hex(10))
     user.save(update_fields=["password"])
+    record_for(user, f"Reset the password of {user} with evalhub reset-password")
     reset(username=username)
     return password

@@ -15,6 +15,7 @@ from evalhub.lib.ids import parse_id
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
 from evalhub.ui import display
+from evalhub.ui.addresses import warn_if_refused
 from evalhub.ui.admin import Button, ProjectAdmin
 from evalhub.ui.pages import find, page
 
@@ -84,6 +85,10 @@ class AlertAdmin(ProjectAdmin[Alert, AlertForm]):
         if problems := [error for name in form.errors.keys() - {"name", "address"} for error in form.errors[name]]:
             return render(request, "components/problems.html", {"problems": problems})
         return render_preview(request, form.instance)
+
+    def save_form(self, request: ProjectRequest, form: AlertForm, change: bool) -> Alert:
+        warn_if_refused(request, form.cleaned_data["address"])
+        return super().save_form(request, form, change)
 
     def save_model(self, request: ProjectRequest, obj: Alert, form: AlertForm, change: bool) -> None:
         save_alert(obj)

@@ -12,6 +12,7 @@ from django.urls import reverse
 from evalhub.lib.ids import parse_id
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui import display
+from evalhub.ui.addresses import warn_if_refused
 from evalhub.ui.admin import Button, ProjectAdmin
 from evalhub.ui.pages import editor_action, find
 
@@ -69,6 +70,10 @@ class ChannelAdmin(ProjectAdmin[Channel, ChannelForm]):
         if obj.disabled_at:
             buttons.append(Button("Enable again", reverse("admin:enable_channel", args=[obj.pk]), post=True))
         return [*super().get_buttons(request, obj), *buttons]
+
+    def save_form(self, request: ProjectRequest, form: ChannelForm, change: bool) -> Channel:
+        warn_if_refused(request, form.cleaned_data["address"])
+        return super().save_form(request, form, change)
 
     def save_model(self, request: ProjectRequest, obj: Channel, form: ChannelForm, change: bool) -> None:
         super().save_model(request, obj, form, change)

@@ -263,8 +263,11 @@ def test_an_answer_that_is_not_whole_has_a_problem(call):
 def test_a_refused_service_account_blocks_and_a_token_service_that_is_down_does_not(call, listener, provider):
     listener.script = [Answer({"error": "invalid_grant", "error_description": "Invalid JWT"}, 400), Answer("", 503)]
 
-    for sorted_as in [(1, failures.BAD_KEY), (MAX_ATTEMPTS, "")]:
-        with pytest.raises(CallError) as raised:
+    for sorted_as, words in [
+        ((1, failures.BAD_KEY), r"for the key: invalid_grant: Invalid JWT\. Check .* a new key file\.$"),
+        ((MAX_ATTEMPTS, ""), "answered 503"),
+    ]:
+        with pytest.raises(CallError, match=words) as raised:
             call(VERTEX, GOOD[VERTEX])
         assert (raised.value.tries, raised.value.blocks) == sorted_as
     assert provider.requests == []

@@ -1,3 +1,4 @@
+import re
 import time
 from operator import attrgetter
 from urllib.parse import parse_qs, urlsplit
@@ -26,6 +27,7 @@ from tests.support.needs import program
 
 ACCESS = "group:ml=shop:editor; group:leads=shop:owner; domain:Example.com=*:viewer; group:ops=administrator"
 MEMBERS = "/project/shop/projects/membership/"
+USERS = "/project/shop/auth/user/"
 PASSWORD = "a long enough password"
 
 
@@ -94,7 +96,8 @@ def test_roles_follow_the_groups_at_each_sign_in_and_what_an_owner_gave_stays(is
     set_role(project, User.objects.get(), Role.EDITOR)
     assert [role("leads"), role(), role("ml"), role()] == [Role.OWNER, Role.EDITOR, Role.EDITOR, Role.EDITOR]
     changes = project.audit_entries.filter(actor="single sign-on").order_by("pk").values_list("change", flat=True)
-    assert list(changes)[:3] == ["Made ann editor", "Made ann owner", "Removed the member ann"]
+    of_roles = changes.exclude(change__startswith="Linked")
+    assert list(of_roles)[:3] == ["Made ann editor", "Made ann owner", "Removed the member ann"]
 
 
 def test_an_owner_cannot_lower_a_provided_role_nor_make_it_last_by_saving_it(issuer, project, member):
@@ -169,6 +172,78 @@ def test_a_deactivated_user_is_signed_out_and_stays_out(issuer):
     for sub in ("ann", "ann-again"):
         assertContains(issuer.sign_in(sub, **verified("ann@example.com")), "deactivated", status_code=403)
     assert User.objects.count() == 1
+
+
+def test_an_ended_session_does_not_come_back(
+    issuer, admin_client, configure, monkeypatch, django_capture_on_commit_callbacks
+):
+    ann, by_password = issuer.user(groups=["ml"]), Client()
+    by_password.force_login(ann)
+    for flags in ({}, {"is_active": "on"}):
+        with django_capture_on_commit_callbacks(execute=True):
+            admin_client.post(f"{USERS}{ann.pk}/change/", {"username": "ann"} | flags)
+    assert [get_user(one).is_authenticated for one in (issuer.client, by_password, admin_client)] == [
+        False,
+        False,
+        True,
+    ]
+
+    assert issuer.user(groups=["ml"]) == ann
+    monkeypatch.setattr(first_start, "migrate", lambda: None)
+    for passwords in ("off", "on"):
+        configure(issuer.url, passwords)
+        first_start.prepare("", with_demo=False)
+    assert [get_user(one).is_authenticated for one in (issuer.client, admin_client)] == [True, False]
+
+
+def test_changes_to_an_account_are_in_the_audit_log_of_the_projects_that_they_concern(issuer, project, admin_client):
+    lab, kim = create_project("Lab", None), User.objects.create_user("kim", "kim@other.example")
+    for groups in (["ops"], ["ops"], []):
+        issuer.sign_in("k", groups=groups, **verified("kim@other.example"))
+    admin_client.post(f"{USERS}{kim.pk}/change/", {"username": "kit"})
+    admin_client.post(f"{USERS}{kim.pk}/password/", {"password1": PASSWORD, "password2": PASSWORD})
+    admin_client.post(USERS, {"action": "delete_selected", "_selected_action": kim.pk, "post": "yes"})
+
+    everywhere = [
+        "single sign-on: Made kim administrator",
+        f"single sign-on: Linked the user kim to the subject k at {issuer.url}, verified as kim@other.example, "
+        "unverified as k",
+        "single sign-on: Removed kim as administrator",
+    ]
+    assert list(map(str, lab.audit_entries.order_by("pk"))) == everywhere
+    assert list(map(str, project.audit_entries.order_by("pk"))) == [
+        *everywhere,
+        "admin: Renamed the user kim to kit",
+        "admin: Changed the address of kit from kim@other.example to none",
+        "admin: Deactivated the user kit",
+        "admin: Set the password of kit",
+        "admin: Deleted the user kit",
+    ]
+
+
+def test_people_without_a_verified_address_can_be_told_apart(issuer, admin_client):
+    issuer.sign_in("c", groups=["ml"], preferred_username="Carol@partner.example", name="<b>Кэрол\n李")
+    assert issuer.user("00u1", groups=["ml"], preferred_username=None).username == "user-00u1"
+    for page in (MEMBERS, USERS):
+        found = admin_client.get(page, {"q": "partner.example"})
+        assertContains(found, "Unverified: Carol@partner.example, &lt;b&gt;Кэрол 李")
+        assertNotContains(found, "never signed in")
+
+    def invite(address, **more):
+        return admin_client.post(f"{MEMBERS}add/", {"username": address, "role": 1} | more, follow=True)
+
+    assertContains(invite("carol@partner.example"), "“Carol” signed in with this address")
+    assertContains(invite("rol@partner.example"), "never signed in", count=1)
+    assertContains(invite("carol@partner.example", confirmed="yes"), "never signed in", count=2)
+
+
+def test_a_refusal_without_a_state_is_shown_only_in_a_browser_that_asked_and_nothing_else_goes_without(issuer, client):
+    callback, refusal = "/login/sso/callback/", {"error": "access_denied", "error_description": "Declined"}
+    assertNotContains(client.get(callback, refusal), "Declined", status_code=400)
+    client.get("/login/sso/")
+
+    assertContains(client.get(callback, {"code": "c", "error": ""}), "another browser", status_code=400)
+    assertContains(client.get(callback, refusal), "refused the sign-in (access_denied). Declined", status_code=403)
 
 
 def test_an_owner_invites_by_address(issuer, project, member):
@@ -250,8 +325,15 @@ def test_with_passwords_off_none_can_be_used_or_set(issuer, configure, client):
     assert issuer.user(**verified("root@other.example")) == root
     new = dict.fromkeys(["password", "password1", "password2", "new_password1", "new_password2"], f"another {PASSWORD}")
     new |= {"old_password": PASSWORD, "usable_password": "true", "username": "bo", "role": 1}
-    for path in ("password_change/", f"auth/user/{root.pk}/password/", "projects/membership/add/"):
-        assertContains(issuer.client.post(f"/project/shop/{path}", new), "Passwords are switched off")
+    for path, words, status in [
+        ("password_change/", "Passwords are switched off", 200),
+        (f"auth/user/{root.pk}/password/", "Passwords are switched off", 403),
+        ("projects/membership/add/", "Give their e-mail address", 200),
+        (f"auth/user/{root.pk}/change/", "Enter a valid email", 200),
+    ]:
+        page = issuer.client.post(f"/project/shop/{path}", new | {"email": "none"})
+        assertContains(page, words, status_code=status)
+        assert not re.search(r'password(_change)?/"|(name|type)="\w*password', page.text), path
     assert issuer.client.post("/project/shop/auth/user/add/", new).status_code == 403
     with pytest.raises(click.ClickException, match="EVALHUB_PASSWORDS=on"):
         first_start.reset_password("root")
@@ -303,7 +385,7 @@ def test_in_a_browser_with_a_real_provider(live_server, project, configure, mock
         page.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
         page.goto(wanted)
         expect(page.get_by_label("Password")).to_have_count(0)
-        for link, sub in (("Log in with Acme ID", "eve@example.com"), ("Try again", "ann")):
+        for link, sub in (("Sign in with Acme ID", "eve@example.com"), ("Try again", "ann")):
             page.get_by_role("link", name=link).click()
             page.get_by_placeholder("sub").fill(sub)
             page.get_by_role("button", name="Authorize").click()

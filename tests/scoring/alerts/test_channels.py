@@ -7,7 +7,7 @@ from pytest_django.asserts import assertContains
 
 from evalhub.lib.secrets import unseal
 from evalhub.projects.models import Role
-from tests.support.alerts import NO_DATA, kinds
+from tests.support.alerts import ALERTS, FORM, NO_DATA, kinds
 from tests.support.needs import free_port
 from tests.support.tabs import open_tab
 
@@ -51,6 +51,22 @@ def test_a_test_is_sent_through_the_guarded_client(editor, project, listener, se
     settings.ALLOWED_PRIVATE_HOSTS = ["127.0.0.1"]
     assertContains(editor.post(page, follow=True), "The test was delivered")
     assert kinds(listener) == ["test"]
+
+
+def test_saving_an_address_that_is_refused_warns(editor, listener, settings):
+    hook = {"kind": "webhook", "address": listener.url}
+    connection = {"provider": "Local", "adapter": "openai", "base_url": listener.url, "key": "k", "model_names": "m"}
+    for number, allowed in enumerate([[], ["127.0.0.1"]]):
+        settings.ALLOWED_PRIVATE_HOSTS = allowed
+        for page, fields in [
+            ("/project/shop/alerts/channel", hook),
+            (ALERTS, FORM | NO_DATA | hook),
+            ("/project/shop/llm/connection", connection | {"provider": f"Local {number}", "concurrency": 1}),
+        ]:
+            answer = editor.post(f"{page}/add/", fields, follow=True)
+            assertContains(answer, "added successfully")
+            assert ("add 127.0.0.1 to the server" in answer.text) == (not allowed), page
+    assert listener.requests == []
 
 
 def test_two_tabs_on_a_channel_keep_each_others_fields_and_the_signing_secret(editor, project, listener, make_alert):
