@@ -123,6 +123,9 @@ class Observations(Kind):
         }
         piece = as_piece("observation-create", body)
         piece.span.attributes |= {key: record[name] for name, key in _OF_TRACE.items() if record.get(name)}
+        # A root is given its own name as that of its trace, which its children would otherwise inherit.
+        if not body["parentObservationId"] and record.get("traceName") == record.get("name"):
+            piece.span.attributes.pop(_OF_TRACE["traceName"], None)
         if record.get("type") == "EVENT":
             piece.span = replace(piece.span, end_ns=piece.span.end_ns or piece.span.start_ns)
         return piece
