@@ -17,6 +17,7 @@ from evaluators.contract.results import Status
 from evaluators.models import Evaluator
 from scoring.executions.delays import reason_for_delay
 from scoring.executions.targets import GROUP_FIELDS, group_members, group_name
+from scoring.langsmith.evaluator_runs import ENVIRONMENT, asks_for_evaluator_runs
 from scoring.models import Execution, SkipCause, TargetKind
 
 from .checks.stops import stops_of
@@ -161,6 +162,11 @@ def _obstacle(
         return Finding(Reason.NO_SESSION, "The rule scores sessions, and this observation has none.")
     if observation.is_imported and not match:
         return Finding(Reason.IMPORTED, "It was imported, so live rules leave it alone. A batch can score it.")
+    if observation.environment == ENVIRONMENT and not match and not asks_for_evaluator_runs(rule.conditions):
+        text = (
+            f"It is the run of a LangSmith evaluator. Only a rule that names the environment {ENVIRONMENT} scores it."
+        )
+        return Finding(Reason.FILTER_FAILED, text)
     if rule.enabled and (unfinished := _unfinished(rule, observation)):
         return unfinished
     if failed:

@@ -16,6 +16,7 @@ from scoring.executions.late_spans import requeue_for_late_roots, requeue_for_la
 from scoring.executions.queueing import Request, ensure_executions, requests_for
 from scoring.executions.targets import GROUP_FIELDS, Target, awaited_groups, group_name, group_targets
 from scoring.experiments.intake import link_experiment_items
+from scoring.langsmith.evaluator_runs import without_evaluator_runs
 from scoring.models import TargetKind
 from scoring.review.filling import fill_review_queues
 from scoring.scores.checked import align_checked
@@ -136,7 +137,7 @@ def _match(
     for start in range(0, len(rules), _RULES_PER_QUERY):
         part = rules[start : start + _RULES_PER_QUERY]
         for pk, rootless, *flags in observations.values_list(
-            "pk", is_rootless, *(as_flag(filters[r.pk].q()) for r in part)
+            "pk", is_rootless, *(as_flag(without_evaluator_runs(filters[r.pk])) for r in part)
         ):
             for rule, flag in zip(part, flags, strict=True):
                 if not flag or pk not in rows or rows[pk].received_at < rule.enabled_at:

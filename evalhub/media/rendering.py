@@ -6,8 +6,14 @@ from rest_framework import renderers
 
 from evalhub.projects.models import ApiKey
 
-from .reading import as_sent
+from .inline import Restorer
+from .reading import MAX_RESTORED, reader
 from .references import INLINE_MARK
+
+# Under these keys lies the application's own data, whatever keys that has.
+_CONTENT_KEYS = frozenset({"input", "inputs", "output", "outputs", "expectedOutput", "metadata", "extra", "events"})
+# A score, feedback, a comment or an execution has one of these. A reference in it is a quotation, and stays one.
+_QUOTING_KEYS = frozenset({"comment", "comments", "dataType", "objectType", "logs"})
 
 
 class JSONRenderer(renderers.JSONRenderer):
@@ -22,4 +28,18 @@ class JSONRenderer(renderers.JSONRenderer):
         key = renderer_context["request"].auth
         if not isinstance(key, ApiKey) or key.scope != ApiKey.Scope.FULL:
             return body
-        return super().render(as_sent(key.project_id, msgspec.json.decode(body)), accepted_media_type, renderer_context)
+        restorer = Restorer(reader(key.project_id), MAX_RESTORED, is_strict=False)
+        return super().render(_as_sent(msgspec.json.decode(body), restorer), accepted_media_type, renderer_context)
+
+
+def _as_sent(value: Any, restorer: Restorer) -> Any:
+    if isinstance(value, list):
+        return [_as_sent(inner, restorer) for inner in value]
+    if not isinstance(value, dict):
+        return restorer.restore(value)
+    if not _QUOTING_KEYS.isdisjoint(value):
+        return value
+    return {
+        key: restorer.restore(inner) if key in _CONTENT_KEYS else _as_sent(inner, restorer)
+        for key, inner in value.items()
+    }

@@ -16,6 +16,7 @@ from unfold.views import ChangeList
 
 from evalhub.lib.numbers import short_number
 from evalhub.lib.text import as_text, decode, dump_json, readable
+from evalhub.media.attached import attachments_in
 from evalhub.media.references import START, Reference, is_shown, texts_in
 from evalhub.traces import conversation
 
@@ -141,6 +142,13 @@ def attachments(value: object) -> SafeString:
 
 
 @register.filter
+def attached(content: object) -> SafeString:
+    """The files that a run and its example have beside their input."""
+    files = attachments_in(getattr(content, "item_metadata", None), getattr(content, "metadata", None))
+    return attachments(list(map(str, files.values())))
+
+
+@register.filter
 def tree(value: object) -> SafeString:
     """Data as foldable JSON."""
     if len(dump_json(value)) > _MAX_TREE_LENGTH:
@@ -191,8 +199,11 @@ def _holds_a_file(value: object) -> bool:
 
 
 @register.inclusion_tag("components/pane.html")
-def pane(title: str, text: str | None, speaker: str) -> dict[str, object]:
-    """Stored text as a chat, as data or as it is, with a button that copies it. `speaker` is the role it has."""
+def pane(title: str, text: str | None, speaker: str, content: object = None) -> dict[str, object]:
+    """Stored text as a chat, as data or as it is, with a button that copies it. `speaker` is the role it has.
+
+    With an observation's `content`, its attachments follow.
+    """
     value = decode(text)
     return {
         "title": title,
@@ -200,6 +211,7 @@ def pane(title: str, text: str | None, speaker: str) -> dict[str, object]:
         "value": value,
         "is_text": isinstance(value, str),
         "chat": conversation.read_chat(value, speaker),
+        "attached": attached(content),
     }
 
 

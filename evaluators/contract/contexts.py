@@ -15,6 +15,7 @@ from evalhub.traces.conversation import Exchange, Message
 from ..sandbox import EntryPoint, Program, encode_item
 from ..sandbox.guest.limits import TEXT_FIELDS
 from ..sandbox.program import MAX_PAYLOAD_BYTES
+from .run_reads import CHILDREN, RUN_FIELDS, reads_whole_run, run_fields_read
 from .runs import as_example, as_run
 from .samples import TOO_LARGE, Sample, SpansTooLargeError, iso
 
@@ -23,8 +24,6 @@ Reader = Callable[[Sample], Any]
 # A field of the trace's spans → the positions of the spans that get it.
 Picks = Mapping[str, Collection[int]]
 
-# Stands among the fields that `perform_eval` reads if its source names a run's tokens or cost.
-TOTALS = "totals"
 _MAX_KEPT_LINE_BYTES = 2**16
 _MAX_BYTES_PER_CHARACTER = 4
 _INLINE_MARK = INLINE_MARK.encode()
@@ -72,7 +71,7 @@ _OF_OBSERVATION: dict[str, Reader] = {
 _OF_EXPERIMENT: dict[str, Reader] = {
     "itemExpectedOutput": attrgetter("expected_output"),
     "itemMetadata": attrgetter("item_metadata"),
-    "expectedReply": lambda sample: _text(Exchange(None, sample.expected_output).reply),
+    "expectedReply": lambda sample: _text(Exchange(None, sample.expected_output, sample.wrapping).reply),
 }
 _OF_CONTEXT: dict[str, Reader] = {
     "conversation": lambda sample: _messages(sample.conversation),
@@ -102,8 +101,7 @@ _SPELLINGS = {spelling: name for name in OPTIONAL_FIELDS for spelling in (name, 
 def fields_named_in(program: Program) -> set[str]:
     """A first guess at the fields that a source reads. The sandbox reports a read of any other."""
     if program.entry_point is EntryPoint.PERFORM_EVAL:
-        marks = {"trace": "child_runs", TOTALS: "_tokens|total_cost"}
-        return {name for name, mark in marks.items() if re.search(mark, program.whole_text)}
+        return run_fields_read(program)
     if not reports_reads(program):
         return set(OPTIONAL_FIELDS)
     words = re.findall(r"(\.?)(\w+)", program.whole_text)
@@ -118,21 +116,22 @@ def reports_reads(program: Program) -> bool:
 def reads_inherited(program: Program, wanted: Collection[str]) -> bool:
     """Whether the source reads a field that an observation inherits from its root."""
     if program.entry_point is EntryPoint.PERFORM_EVAL:
-        return "tags" in program.whole_text
+        return "tags" in program.whole_text or reads_whole_run(program)
     return any(name in wanted for name in ("userId", "sessionId", "tags"))
 
 
 def attributes_behind(fields: Iterable[str]) -> set[str]:
     """The attributes of a sample that these fields are mostly made of."""
     names = {snake_case(name).removesuffix("_text") for name in fields if name in _OF_OBSERVATION}
-    return names if names.isdisjoint(DERIVED_FIELDS) else (names - DERIVED_FIELDS) | {"input", "output"}
+    return names if names.isdisjoint(DERIVED_FIELDS) else (names - DERIVED_FIELDS) | {"input", "output", "run_type"}
 
 
 def arguments(sample: Sample, entry_point: EntryPoint, wanted: Collection[str] = OPTIONAL_FIELDS) -> list[Any]:
     """The arguments as the source sees them, for pages to show. Raises SpansTooLargeError."""
     if not SPAN_FIELDS.isdisjoint(wanted) and sample.has_large_spans:
         raise SpansTooLargeError(TOO_LARGE)
-    given = _arguments(sample, entry_point, frozenset(wanted), None)
+    of_runs = () if sample.has_lost_spans else RUN_FIELDS - {CHILDREN}
+    given = _arguments(sample, entry_point, frozenset([*wanted, *of_runs]), None)
     for part in _parts(given[0]) if entry_point is EntryPoint.EVALUATE else ():
         part.update({name: decode(part[name]) for name in TEXT_FIELDS if name in part})
     return given
@@ -162,11 +161,11 @@ def encode_arguments(sample: Sample, program: Program, wanted: frozenset[str], p
 
 
 def _arguments(sample: Sample, entry_point: EntryPoint, wanted: frozenset[str], picks: Picks | None) -> list[Any]:
-    has_trace = "trace" in wanted and sample.trace is not None
+    has_trace = "trace" in wanted and (sample.trace is not None or entry_point is EntryPoint.PERFORM_EVAL)
     if has_trace and picks is None and sample.has_large_spans:
         raise SpansTooLargeError(TOO_LARGE)
     if entry_point is EntryPoint.PERFORM_EVAL:
-        return [as_run(sample, has_trace, with_totals=TOTALS in wanted), as_example(sample)]
+        return [as_run(sample, wanted), as_example(sample, wanted)]
     of_observation, of_experiment, of_context = _readers(wanted)
     context: Fields = {"observation": {name: read(sample) for name, read in of_observation}}
     if sample.in_experiment:

@@ -11,9 +11,10 @@ from evalhub.lib.text import clean
 from evalhub.work.calls import CallError
 
 from ..sandbox import EntryPoint, ErrorCode, Failure, Language, Outcome, Program
-from .contexts import SPAN_FIELDS, TOTALS, reads_inherited
+from .contexts import SPAN_FIELDS, reads_inherited
 from .feedback import read_feedback
 from .feeding import feed, fields_read_by
+from .run_reads import TOTALS
 from .samples import Sample
 from .values import ScoreValue, describe
 
@@ -89,8 +90,9 @@ def evaluate(
     outcomes = feed(program, samples, wanted, seconds=seconds, interactive=interactive)
     results = [_read(outcome, program, name) for outcome in outcomes]
     if not SPAN_FIELDS.isdisjoint(wanted):
+        reads_descendants = "trajectory" in wanted or program.entry_point is EntryPoint.PERFORM_EVAL
         for sample, result in zip(samples, results, strict=False):
-            result.read_spans = sample.trace is not None or "trajectory" in wanted
+            result.read_spans = sample.trace is not None or reads_descendants
     if TOTALS in wanted:
         for sample, result in zip(samples, results, strict=False):
             result.read_spans |= bool(sample.run_type)

@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any, Generic, NoReturn, TypeVar
 
 from evalhub.lib.text import as_text, decode, dump_json
+from evalhub.media.attached import attachments_in
 from evalhub.media.inline import Read, Restorer
-from evalhub.media.references import INLINE_MARK
+from evalhub.media.references import INLINE_MARK, Reference
 from evalhub.traces import conversation as reader
-from evalhub.traces.conversation import Exchange, Message, ToolCall, ToolRun, find_tool_calls
+from evalhub.traces.conversation import Attachment, Exchange, Message, ToolCall, ToolRun, Wrapping, find_tool_calls
 from evalhub.traces.conversation import SpansTooLargeError as SpansTooLargeError
 
 from ..sandbox.program import MAX_PAYLOAD_BYTES, MAX_SOURCE_BYTES
@@ -41,9 +42,11 @@ _PLAIN: dict[str, tuple[str, Any, str]] = {
     "events": ("events", list, "a list"),
     "runType": ("run_type", str, "text"),
     "exampleId": ("example_id", str, "text"),
+    "library": ("library", str, "text"),
+    "feedbackStats": ("feedback_stats", dict, "an object"),
 }
 # The attributes that only `perform_eval` reads.
-_ONLY_FOR_RUNS = ("events", "run_type", "example_id", "item_input")
+_ONLY_FOR_RUNS = ("events", "example_id", "item_input", "feedback_stats")
 _OBSERVATION_KEYS = ["input", "output", "metadata", "toolCalls", "inputText", "outputText", *_PLAIN]
 # These follow from the other fields. They are accepted and ignored, so that a context can be sent back as it was seen.
 _DERIVED_KEYS = {"reply", "question", "messages", "conversation", "trajectory", "expectedReply"}
@@ -96,8 +99,11 @@ class Sample:
     end_time: datetime | str = ""
     parent_id: str = ""
     events: list[dict[str, Any]] = field(default_factory=list)
+    feedback_stats: dict[str, Any] | None = None
     # Only a run that LangSmith's SDK sent has these.
     run_type: str = ""
+    # What traced it, such as "langsmith" or "langchain-core".
+    library: str = ""
     example_id: str = ""
     item_input: Any = None
     in_experiment: bool = False
@@ -114,7 +120,19 @@ class Sample:
 
     @cached_property
     def exchange(self) -> Exchange:
-        return Exchange(self.input, self.output)
+        return Exchange(self.input, self.output, self.wrapping)
+
+    @property
+    def wrapping(self) -> Wrapping | None:
+        if not self.run_type:
+            return None
+        files = tuple(Attachment(file.kind, str(file)) for file in self.attachments.values())
+        return Wrapping(not self.library.startswith("langchain"), files)
+
+    @property
+    def attachments(self) -> dict[str, Reference]:
+        """The files beside its input, which are its example's and its own."""
+        return attachments_in(self.item_metadata, self.metadata)
 
     @property
     def size(self) -> int:
@@ -165,7 +183,8 @@ class Sample:
         names = [name for name in OWN_FIELDS if with_events or name not in _ONLY_FOR_RUNS]
         copy = self._with_only(names)
         are_loaded = isinstance(self.trace, list) or isinstance(self.descendants, list)
-        if not (with_spans or self.is_group or are_loaded):
+        # The tokens of one of LangSmith's runs include those of the runs within it.
+        if not (with_spans or self.is_group or are_loaded or (with_events and self.run_type)):
             copy.trace = None if self.trace is None else ()
             return copy
         if not self.has_large_spans:

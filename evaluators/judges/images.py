@@ -1,5 +1,6 @@
 """Takes attachments out of a prompt's values, so that a model sees images and never reads base64."""
 
+import re
 from typing import Any
 
 from evalhub.lib.text import decode, dump_json
@@ -7,12 +8,15 @@ from evalhub.media.references import Reference
 from evalhub.traces.conversation import Attachment, Message, find_attachment, replace_attachments
 
 Messages = list[dict[str, Any]]
+# No provider takes these formats.
+_REFUSED_TYPES = re.compile("svg|bmp|tiff")
 
 
 class Images:
     def __init__(self) -> None:
         # Each address, data URI or reference once, with the mark that stands for it in the text.
         self.marks: dict[str, str] = {}
+        self._first_urls: dict[str, str] = {}
 
     def take_from(self, value: Any) -> Any:
         """The value with a mark such as `[image 1]` in place of each attachment."""
@@ -30,11 +34,12 @@ class Images:
 
     def mark(self, attachment: Attachment) -> str:
         stored = Reference.parse(attachment.url)
-        # No provider takes a vector image.
-        if not attachment.is_image or (stored and "svg" in stored.content_type):
+        if not attachment.is_image or (stored and _REFUSED_TYPES.search(stored.content_type)):
             address = attachment.url if attachment.url.startswith("http") else ""
             return f"[{attachment.kind}, not shown{address and f': {address}'}]"
-        return self.marks.setdefault(attachment.url, f"[image {len(self.marks) + 1}]")
+        # A file that is both attached and within a message has two references.
+        url = self._first_urls.setdefault(stored.media_id, attachment.url) if stored else attachment.url
+        return self.marks.setdefault(url, f"[image {len(self.marks) + 1}]")
 
     def added_to(self, messages: Messages) -> Messages:
         """The messages with the images as parts of the last one that is the user's, each after its mark."""

@@ -52,7 +52,7 @@ class Entry(NamedTuple):
         if isinstance(whole, Message) and any(one.kind == "image" and not one.url for one in whole.attachments):
             raise NothingToJudgeError(f"The {label.lower()} has an image that was not sent with its span.")
         if self.path in ("", "$"):
-            return whole
+            return _with_attachments(whole, sample) if self.source == "input" else whole
         # Most judges have no path, and the library is slow to load.
         from .paths import PathError, find_all
 
@@ -67,6 +67,11 @@ class Entry(NamedTuple):
         if not found:
             raise MappingError(f"{name}: the path {self.path} matches nothing in the {label.lower()}.")
         return found[0] if len(found) == 1 else found
+
+
+def _with_attachments(input: object, sample: Sample) -> object:
+    files = {key: str(file) for key, file in sample.attachments.items()}
+    return (input if isinstance(input, dict) else {"input": input}) | files if files else input
 
 
 Mapping = tuple[Entry, ...]

@@ -16,15 +16,19 @@ from django.db import connection
 from django.db.models import Case, Expression, F, OuterRef, QuerySet, Subquery, When
 
 from evalhub.db import among
+from evalhub.lib.text import decode
 from evalhub.media.reading import reader
 from evalhub.traces.conversation import Exchange
 from evalhub.traces.models import Observation
 from evaluators.contract.samples import OWN_FIELDS, Sample
 from scoring.experiments.models import RunItem
+from scoring.langsmith.feedback_stats import stats_by
+from scoring.models import Score
 
 # In characters of stored text. Read as messages, text takes up to ten times as much memory.
 _PAGE_SIZE = 2**20
 _HELD_SIZE = 8 * _PAGE_SIZE
+_RUN_TYPE = "langsmith.span.kind"
 
 
 def _of_experiment(column: str) -> Expression:
@@ -40,30 +44,49 @@ _COLUMNS: dict[str, str | Expression | Subquery] = {
     **{name: Case(When(is_open=None, then=F(name))) for name in ("end_time", "latency_ms")},
     "read_file": "project_id",
     "parent_id": "parent_span_id",
-    **dict.fromkeys(["events", "run_type", "example_id"], "content__details"),
+    **dict.fromkeys(["events", "example_id"], "content__details"),
+    # These load with every input, so the database leaves out the details of other senders' spans.
+    **dict.fromkeys(
+        ["run_type", "library"], Case(When(content__details__contains=_RUN_TYPE, then=F("content__details")))
+    ),
     "item_input": Subquery(RunItem.objects.filter(observation=OuterRef("pk")).values("source__input")[:1]),
     "in_experiment": "experiment_id",
     "expected_output": _of_experiment("content__expected_output"),
     "item_metadata": _of_experiment("content__item_metadata"),
 }
 _LONG_GROUPS = [
-    ["input"],
+    ["input", "run_type", "library"],
     ["output"],
-    ["events", "run_type", "example_id"],
+    ["events", "example_id"],
     ["item_input"],
     ["metadata", "tool_calls"],
     ["expected_output", "item_metadata"],
 ]
 # The attributes that load together.
-_GROUPS = [*_LONG_GROUPS, [name for name in OWN_FIELDS if not any(name in group for group in _LONG_GROUPS)]]
+_GROUPS = [*_LONG_GROUPS, sorted(set(OWN_FIELDS).difference(["feedback_stats"], *_LONG_GROUPS))]
 
 
 def _json(text: str | None) -> Any:
     return None if text is None else msgspec.json.decode(text)
 
 
-def _attribute(details: str, key: str) -> str:
-    return str(_json(details).get("attributes", {}).get(key, "")) if key in details else ""
+def _attribute(details: str | None, key: str) -> str:
+    return str(_json(details).get("attributes", {}).get(key, "")) if details and key in details else ""
+
+
+def _library(details: str | None) -> str:
+    match details and decode(_attribute(details, "langsmith.extra")):
+        case {"runtime": {"library": str(name)}}:
+            return name
+    return ""
+
+
+def _feedback_stats(ids: list[int]) -> dict[int, Any]:
+    """The observations are of one project."""
+    rows = list(Observation.objects.filter(among("pk", ids)).values_list("pk", "project", "trace_id", "span_id"))
+    scores = Score.objects.filter(project__in={row[1] for row in rows}, trace_id__in={row[2] for row in rows})
+    stats = stats_by(scores, "trace_id", "span_id")
+    return {pk: stats.get((trace_id, span_id)) for pk, _, trace_id, span_id in rows}
 
 
 def _aware(moment: datetime) -> datetime:
@@ -78,7 +101,8 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "in_experiment": bool,
     "read_file": reader,
     "events": lambda text: _json(text).get("events", []),
-    "run_type": lambda text: _attribute(text, "langsmith.span.kind").lower(),
+    "run_type": lambda text: _attribute(text, _RUN_TYPE).lower(),
+    "library": _library,
     "example_id": lambda text: _attribute(text, "langsmith.reference_example_id"),
 }
 
@@ -154,7 +178,7 @@ class _Page:
         self.values: dict[str, dict[int, Any]] = {}
 
     def load(self, name: str) -> dict[int, Any]:
-        loaded: dict[str, dict[int, Any]] = {name: {}}
+        loaded: dict[str, dict[int, Any]] = {name: _feedback_stats(self.ids) if name == "feedback_stats" else {}}
         for group in _GROUPS:
             if name in group:
                 ids, *columns = read_columns_by_id(self.ids, ["pk", *group])
@@ -184,7 +208,7 @@ class StoredSample(Sample):
         """It is kept with the page, and dropped with it."""
         exchanges = self.page.values.get("exchange") or self.page.load("exchange")
         if (exchange := exchanges.get(self.pk)) is None:
-            exchange = exchanges[self.pk] = Exchange(self.input, self.output)
+            exchange = exchanges[self.pk] = Exchange(self.input, self.output, self.wrapping)
         return exchange
 
 

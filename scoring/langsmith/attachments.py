@@ -1,28 +1,16 @@
-"""An attachment is a stored file, to which the metadata of its run or example refers under "attachment.<name>"."""
+"""The addresses from which the SDKs download attachments."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from django.http import HttpRequest
 
+from evalhub.media.attached import PREFIX as PREFIX
+from evalhub.media.attached import attachments_in
 from evalhub.media.links import download_link
-from evalhub.media.references import Reference
 from evalhub.projects.models import Project
 
 from .reading import Json
-
-PREFIX = "attachment."
-
-
-def attachments_in(metadata: Any) -> dict[str, Reference]:
-    """By their keys."""
-    texts = metadata.items() if isinstance(metadata, dict) else ()
-    return {key: found for key, text in texts if key.startswith(PREFIX) and (found := Reference.parse(str(text)))}
-
-
-def without_attachments(metadata: Json) -> Json:
-    files = attachments_in(metadata)
-    return {key: value for key, value in metadata.items() if key not in files}
 
 
 @dataclass(frozen=True)

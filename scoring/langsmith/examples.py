@@ -19,9 +19,10 @@ from evalhub.datasets.services import check_items
 from evalhub.datasets.writing import DATASETS, BusyError, Entry, StaleError
 from evalhub.db import update_rows, write_transaction
 from evalhub.lib.text import decode
+from evalhub.media.attached import PREFIX, attachments_in, without_attachments
 from evalhub.projects.models import Project
 
-from .attachments import PREFIX, Attachments, attachments_in, without_attachments
+from .attachments import Attachments
 from .filter_language import Call, json_object, refusal
 from .ids import Kind, is_uuid, run_uuid, spellings, within
 from .reading import Json, Strict, as_object, contains, read_time

@@ -1,6 +1,5 @@
 """LangSmith's feedback as scores. A score has one value, so its metadata holds whatever else the feedback says."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -8,15 +7,13 @@ from uuid import UUID, uuid4
 
 import msgspec
 from django.core.exceptions import ValidationError
-from django.db.models import Avg, Count, Q
+from django.db.models import Q
 
 from evalhub.db import SCORES, update_rows, write_transaction
 from evalhub.lib.text import as_text
 from evalhub.projects.models import Project
-from evalhub.traces.models import Observation
 from evaluators.contract.values import DataType
 from scoring.models import Score
-from scoring.scores.models import ScoreQuerySet
 from scoring.scores.sent import store_scores
 
 from .ids import Kind, is_uuid, run_uuid, spellings
@@ -209,28 +206,3 @@ def as_feedback(score: Score) -> Json:
         "created_at": score.timestamp,
         "modified_at": score.updated_at,
     }
-
-
-def _stats(scores: ScoreQuerySet, *by: str) -> dict[tuple[str, ...], Json]:
-    counted = scores.current().filter(data_type__in=[DataType.NUMERIC, DataType.BOOLEAN, DataType.CATEGORICAL])
-    found: dict[tuple[str, ...], Json] = defaultdict(dict)
-    for *group, name, label, count, mean in counted.values_list(*by, "name", "label").annotate(
-        Count("pk"), Avg("number")
-    ):
-        one = found[tuple(group)].setdefault(name, {"n": 0, "avg": None, "values": {}})
-        one["n"] += count
-        if label:
-            one["values"][label] = count
-        else:
-            one["avg"] = mean
-    return found
-
-
-def feedback_stats(scores: ScoreQuerySet) -> Json:
-    """For each key, the count of its scores, the mean of its numbers, and the count of each label."""
-    return _stats(scores)[()]
-
-
-def feedback_stats_by_run(project: Project, rows: Sequence[Observation]) -> dict[tuple[str, ...], Json]:
-    """By the ids of the trace and the span."""
-    return _stats(project.scores.filter(trace_id__in={row.trace_id for row in rows}), "trace_id", "span_id")

@@ -23,6 +23,8 @@ class TracingProject(models.Model):
     extra = JSONTextField(null=True)
     start_time = models.DateTimeField(default=timezone.now)
     end_time = models.DateTimeField(null=True)
+    # The SDK did not say how many examples the experiment has, as it cannot for an iterator.
+    is_uncounted = models.BooleanField(default=False)
 
     class Meta:
         constraints = [

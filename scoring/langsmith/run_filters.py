@@ -4,20 +4,23 @@ import re
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Case, F, FloatField, OuterRef, Q, Subquery, Sum, When
+from django.db.models import Case, F, FloatField, OuterRef, Q, Subquery, Sum, TextField, When
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce
+from django.db.models.lookups import IsNull
 
 from evalhub.lib.text import as_text, flatten
-from evalhub.traces.filters import Filter, entry, text_search
+from evalhub.search.finding import text_search
+from evalhub.traces.filters import Filter, entry
 from evalhub.traces.filters.columns import Number, any_of, by_name
+from evalhub.traces.filters.expressions import TextAt, text_matches
 from evalhub.traces.models import Observation
 from scoring.scores.filters import LIST_COLUMNS
 
 from .filter_language import Call, json_object, parse, refusal
 from .ids import spellings
 from .reading import read
-from .runs import RUN_TYPE
+from .runs import RUN_TYPE, SCOPE
 from .stored_runs import HAS_ENDED, RUN_TYPES
 
 _ORDERINGS = {"eq": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
@@ -31,8 +34,12 @@ _KEYS = {
     "metadata_value": "metadata_key",
     "feedback_score": "feedback_key",
     "feedback_value": "feedback_key",
+    "input_value": "input_key",
+    "output_value": "output_key",
 }
-_FIELDS = (*_IDS, *_TEXTS, *_TIMES, *_NUMBERS, "run_type", "status", "is_root", "tags", "metadata", *_KEYS)
+_SIDES = {"input_key": "content__input", "output_key": "content__output"}
+_FIELDS: tuple[str, ...] = (*_IDS, *_TEXTS, *_TIMES, *_NUMBERS, "run_type", "status", "is_root", "tags", "metadata")
+_FIELDS += (*_KEYS, *dict.fromkeys(_KEYS.values()))
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?)(ms|s|m|h)?")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, None: 1}
 FAILED = Q(level=Observation.Level.ERROR)
@@ -59,9 +66,9 @@ _SPENT = by_name(
 )
 
 
-def run_filter(text: str) -> Q:
+def run_filter(project_id: int, text: str) -> Q:
     """Raises ValidationError."""
-    return _all([parse(text)])
+    return _all(project_id, [parse(text)])
 
 
 def with_ids(field: str, ids: list[UUID]) -> Q:
@@ -86,7 +93,7 @@ def _where(column: str, type: str, operator: str, value: object, key: object = "
     return Filter.parse([entry(column, type, operator, value) | {"key": key}], LIST_COLUMNS | _SPENT).q()
 
 
-def _all(calls: list[Call]) -> Q:
+def _all(project_id: int, calls: list[Call]) -> Q:
     """The conditions of one and(), in which a key and its values belong together."""
     flat = list(calls)
     for call in flat:
@@ -96,11 +103,11 @@ def _all(calls: list[Call]) -> Q:
     for index, call in enumerate(plain):
         field = call.arguments[0] if call.arguments and isinstance(call.arguments[0], str) else ""
         if call.name == "or":
-            conditions.append(any_of([_all([one]) for one in call.operands]))
+            conditions.append(any_of([_all(project_id, [one]) for one in call.operands]))
         elif call.name == "not":
-            conditions.append(~_all(call.operands))
+            conditions.append(~_all(project_id, call.operands))
         elif call.name == "search" and len(call.arguments) == 1 and field:
-            conditions.append(text_search(field))
+            conditions.append(text_search(project_id, field))
         elif field in _KEYS.values():
             keys[field] = call
             conditions.append(_keyed(call, None))
@@ -133,10 +140,25 @@ def _keyed(key: Call, value: Call | None) -> Q:
     if value is None and key.name in _NEGATIONS:
         return ~_keyed(_positive(key), None)
     names = _values(key)
+    if side := _SIDES.get(key.field_and_value[0]):
+        return any_of([_in_side(side, str(name), value) for name in names])
     if value is None:
         return any_of([_where(column, "stringObject", "is set", None, name) for name in names])
     found = any_of([_value_at(column, name, _positive(value)) for name in names])
     return ~found if value.name in _NEGATIONS else found
+
+
+def _in_side(column: str, key: str, value: Call | None) -> Q:
+    """Only the inputs and outputs that LangSmith's SDK sent are known to be JSON."""
+    if "." in key:
+        raise refusal("input_key and output_key take an outermost key. search(inputs, …) finds text at any depth")
+    is_object = Q((f"{column}__startswith", "{"), content__details__contains=f'"scope":"{SCOPE}"')
+    text = Case(When(is_object, then=TextAt(column, key)), output_field=TextField())
+    has_key = Q(IsNull(text, False))
+    if value is None:
+        return has_key
+    found = any_of([text_matches(text, operator, needle or "") for operator, needle in _text_tests(_positive(value))])
+    return has_key & (~found if value.name in _NEGATIONS else found)
 
 
 def _value_at(column: str, key: object, call: Call) -> Q:
@@ -200,4 +222,4 @@ def _special(call: Call, field: str, value: Any) -> Q:
             return Q(*(_where("metadata", "stringObject", "=", text, key) for key, text in leaves), pk__isnull=False)
     if field in _FIELDS:
         raise refusal(f"{call.name}() does not apply to {field}")
-    raise refusal(f"evalhub has no field “{field[:60]}”. It has {', '.join(_FIELDS)}, metadata_key and feedback_key")
+    raise refusal(f"evalhub has no field “{field[:60]}”. It has {', '.join(_FIELDS)}")

@@ -13,7 +13,7 @@ from evalhub.db import among
 from evalhub.db.keyset import Keyset, Position
 from evalhub.lib.ids import parse_id
 from evalhub.projects.models import Project
-from evalhub.traces.filters import text_search
+from evalhub.search.finding import text_search
 from evalhub.traces.filters.columns import any_of
 from evalhub.traces.models import Observation
 
@@ -70,10 +70,10 @@ def select_runs(project: Project, query: RunSelection) -> QuerySet[Observation]:
         conditions.append(FAILED if query.error else ~FAILED)
     bounds = (("start_time__gte", query.start_time), ("start_time__lte", query.end_time))
     conditions += [Q(bound) for bound in bounds if bound[1]]
-    conditions += [text_search(query.query), run_filter(query.filter) if query.filter else Q()]
+    conditions += [text_search(project.pk, query.query), run_filter(project.pk, query.filter) if query.filter else Q()]
     same_trace = Observation.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
     for text, others in ((query.trace_filter, same_trace.roots()), (query.tree_filter, same_trace)):
-        conditions += [Q(Exists(others.filter(run_filter(text))))] if text else []
+        conditions += [Q(Exists(others.filter(run_filter(project.pk, text))))] if text else []
     return everything.filter(*conditions)
 
 

@@ -7,10 +7,10 @@ from uuid import UUID
 import msgspec
 from django.core.exceptions import ValidationError
 
-from evalhub.lib.text import as_text, dump_json
+from evalhub.lib.text import as_text, decode, dump_json
+from evalhub.media.attached import PREFIX
 from evalhub.traces.ingest.otlp import Event, Span
 
-from .attachments import PREFIX
 from .models import MAX_NAME_LENGTH
 from .reading import Json, read, read_time
 
@@ -82,8 +82,8 @@ def as_span(run: Run) -> Span:
     failed = bool(error) or run.status == "error"
     attributes = {
         RUN_TYPE: run.run_type,
-        f"{_OBSERVATION}input": as_text(run.inputs),
-        f"{_OBSERVATION}output": as_text(run.outputs),
+        f"{_OBSERVATION}input": _as_json(run.inputs),
+        f"{_OBSERVATION}output": _as_json(run.outputs),
         f"{_OBSERVATION}metadata": metadata,
         f"{_OBSERVATION}model.parameters": parameters and dump_json(parameters),
         f"{_OBSERVATION}level": failed and "ERROR",
@@ -114,6 +114,12 @@ def as_span(run: Run) -> Span:
         events=_events(run),
         scope=SCOPE,
     )
+
+
+def _as_json(side: Any) -> str | None:
+    """A text that only looks like an object is quoted, so that filters can read every one that begins with a brace."""
+    is_lookalike = isinstance(side, str) and side.startswith("{") and decode(side) is side
+    return dump_json(side) if is_lookalike else as_text(side)
 
 
 def _of_call(run: Run) -> Json:

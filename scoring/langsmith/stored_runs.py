@@ -9,12 +9,13 @@ from django.db.models import Count, Max, Q, QuerySet, Sum
 
 from evalhub.db import read_rows
 from evalhub.lib.text import decode
+from evalhub.media.attached import without_attachments
 from evalhub.projects.models import Project
 from evalhub.traces.models import Observation
 
-from .attachments import Attachments, without_attachments
+from .attachments import Attachments
 from .examples import example_ids
-from .feedback import feedback_stats, feedback_stats_by_run
+from .feedback_stats import feedback_stats, stats_by
 from .ids import Kind, is_uuid, run_uuid
 from .reading import Json, as_object
 from .runs import EXAMPLE, EXTRA, OTHER_FIELD, RUN_TYPE
@@ -101,7 +102,8 @@ class _Trees:
 def as_runs(rows: Sequence[Observation], attachments: Attachments, select: Collection[str] = FIELDS) -> list[Json]:
     """The rows come with their content."""
     project = attachments.project
-    wanted, trees, stats = _ALWAYS.union(select), _Trees(project, rows), feedback_stats_by_run(project, rows)
+    wanted, trees = _ALWAYS.union(select), _Trees(project, rows)
+    stats = stats_by(project.scores.filter(trace_id__in={row.trace_id for row in rows}), "trace_id", "span_id")
     own = Q(experiment__public_id__in={row.experiment_id for row in rows})
     homes = tracing_projects(project).filter(own | Q(experiment=None, environment__in={r.environment for r in rows}))
     by_place = {(home.experiment.public_id if home.experiment else home.environment): str(home.uuid) for home in homes}

@@ -18,7 +18,7 @@ from .ids import is_uuid
 from .models import MAX_NAME_LENGTH, TracingProject
 from .reading import read_time
 from .runs import EXAMPLE, PROJECT_ID, PROJECT_NAME, Run, as_span
-from .tracing_projects import DEFAULT_NAME, named_projects, tracing_projects
+from .tracing_projects import DEFAULT_NAME, count_examples, named_projects, tracing_projects
 
 _MAX_PROJECTS_PER_REQUEST = 100
 _EXPERIMENT = "langfuse.experiment."
@@ -45,6 +45,9 @@ def store_runs(project: Project, posts: Sequence[Run], patches: Sequence[Run]) -
     with limiting_values():
         reasons = store_pieces(project, pieces)
     problems += [f"Run {span.span_id}: {reason}" for span, reason in zip(spans, reasons, strict=True) if reason]
+    if experiments := {span.attributes.get(f"{_EXPERIMENT}id") for span in spans} - {None}:
+        for home in tracing_projects(project).filter(experiment__public_id__in=experiments, is_uncounted=True):
+            count_examples(home)
     join_runs(project, [run.id for run in posts])
     return problems
 

@@ -1,12 +1,13 @@
 """A LangSmith project with a dataset is an experiment, and any other is an environment of the evalhub project."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db.models import Min, QuerySet
 from django.utils import timezone
 from django.utils.text import slugify
 from msgspec import Meta
@@ -23,9 +24,11 @@ from scoring.experiments.intake import open_experiment
 from scoring.experiments.models import Experiment
 from scoring.experiments.services import delete_experiment
 
+from . import evaluator_runs
+from .examples import version_as_of
 from .ids import Kind
 from .models import MAX_NAME_LENGTH, TracingProject
-from .reading import Json, Strict
+from .reading import Json, Strict, as_object
 from .runs import SCOPE
 
 DEFAULT_NAME = "default"
@@ -33,6 +36,8 @@ Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 _Count = Annotated[int, Meta(ge=0, le=10**9)]
 _OF_EXPERIMENTS = "experiment"
 _TRACING_PROJECTS = "tracing projects"
+# An experiment's runs are looked for from this long before its start, since clocks differ.
+_CLOCK_MARGIN = timedelta(hours=1)
 
 
 class ProjectChange(Strict):
@@ -74,6 +79,9 @@ def create_tracing_project(project: Project, new: NewProject, *, may_exist: bool
         _fill(row, new)
         if new.reference_dataset_id:
             row.experiment, row.environment = _open(row, new, new.reference_dataset_id), _OF_EXPERIMENTS
+            row.is_uncounted = not new.num_examples
+        elif name == evaluator_runs.PROJECT:
+            row.environment = evaluator_runs.ENVIRONMENT
         else:
             row.environment = _free_environment(name, own.filter(experiment=None))
         row.save()
@@ -84,7 +92,7 @@ def _free_environment(name: str, others: QuerySet[TracingProject]) -> str:
     """The name as far as an environment can spell it. A digest tells apart names that would come out the same."""
     plain = clean_environment(slugify(name.replace(".", "-").replace("/", "-")))
     is_lost = plain == DEFAULT_NAME != name
-    if is_lost or others.filter(environment=plain).exists():
+    if is_lost or plain == evaluator_runs.ENVIRONMENT or others.filter(environment=plain).exists():
         return f"{'project' if is_lost else plain[:31]}-{fingerprint(name)[:8]}"
     return plain
 
@@ -128,6 +136,34 @@ def change_tracing_project(row: TracingProject, change: ProjectChange) -> None:
             raise ConflictError(f"The project “{row}” already exists.")
         row.save()
         Experiment.objects.filter(pk=row.experiment_id or 0).update(**_shown(row))
+        _take_stated_version(row)
+    count_examples(row)
+
+
+def _stated(row: TracingProject) -> Json:
+    """When `evaluate` has run its last example, it adds their splits and their latest change to the metadata."""
+    return as_object("metadata", (row.extra or {}).get("metadata")) or {}
+
+
+def _take_stated_version(row: TracingProject) -> None:
+    """The version of that change holds until an item is next added or edited."""
+    moment = _stated(row).get("dataset_version")
+    if isinstance(moment, str) and row.experiment and (dataset := row.experiment.dataset):
+        with suppress(NotFound):
+            version = version_as_of(dataset, moment)
+            following = dataset.items.filter(added_in__gt=version).aggregate(first=Min("added_in"))["first"]
+            if version and following:
+                later = Experiment.objects.filter(pk=row.experiment.pk, dataset_version__gte=following)
+                later.update(dataset_version=following - 1)
+
+
+def count_examples(row: TracingProject) -> None:
+    """Once it has ended, an uncounted experiment expects the examples that it has runs of. More may yet arrive."""
+    if row.is_uncounted and "dataset_splits" in _stated(row):
+        runs = row.project.observations.filter(row.holds(), start_time__gte=row.start_time - _CLOCK_MARGIN)
+        with write_transaction(row.project_id, SCORES):
+            count = runs.filter(is_item_root=True).values("item_id").distinct().count()
+            Experiment.objects.filter(pk=row.experiment_id or 0).update(expected_items=max(count, 1))
 
 
 def delete_tracing_project(row: TracingProject) -> None:

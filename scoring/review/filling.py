@@ -12,6 +12,7 @@ from evalhub.traces.admin.selection import SelectionForm, chosen_observations, n
 from evalhub.traces.filters import Filter
 from evalhub.traces.filters.columns import by_name
 from evalhub.traces.models import Observation
+from scoring.langsmith.evaluator_runs import without_evaluator_runs
 from scoring.scores.filters import LIST_COLUMNS, Scores
 
 from .models import Kind, Pick, Queue, QueueItem
@@ -28,7 +29,8 @@ def conditions_of(queue: Queue) -> Q:
     wanted = Filter.parse([entry for entry in queue.filter if entry not in others], columns).q()
     if queue.random_share:
         wanted |= Q(sampling_point__lt=queue.random_share)
-    return Filter.parse(others, columns).q() & wanted & (Q() if queue.with_trials else Q(experiment_id=""))
+    chosen = Filter.parse(others, columns)
+    return wanted & (chosen.q() if queue.with_trials else without_evaluator_runs(chosen) & Q(experiment_id=""))
 
 
 def fill_review_queues(project_id: int, trace_ids: Collection[str]) -> None:

@@ -274,7 +274,7 @@ def test_langsmiths_form_gets_a_run_and_an_example(api):
 
     assert api.try_out(source, {"observation": observation})["logs"] == f"{run} None\n"
     assert api.try_out(source, {"observation": observation, "experiment": {"itemExpectedOutput": "B"}})["logs"] == (
-        f"{run} {{'inputs': {{'q': 1}}, 'outputs': {{'output': 'B'}}, 'metadata': {{}}}}\n"
+        f"{run} {{'inputs': {{'q': 1}}, 'outputs': {{'output': 'B'}}, 'metadata': {{}}, 'attachments': {{}}}}\n"
     )
 
 

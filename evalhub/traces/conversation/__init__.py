@@ -12,6 +12,7 @@ from .message import Attachment, Chat, Message, ToolCall
 from .previews import input_preview, output_preview
 from .trajectory import ToolRun, trajectory
 from .tree import Span, is_scoring
+from .wrapping import Wrapping
 
 __all__ = [
     "Attachment",
@@ -22,6 +23,7 @@ __all__ = [
     "SpansTooLargeError",
     "ToolCall",
     "ToolRun",
+    "Wrapping",
     "conversation",
     "find_attachment",
     "find_tool_calls",

@@ -14,6 +14,7 @@ from .merging import Merged, wording
 from .message import ASSISTANT, TOOL, USER, Chat, Message, ToolCall, last_index, latest_turn
 from .reprs import is_printed_object
 from .shortening import without_history
+from .wrapping import Wrapping, returned
 
 # "call", "Call", "tool_use", "toolUse", "toolName" or "toolRequest". A fixed first letter makes it one fast scan.
 _CALL_MARKER = re.compile("l(?:l(?<=[cC]all)|(?<=tool)(?:_use|Use|Name|Request))")
@@ -57,8 +58,8 @@ class Side:
 class Exchange:
     """Each side is read when it is first asked for."""
 
-    def __init__(self, input: str | None, output: str | None) -> None:
-        self._input, self._output = input, output
+    def __init__(self, input: str | None, output: str | None, wrapping: Wrapping | None = None) -> None:
+        self._input, self._output, self._wrapping = input, output, wrapping
 
     @property
     def latest(self) -> "Exchange":
@@ -69,18 +70,22 @@ class Exchange:
     def _shortened(self) -> "Exchange | None":
         if self._input is None or (text := without_history(self._input)) is self._input:
             return None
-        short = Exchange(text, self._output)
+        short = Exchange(text, self._output, self._wrapping)
         short.output = self.output
         # An output that repeats the history is merged with the whole of it.
         return short if short.input.chat and last_index(self.output.messages, USER) < 0 else None
 
     @cached_property
     def input(self) -> Side:
-        return Side(self._input, USER)
+        side = Side(self._input, USER)
+        if self._wrapping:
+            side.chat = side.chat or self._wrapping.asked(side.value)
+            self._wrapping.attach_to(side.messages)
+        return side
 
     @cached_property
     def output(self) -> Side:
-        side = Side(self._output, ASSISTANT)
+        side = Side(returned(self._output) if self._wrapping else self._output, ASSISTANT)
         if side.chat is None and (side.text or "").lstrip().startswith(("{", '"{')):
             side.chat = chains_answer(side.value, self._input)
         return side

@@ -19,10 +19,16 @@ class Run(TypedDict):
     completion_tokens: int | None  # Output tokens
     total_tokens: int | None  # All tokens
     total_cost: float | None  # In US dollars; None if unknown
-    child_runs: list["Run"]  # For trace and session rules: the other runs, oldest first
+    child_runs: list["Run"]  # The runs within this one, oldest first
+    status: str  # success or error
+    parent_run_id: str | None  # None for a root
+    first_token_time: str | None  # ISO 8601, for a streamed answer
+    feedback_stats: dict[str, Any] | None  # For each score's name: n, avg and values
+    attachments: dict[str, Any]  # For each name: mime_type, and a data URI as presigned_url
 
 
 class Example(TypedDict):
     inputs: dict[str, Any]  # The dataset item's input
     outputs: dict[str, Any]  # Its expected output
     metadata: dict[str, Any]  # Its metadata
+    attachments: dict[str, Any]  # For each name: mime_type, and a data URI as presigned_url

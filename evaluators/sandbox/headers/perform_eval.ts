@@ -15,11 +15,17 @@ type Run = {
   completion_tokens: number | null; // Output tokens
   total_tokens: number | null; // All tokens
   total_cost: number | null; // In US dollars; null if unknown
-  child_runs: Run[]; // For trace and session rules: the other runs, oldest first
+  child_runs: Run[]; // The runs within this one, oldest first
+  status: string; // success or error
+  parent_run_id: string | null; // null for a root
+  first_token_time: string | null; // ISO 8601, for a streamed answer
+  feedback_stats: Record<string, any> | null; // For each score's name: n, avg and values
+  attachments: Record<string, any>; // For each name: mime_type, and a data URI as presigned_url
 };
 
 type Example = {
   inputs: Record<string, any>; // The dataset item's input
   outputs: Record<string, any>; // Its expected output
   metadata: Record<string, any>; // Its metadata
+  attachments: Record<string, any>; // For each name: mime_type, and a data URI as presigned_url
 };

@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import NotFound, ValidationError
+from rest_framework.response import Response
 
 from evalhub.api.errors import error_body
 from evalhub.api.viewsets import BaseViewSet, ProjectViewSet
@@ -36,7 +37,7 @@ def not_served(request: HttpRequest) -> JsonResponse:
         f"evalhub does not serve {request.method} {request.path}. Of LangSmith's API it has runs, projects, feedback, "
         "datasets and examples. Its docs/langsmith.md lists the calls."
     )
-    return JsonResponse(error_body(404, message), status=404)
+    return JsonResponse(error_body(404, message) | {"error": message}, status=404)
 
 
 class One(Strict):
@@ -84,6 +85,13 @@ class LangSmithViewSet(ProjectViewSet):
     def dispatch(self, request: HttpRequest, *args: str, **kwargs: Any) -> HttpResponseBase:
         """The ids in these addresses are UUIDs, which need no cleaning."""
         return copy_context().run(BaseViewSet.dispatch, self, request, *args, **kwargs)
+
+    def handle_exception(self, exc: Exception) -> Response:
+        """Elsewhere a 404 names the error class of Langfuse's SDK."""
+        response = super().handle_exception(exc)
+        if response.status_code == 404:
+            response.data["error"] = response.data["message"]
+        return response
 
     @property
     def attachments(self) -> Attachments:

@@ -113,13 +113,12 @@ class DatasetViewSet(LangSmithViewSet):
         return Response([as_dataset(row) for row in query.of(found)])
 
     def create(self, request: Request) -> Response:
-        return self._save(Dataset(project=self.project))
+        return Response(as_dataset(self.save(Dataset(project=self.project), self.sent(DatasetBody))))
 
     def partial_update(self, request: Request, id: UUID) -> Response:
-        return self._save(self.dataset(id))
+        return Response(as_dataset(self.save(self.dataset(id), self.sent(DatasetBody))))
 
-    def _save(self, dataset: Dataset) -> Response:
-        body = self.sent(DatasetBody)
+    def save(self, dataset: Dataset, body: DatasetBody) -> Dataset:
         if self.project.datasets.filter(name=body.name).exclude(pk=dataset.pk).exists():
             raise ConflictError(f"A dataset named “{body.name}” already exists.")
         metadata = as_object("metadata", body.extra.get("metadata", body.metadata))
@@ -129,7 +128,7 @@ class DatasetViewSet(LangSmithViewSet):
         given |= {"input_schema": body.inputs_schema_definition}
         given |= {"expected_output_schema": body.outputs_schema_definition}
         vars(dataset).update({field: value for field, value in given.items() if value is not None})
-        return Response(as_dataset(save_dataset(dataset)))
+        return save_dataset(dataset)
 
     def retrieve(self, request: Request, id: UUID) -> Response:
         self.parameters(One)

@@ -14,7 +14,7 @@ from evalhub.traces.filters.expressions import search
 
 from .. import tracing_projects as projects
 from ..examples import as_examples
-from ..feedback import feedback_stats
+from ..feedback_stats import feedback_stats
 from ..filter_language import json_object
 from ..ids import Kind
 from ..models import TracingProject

@@ -10,6 +10,7 @@ from .links import open_link, to_the_pages
 from .projects import InfoViewSet, TracingProjectViewSet
 from .runs import RunViewSet, V2RunViewSet
 from .sending import SpanViewSet
+from .uploads import UploadViewSet
 
 _OF_LIST: dict[str, Any] = {"get": "list", "post": "create"}
 _OF_ONE: dict[str, Any] = {"get": "retrieve", "patch": "partial_update", "delete": "destroy"}
@@ -33,6 +34,7 @@ ENDPOINTS = [
     path("sessions", TracingProjectViewSet.as_view(_OF_LIST)),
     path("sessions/<uuid:id>", TracingProjectViewSet.as_view(_OF_ONE)),
     path("datasets", DatasetViewSet.as_view(_OF_LIST)),
+    path("datasets/upload", UploadViewSet.as_view({"post": "create"})),
     path("datasets/<uuid:id>", DatasetViewSet.as_view(_OF_ONE)),
     path("datasets/<uuid:id>/versions", DatasetViewSet.as_view({"get": "versions"})),
     path("datasets/<uuid:id>/versions/diff", DatasetViewSet.as_view({"get": "diff"})),

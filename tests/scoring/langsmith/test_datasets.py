@@ -1,7 +1,9 @@
+import io
+
 import pytest
 from langsmith.utils import LangSmithConflictError, LangSmithError, LangSmithNotFoundError
 
-from tests.scoring.langsmith.conftest import run, send
+from tests.scoring.langsmith.conftest import START, run, send
 
 
 def questions(smith, **arguments):
@@ -103,3 +105,34 @@ def test_older_sdks_write_examples_as_json(smith, http):
     http.delete(f"{path}/{many.json()[1]['id']}")
 
     assert questions(smith) == [10, 30]
+
+
+def test_an_experiment_on_an_iterator_expects_what_it_ran_on_and_has_that_version(smith, http, project):
+    dataset = smith.create_dataset("quiz")
+    smith.create_examples(dataset_id=dataset.id, examples=[{"inputs": {"q": n}} for n in range(3)])
+    first = list(smith.list_examples(dataset_id=dataset.id))
+    smith.create_examples(dataset_id=dataset.id, examples=[{"inputs": {"q": n}} for n in (7, 8)])
+    ended = {"dataset_version": first[0].modified_at.isoformat(), "dataset_splits": ["base"]}
+
+    for name, counted, expected in (("iterator", {}, 2), ("list", {"num_examples": 3}, 3)):
+        body = {"name": name, "reference_dataset_id": str(dataset.id), "start_time": START.isoformat()} | counted
+        id = http.post("/api/langsmith/sessions", body, "application/json").json()["id"]
+        early, late = (run(session_name=name, reference_example_id=str(one.id)) for one in first[:2])
+        send(http, [early])
+        smith.update_project(id, metadata=ended)
+        send(http, [late])
+        experiment = project.experiments.get(name=name)
+        assert (experiment.expected_items, experiment.dataset_version) == (expected, 1)
+
+
+def test_a_csv_file_becomes_a_dataset_whole_or_not_at_all(smith, project):
+    def upload(outputs):
+        return smith.upload_csv(("quiz.csv", io.BytesIO("q,a,level\nГде?,007,easy\n".encode())), ["q"], outputs)
+
+    with pytest.raises(LangSmithError, match="has no column “answer”"):
+        upload(["answer"])
+    assert not project.datasets.exists()
+    dataset = upload(["a"])
+    [example] = smith.list_examples(dataset_name="quiz")
+    assert (dataset.example_count, example.inputs, example.outputs) == (1, {"q": "Где?"}, {"a": "007"})
+    assert example.metadata["level"] == "easy"

@@ -294,6 +294,22 @@ def test_a_filter_is_compiled_or_refused_and_any_text_survives_in_it(words, text
     assert parse(f"eq(name, {json.dumps(text)})") == Call("eq", ["name", text])
     for given_filter in (" ".join(words), f"{''.join(words[:2])}, {''.join(words[2:3])})"):
         try:
-            assert run_filter(given_filter)
+            assert run_filter(0, given_filter)
         except ValidationError as error:
             assert error.messages[0].endswith(".")
+
+
+def test_runs_are_found_by_a_key_of_their_inputs_or_outputs(smith, http, api):
+    api.ingest(span(input='{"broken'))
+    odd = run("odd", inputs='{"broken', outputs=None)
+    send(http, [run("где", inputs={"q": "Где?"}, outputs={"n": 3}), run("deep", inputs={"a": {"q": "Где?"}}), odd])
+
+    for filter, names in {
+        'and(eq(input_key, "q"), eq(input_value, "Где?"))': ["где"],
+        'and(eq(input_key, "q"), neq(input_value, "Где?"))': [],
+        'and(eq(output_key, "n"), eq(output_value, 3))': ["где"],
+        'neq(output_key, "n")': ["deep", "odd"],
+    }.items():
+        assert sorted(one.name for one in smith.list_runs(project_name="shop", filter=filter)) == names, filter
+    for path in (f"runs/{uuid4()}", "runs/group"):
+        assert "Langfuse" not in http.get(f"/api/langsmith/{path}").text
