@@ -3,7 +3,8 @@
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 
-from evalhub.traces.filters import Filter, text_search
+from evalhub.search.finding import text_search
+from evalhub.traces.filters import Filter
 from evalhub.traces.models import Observation
 from evalhub.traces.sampling import sampling_point
 from evaluators.contract.results import Status
@@ -17,7 +18,7 @@ from scoring.scores.filters import LIST_COLUMNS
 def matching_observations(batch: Batch) -> QuerySet[Observation]:
     """The observations that a batch is about, before sampling and its limit. What is unfinished is left out."""
     rows = Observation.objects.filter(project_id=batch.project_id)
-    rows = rows.filter(Filter.parse(batch.filter, LIST_COLUMNS).q(), text_search(batch.search))
+    rows = rows.filter(Filter.parse(batch.filter, LIST_COLUMNS).q(), text_search(batch.project_id, batch.search))
     if batch.observation_ids is not None:
         rows = rows.filter(pk__in=batch.observation_ids)
     if batch.experiment_ids is not None:
