@@ -9,6 +9,8 @@ from .checks import checks
 from .cliffs import cliffs
 from .datasets import dataset_imports
 from .experiments import experiments
+from .heavy import heavy
+from .importing import moving_in
 from .ingestion import ingestion_memory, small_requests
 from .langfuse_api import langfuse_endpoints
 from .langsmith import langsmith
@@ -57,6 +59,8 @@ _ON_REQUEST = (
     masking,
     operations,
     mcp_tools,
+    moving_in,
+    heavy,
 )
 _ALL = {function.__name__: function for function in (*_USUAL, *_ON_REQUEST)}
 
