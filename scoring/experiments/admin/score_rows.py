@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from evalhub.lib.text import flatten
+from evalhub.media.attached import without_attachments
 from evalhub.traces.models import Content
 from scoring.scores.summaries import Distribution
 
@@ -54,7 +55,7 @@ def breakdown(runs: list[Results], comparisons: list[Comparison], names: list[st
         contents = Content.objects.filter(observation__run_items__experiment=run.experiment)
         for pk, data in contents.values_list("pk", "item_metadata")[: None if by else _KEYS_FROM]:
             if pk in keys and isinstance(data, dict):
-                metadata[keys[pk]] |= flatten(data)
+                metadata[keys[pk]] |= flatten(without_attachments(data))
     groups = defaultdict(set)
     for key in {key for run in runs for key in run.items} if by else ():
         groups[metadata[key].get(by, "(none)")].add(key)
