@@ -44,6 +44,7 @@ class HandOver(NamedTuple):
 
 class _List(ChangeList):
     result_list: Any
+    can_show_all: bool
 
     def get_filters_params(self, params: object = None) -> dict[str, list[str]]:
         """The selection is the only filter here, so that what is listed is what a rule or a batch would get."""
@@ -51,8 +52,9 @@ class _List(ChangeList):
 
     def get_results(self, request: ProjectRequest) -> None:
         super().get_results(request)
-        keys = cast(BoundedPaginator, self.paginator).keys_of(self.page_num, self.result_list)
-        self.result_list = with_previews(keys)
+        paginator = cast(BoundedPaginator, self.paginator)
+        self.can_show_all &= not paginator.has_more
+        self.result_list = with_previews(paginator.keys_of(self.page_num, self.result_list))
         showing.send(Observation, project=request.project, rows=self.result_list)
 
 
@@ -110,6 +112,7 @@ class ObservationAdmin(ProjectAdmin[Observation, ProjectModelForm]):
     def get_paginator(
         self, request: ProjectRequest, queryset: QuerySet[Observation], per_page: int
     ) -> BoundedPaginator:
+        """A search for a common text tests row after row, so it counts only two pages ahead."""
         paginator = super().get_paginator(request, queryset, per_page)
         if _selection(request).form.search.is_common and paginator._bound:
             return BoundedPaginator(queryset, per_page, bound=paginator._bound - COUNTED_AHEAD + 2 * per_page)

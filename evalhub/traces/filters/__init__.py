@@ -1,7 +1,7 @@
 """The one filter language of lists, previews, rules, batches and the API: Langfuse's, with more columns."""
 
 from .columns import COLUMNS, Column, Columns
-from .grammar import Condition, Entry, Filter, between, entry, read_entries, text_search
+from .grammar import Condition, Entry, Filter, between, entry, read_entries
 
 __all__ = [
     "COLUMNS",
@@ -13,5 +13,4 @@ __all__ = [
     "between",
     "entry",
     "read_entries",
-    "text_search",
 ]

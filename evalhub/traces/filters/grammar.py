@@ -8,13 +8,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import F, Q
+from django.db.models import Q
 from django.utils import timezone
 
 from evalhub.lib.text import parse_json
 
-from .columns import ALIASES, COLUMNS, COMPARISONS, Column, Columns, any_of
-from .expressions import search
+from .columns import ALIASES, COLUMNS, COMPARISONS, Column, Columns
 
 MAX_CONDITIONS = 50
 MAX_OPTIONS = 200
@@ -121,14 +120,6 @@ def between(start: datetime | None, end: datetime | None = None) -> list[Entry]:
         raise ValidationError("The range must begin before it ends.")
     bounds = ((">=", start), ("<", end))
     return [entry("startTime", "datetime", operator, moment.isoformat()) for operator, moment in bounds if moment]
-
-
-def text_search(text: str) -> Q:
-    """Observations with the text in their name, input or output, in any letter case, or with it as one of their ids."""
-    if not (needle := text.strip()[:MAX_TEXT_LENGTH]):
-        return Q()
-    ids = [Q(**{field: needle}) for field in ("trace_id", "span_id", "session_id", "user_id")]
-    return any_of(ids + [search(F(field), needle) for field in ("name", "content__input", "content__output")])
 
 
 def _condition(given: object, columns: Columns) -> Condition:
