@@ -288,7 +288,7 @@ class UserAdmin(DjangoUserAdmin, ModelAdmin):
         response = super().user_change_password(request, id, form_url)
         # Django redirects once it has saved.
         if response.status_code == 302:
-            user = self.get_object(request, id)
+            user = User.objects.get(pk=id)
             verb = "Set" if user.has_usable_password() else "Removed"
             users.record_for(user, f"{verb} the password of {user}", made_in=request.project)
         return response
