@@ -163,9 +163,7 @@ def _obstacle(
     if observation.is_imported and not match:
         return Finding(Reason.IMPORTED, "It was imported, so live rules leave it alone. A batch can score it.")
     if observation.environment == ENVIRONMENT and not match and not asks_for_evaluator_runs(rule.conditions):
-        text = (
-            f"It is the run of a LangSmith evaluator. Only a rule that names the environment {ENVIRONMENT} scores it."
-        )
+        text = f"It is the run of a LangSmith evaluator. A rule must name the environment {ENVIRONMENT} to score it."
         return Finding(Reason.FILTER_FAILED, text)
     if rule.enabled and (unfinished := _unfinished(rule, observation)):
         return unfinished

@@ -11,6 +11,7 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from evalhub.db import among, insert_missing_rows, insert_rows, update_rows, write_transaction
+from evalhub.masking.masks import dataset_mask_of, mask_of
 from evalhub.projects.models import Project
 
 from . import storage
@@ -38,6 +39,7 @@ class Wish(NamedTuple):
 class Upload(NamedTuple):
     content_type: str
     data: bytes
+    is_masked: bool = False
 
 
 def store(project: Project, data: bytes, content_type: str, *, trace_id: str = "", item_key: str = "") -> str:
@@ -47,10 +49,18 @@ def store(project: Project, data: bytes, content_type: str, *, trace_id: str = "
     """
     if len(data) > MAX_BYTES:
         raise ValidationError(TOO_LARGE)
-    reference = Reference(usable_type(content_type), id_of(data))
-    wish = Wish(reference.media_id, trace_id, item_key)
-    keep(project.pk, [wish], {reference.media_id: Upload(reference.content_type, data)})
+    upload = masked(project.pk, Upload(usable_type(content_type), data), is_for_item=bool(item_key))
+    reference = Reference(upload.content_type, id_of(upload.data))
+    keep(project.pk, [Wish(reference.media_id, trace_id, item_key)], {reference.media_id: upload})
     return str(reference)
+
+
+def masked(project_id: int, upload: Upload, *, is_for_item: bool) -> Upload:
+    """Where evalhub chooses a file's id, this comes first, so that no hash of the unmasked text is kept."""
+    if upload.is_masked:
+        return upload
+    mask = dataset_mask_of(project_id) if is_for_item else mask_of(project_id)
+    return Upload(upload.content_type, mask.file(upload.data, upload.content_type), is_masked=True)
 
 
 def usable_type(content_type: str) -> str:
@@ -59,8 +69,13 @@ def usable_type(content_type: str) -> str:
     return next((one for one in candidates if re.fullmatch(CONTENT_TYPE, one)), UNKNOWN_TYPE)
 
 
-def keep(project_id: int, wishes: Iterable[Wish], uploads: Mapping[str, Upload]) -> None:
-    """Claim the files, and write those of `uploads`, by their ids, that are not there yet. Raises StorageError."""
+def keep(project_id: int, wishes: Collection[Wish], uploads: Mapping[str, Upload]) -> None:
+    """Claim the files, and write those of `uploads`, by their ids, that are not there yet. Raises StorageError.
+
+    A text is masked, and keeps the id that its sender worked out from what was sent. Call this outside transactions.
+    """
+    is_for_item = all(wish.part and not wish.trace_id for wish in wishes)
+    uploads = {key: masked(project_id, upload, is_for_item=is_for_item) for key, upload in uploads.items()}
     left = (media for media in claim(project_id, wishes) if media.public_id in uploads)
     # In steps, so that other requests get their turn at the threads.
     while sent := list(islice(left, _FILES_PER_STEP)):

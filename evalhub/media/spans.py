@@ -1,10 +1,11 @@
 """Moves the base64 of arriving spans into the store, and claims every file that they refer to."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from evalhub.lib.text import decode
+from evalhub.masking.masks import Mask, mask_of
 from evalhub.projects.models import Project
 from evalhub.traces.conversation.media import content_of, sniffed_type
 from evalhub.traces.ingest.otlp import Span
@@ -21,7 +22,7 @@ _KEY_LENGTH = 64
 
 def take_media_out(project: Project, spans: list[Span]) -> None:
     """Change the spans in place. Their files are durable when this returns. Raises StorageError."""
-    taker = _Taker()
+    taker = _Taker(project.pk)
     for span in spans:
         taker.take_from(span, span.attributes)
         for event in span.events:
@@ -37,11 +38,16 @@ class _File(NamedTuple):
 
 
 class _Taker:
-    def __init__(self) -> None:
+    def __init__(self, project_id: int) -> None:
+        self._project_id = project_id
         self.wishes: set[Wish] = set()
         self.uploads: dict[str, Upload] = {}
         # An agent's spans repeat their history, so what was read once is remembered by its spelling.
-        self._known: dict[str, _File | None] = {}
+        self._known: dict[tuple[str, str], _File | None] = {}
+
+    @cached_property
+    def _mask(self) -> Mask:
+        return mask_of(self._project_id)
 
     def take_from(self, span: Span, attributes: dict[str, Any]) -> None:
         for key, value in attributes.items():
@@ -64,17 +70,21 @@ class _Taker:
         for start, end, uri_type in runs:
             key = unescaped(text[start : start + 6 * _KEY_LENGTH])[0][:_KEY_LENGTH]
             content_type = uri_type or sniffed_type(key) or declared().get(key)
-            if content_type and (file := self._read(text[start:end], uri_type)) and fitting(file.form) == file.form:
-                self.uploads.setdefault(file.media_id, Upload(content_type, file.data))
+            if not content_type:
+                continue
+            if (file := self._read(text[start:end], uri_type, content_type)) and fitting(file.form) == file.form:
+                self.uploads.setdefault(file.media_id, Upload(content_type, file.data, is_masked=True))
                 pieces += [text[done:start], str(Reference(content_type, file.media_id, len(file.data), file.form))]
                 done = end
         return "".join([*pieces, text[done:]])
 
-    def _read(self, spelled: str, uri_type: str) -> _File | None:
-        if spelled not in self._known:
-            read = read_base64(spelled, uri_type)
-            self._known[spelled] = _File(id_of(read[0]), *read) if read and len(read[0]) <= MAX_BYTES else None
-        return self._known[spelled]
+    def _read(self, spelled: str, uri_type: str, content_type: str) -> _File | None:
+        if (key := (spelled, content_type)) not in self._known:
+            self._known[key] = None
+            if (read := read_base64(spelled, uri_type)) and len(read[0]) <= MAX_BYTES:
+                data = self._mask.file(read[0], content_type)
+                self._known[key] = _File(id_of(data), data, read[1])
+        return self._known[key]
 
 
 def _declared_types(value: Any) -> Iterator[tuple[str, str]]:

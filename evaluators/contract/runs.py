@@ -41,8 +41,9 @@ def _nested(spans: list[Sample], wanted: Collection[str]) -> list[Run]:
         counted.append((run, own := [span]))
         for within in above:
             within.append(span)
-        place = (run["child_runs"], [*above, own]) if len(above) < _MAX_DEPTH else (siblings, above)
-        waiting += [(child, *place) for child in children.pop((span.trace_id, span.id), ())]
+        if len(above) < _MAX_DEPTH:
+            siblings, above = run["child_runs"], [*above, own]
+        waiting += [(child, siblings, above) for child in children.pop((span.trace_id, span.id), ())]
     for run, own in counted:
         run |= _spent(own)
     return outermost

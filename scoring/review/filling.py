@@ -38,7 +38,7 @@ def fill_review_queues(project_id: int, trace_ids: Collection[str]) -> None:
     for row in _filling(project=project_id) if trace_ids else ():
         queue = Queue(**row)
         fresh = Observation.objects.filter(
-            project_id=project_id, trace_id__in=trace_ids, received_at__gte=queue.filling_since
+            project_id=project_id, trace_id__in=trace_ids, received_at__gte=queue.filling_since, is_imported=None
         )
         _add(queue, fresh.filter(conditions_of(queue)).order_by("pk").values_list("pk", flat=True))
 
