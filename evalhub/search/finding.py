@@ -4,8 +4,7 @@ import unicodedata
 from typing import NamedTuple
 
 from django.db import connection
-from django.db.models import BooleanField, F, Q, TextField, Value
-from django.db.models.functions import Concat
+from django.db.models import BooleanField, F, Func, Q, TextField
 
 from evalhub.db import among
 from evalhub.lib.text import clean
@@ -115,6 +114,7 @@ def _as_stored(text: str) -> Q:
     """Compare with the stored JSON, in the usual spellings of the text."""
     forms = {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
     spellings = {form.replace(*swap) for form in forms for swap in (("'", "\u2019"), ("\u2019", "'"))} | forms
-    short = [part for field in (*ID_FIELDS, *LABEL_FIELDS) for part in (F(field), Value("\n"))]
-    texts = [Concat(*short, output_field=TextField()), *(F(f"content__{field}") for field in CONTENT_FIELDS)]
+    # Concat would nest its parts more deeply than SQLite can parse.
+    short = Func(*ID_FIELDS, *LABEL_FIELDS, function="", arg_joiner=" || '\n' || ", output_field=TextField())
+    texts = [short, *(F(f"content__{field}") for field in CONTENT_FIELDS)]
     return any_of([search(stored, spelling) for spelling in sorted(spellings) for stored in texts])
