@@ -1,11 +1,11 @@
 """Moves the base64 of arriving spans into the store, and claims every file that they refer to."""
 
-from collections.abc import Iterator
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from evalhub.lib.text import decode
-from evalhub.masking.masks import Mask, mask_of
+from evalhub.masking.masks import mask_of
 from evalhub.projects.models import Project
 from evalhub.traces.conversation.media import content_of, sniffed_type
 from evalhub.traces.ingest.otlp import Span
@@ -22,7 +22,8 @@ _KEY_LENGTH = 64
 
 def take_media_out(project: Project, spans: list[Span]) -> None:
     """Change the spans in place. Their files are durable when this returns. Raises StorageError."""
-    taker = _Taker(project.pk)
+    mask = cache(partial(mask_of, project.pk))
+    taker = _Taker(lambda data, content_type: mask().file(data, content_type))
     for span in spans:
         taker.take_from(span, span.attributes)
         for event in span.events:
@@ -38,16 +39,12 @@ class _File(NamedTuple):
 
 
 class _Taker:
-    def __init__(self, project_id: int) -> None:
-        self._project_id = project_id
+    def __init__(self, mask_file: Callable[[bytes, str], bytes]) -> None:
+        self._mask_file = mask_file
         self.wishes: set[Wish] = set()
         self.uploads: dict[str, Upload] = {}
         # An agent's spans repeat their history, so what was read once is remembered by its spelling.
         self._known: dict[tuple[str, str], _File | None] = {}
-
-    @cached_property
-    def _mask(self) -> Mask:
-        return mask_of(self._project_id)
 
     def take_from(self, span: Span, attributes: dict[str, Any]) -> None:
         for key, value in attributes.items():
@@ -82,7 +79,7 @@ class _Taker:
         if (key := (spelled, content_type)) not in self._known:
             self._known[key] = None
             if (read := read_base64(spelled, uri_type)) and len(read[0]) <= MAX_BYTES:
-                data = self._mask.file(read[0], content_type)
+                data = self._mask_file(read[0], content_type)
                 self._known[key] = _File(id_of(data), data, read[1])
         return self._known[key]
 

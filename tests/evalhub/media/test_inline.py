@@ -27,7 +27,7 @@ WRITERS = [
 
 def take(value):
     """What is stored, and what a reader gets back for it."""
-    taker, attributes = _Taker(), {"input": value}
+    taker, attributes = _Taker(lambda data, content_type: data), {"input": value}
     taker.take_from(Span("t", "s", "", "", 0, 0, False, "", attributes, [], {}, "", ""), attributes)
     restorer = Restorer(lambda media_id, limit: taker.uploads[media_id].data, 2**30)
     return attributes["input"], restorer.restore
