@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from django.db import connection
 from django.db.models import BooleanField, F, Func, Q, TextField
+from django.db.models.expressions import Combinable
 
 from evalhub.db import among
 from evalhub.lib.text import clean
@@ -116,5 +117,5 @@ def _as_stored(text: str) -> Q:
     spellings = {form.replace(*swap) for form in forms for swap in (("'", "\u2019"), ("\u2019", "'"))} | forms
     # Concat would nest its parts more deeply than SQLite can parse.
     short = Func(*ID_FIELDS, *LABEL_FIELDS, function="", arg_joiner=" || '\n' || ", output_field=TextField())
-    texts = [short, *(F(f"content__{field}") for field in CONTENT_FIELDS)]
+    texts: list[Combinable] = [short, *(F(f"content__{field}") for field in CONTENT_FIELDS)]
     return any_of([search(stored, spelling) for spelling in sorted(spellings) for stored in texts])

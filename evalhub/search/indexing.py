@@ -114,7 +114,8 @@ def _index(project_id: int, ids: set[int]) -> None:
 
 def _parts(passages: dict[int, set[str]], new: set[str]) -> Iterator[list[tuple[int, str]]]:
     """Yield observations' ids with their passages, as many at a time as one short transaction can write."""
-    part, size = [], 0
+    part: list[tuple[int, str]] = []
+    size = 0
     for pk, texts in passages.items():
         for text in texts:
             if size > _TRANSACTION_SIZE:
