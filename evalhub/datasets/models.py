@@ -30,6 +30,7 @@ CONTENT = ("input", "expected_output", "metadata")
 ROWS_PER_STEP = 1000
 SIZE_PER_STEP = 2 * 2**20
 HAS_TWO_IDS = ~Q(key=F("item_id"))
+_NAMES_ONLY_SPAN = Q(source_trace_id="", source_span_id__gt="")
 
 
 class Dataset(models.Model):
@@ -107,6 +108,10 @@ class ItemQuerySet(models.QuerySet["Item"]):
         """Those made from a trace. Worded as the partial index's condition is, so that the index is used."""
         return self.filter(source_trace_id__gt="")
 
+    def from_spans_alone(self) -> Self:
+        """Those that name their observation, but not its trace."""
+        return self.filter(_NAMES_ONLY_SPAN)
+
     def pages(self) -> Iterator[list["Item"]]:
         """The items of one dataset in their order, and only a few at a time where they are large."""
         sized = self.annotate(size=reduce(add, (Coalesce(Length(name), 0) for name in CONTENT)))
@@ -153,6 +158,7 @@ class Item(models.Model):
             models.Index(
                 fields=["project", "source_trace_id"], condition=Q(source_trace_id__gt=""), name="item_source"
             ),
+            models.Index(fields=["project", "source_span_id"], condition=_NAMES_ONLY_SPAN, name="item_source_span"),
             models.Index(fields=["dataset", "key"], condition=HAS_TWO_IDS, name="item_key"),
             models.Index(fields=["dataset", "position", "added_in", "removed_in", "is_archived"], name="item_order"),
         ]

@@ -24,6 +24,8 @@ def validate_pattern(pattern: str) -> None:
         compiled(pattern, True)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        if "too large" in str(reason) or "repetition size" in str(reason):
+            raise ValidationError("This pattern is too large. Repeat less, for example with + for {1,500}.") from None
         raise ValidationError(
             f"This is no regular expression in RE2's syntax, which has no look-around or back-references: {reason}"
         ) from None

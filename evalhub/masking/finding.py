@@ -4,38 +4,54 @@ import re
 import time
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 
+from evalhub.lib.limits import OverLimitError
 from evalhub.lib.patterns import compiled
 from evalhub.lib.text import clean
 
-from .detectors.credentials import find_secrets
+from .detectors.credentials import PASSWORD_WORD, find_secrets, is_password
 from .detectors.reading import DISGUISED, Finding, plainly, undisguised
 from .models import Kind
 from .scanning import ADDRESSES, DISGUISES, FIRST_PATTERN, NUMBERS, SECRETS, scanner_for
 
 OWN_KIND = "pattern"
-# Beyond these, whatever is in doubt is masked. So no request can hold up the others, and nothing slips through.
+# Beyond these, whatever is in doubt in one text is masked, so that nothing slips through.
 MAX_LOOKUPS = 1000
 MAX_PATTERN_SECONDS = 2.0
+# Beyond this the request is refused, since no text's masking may depend on its neighbours.
+MAX_REQUEST_SECONDS = 20.0
+# A search cannot be interrupted, so a longer text is first timed in parts of this length.
+_PART = 2**16
 # In a sentence, "text" says that a number is a phone's, and "id" that it is not. These keys say neither.
 _MISLEADING_KEY = re.compile(r"(?i)(?:text|(?:user|customer|session|thread|conversation)[._-]?id)$")
+_PASSWORD_KEY = re.compile(rf"{PASSWORD_WORD}(?: values?)?$")
 # A pattern for customer numbers must not cut into these.
+_ID = r"(?=\d{0,31}[a-f])[\da-f]{16}(?:[\da-f]{16})?|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 _ID_OR_TIME = re.compile(
-    r"(?=\d*[a-f])[\da-f]{16}(?:[\da-f]{16})?|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|\d{4}-\d\d-\d\dT[\d:.+-]{5,24}Z?"
+    rf"\A\d{{4}}-\d\d-\d\d[T ]\d\d:[\d:.+-]{{2,21}}Z?\Z|(?<![\w-])(?:{_ID})(?![\w-])|\d\d:\d\d:\d\d(?:\.\d{{1,9}})?",
+    re.ASCII,
 )
 
 
+class _TooSlowError(Exception):
+    pass
+
+
 class Finder:
-    """It serves one request, whose slow work it limits."""
+    """It serves one request, whose slow work it limits. What it finds in a text does not depend on other texts."""
 
     def __init__(self, kinds: frozenset[str], patterns: tuple[str, ...], regions: tuple[str, ...]) -> None:
         self.kinds, self.patterns, self.regions = kinds, patterns, regions
         self.scan = scanner_for(kinds, patterns)
         self._looked_up: dict[tuple[str, int], list[tuple[int, int]]] = {}
-        self._pattern_seconds = 0.0
+        self._seconds = 0.0
 
     def find(self, text: str, label: str = "") -> list[Finding]:
         """In order, and apart from each other. `label` is the key that the text stands under."""
+        if Kind.SECRET in self.kinds and _PASSWORD_KEY.search(label[-60:]) and is_password(text):
+            return [Finding(Kind.SECRET.value, 0, len(text))]
         is_plain = text.isascii() and "\\" not in text and DISGUISES not in self.scan(text)
         plain = clean(text if is_plain else plainly(text))
         lead = f"{label[-60:]}: " if label and not _MISLEADING_KEY.search(label[-60:]) else ""
@@ -60,32 +76,64 @@ class Finder:
         if ADDRESSES in signs:
             yield from find_addresses(text)
         if NUMBERS in signs:
-            yield from find_numbers(text, self._look_up)
+            yield from find_numbers(text, partial(self._look_up, set()))
 
-    def _look_up(self, number: str, leniency: int) -> list[tuple[int, int]]:
+    def _look_up(self, seen: set[tuple[str, int]], number: str, leniency: int) -> list[tuple[int, int]]:
+        """`seen` has the look-ups of this text."""
         from .detectors.personal_data import look_up_in
 
         if Kind.PHONE not in self.kinds:
             return []
+        if (number, leniency) not in seen and len(seen) >= MAX_LOOKUPS:
+            return [(0, len(number))]
+        seen.add((number, leniency))
         if (number, leniency) not in self._looked_up:
-            if len(self._looked_up) >= MAX_LOOKUPS:
-                return [(0, len(number))]
+            started = time.thread_time()
             self._looked_up[number, leniency] = look_up_in(self.regions, number, leniency)
+            self._charge(started)
         return self._looked_up[number, leniency]
 
-    def _own(self, text: str) -> Iterator[Finding]:
-        """Each search takes linear time, but a pattern such as `a*b|a` reads to the end for every match."""
+    def _own(self, text: str) -> list[Finding]:
         signs = self.scan(text) if self.patterns else []
-        for index in [sign - FIRST_PATTERN for sign in signs if sign >= FIRST_PATTERN]:
-            started = time.thread_time() - self._pattern_seconds
-            for match in compiled(self.patterns[index], False).finditer(text):
-                self._pattern_seconds = time.thread_time() - started
-                start, end = match.span()
-                if self._pattern_seconds > MAX_PATTERN_SECONDS and len(text) > 1000:
-                    yield Finding(OWN_KIND, start, len(text))
-                    break
-                if end - start == len(text) or (end > start and not _ID_OR_TIME.fullmatch(text)):
-                    yield Finding(OWN_KIND, start, end)
+        if not (patterns := [self.patterns[sign - FIRST_PATTERN] for sign in signs if sign >= FIRST_PATTERN]):
+            return []
+        started = time.thread_time()
+        try:
+            for start in range(0, len(text), _PART) if len(text) > _PART else ():
+                _matches(patterns, text[start : start + _PART], started + MAX_PATTERN_SECONDS)
+            places = _matches(patterns, text, time.thread_time() + MAX_PATTERN_SECONDS)
+        except _TooSlowError:
+            places = [(0, len(text))]
+        self._charge(started)
+        return [Finding(OWN_KIND, *place) for place in _outside_ids(places, text)]
+
+    def _charge(self, started: float) -> None:
+        self._seconds += time.thread_time() - started
+        if self._seconds > MAX_REQUEST_SECONDS:
+            raise OverLimitError(
+                f"Masking the request takes more than {MAX_REQUEST_SECONDS:g} seconds. Split it, or give the project's "
+                "masking simpler patterns or fewer countries."
+            )
+
+
+def _matches(patterns: list[str], text: str, deadline: float) -> list[tuple[int, int]]:
+    """Each search takes linear time, but a pattern such as `a*b|a` reads to the end for every match."""
+    places = []
+    for pattern in patterns:
+        for match in chain(compiled(pattern, False).finditer(text), [None]):
+            if time.thread_time() > deadline:
+                raise _TooSlowError
+            if match and match.end() > match.start():
+                places.append(match.span())
+    return places
+
+
+def _outside_ids(places: list[tuple[int, int]], text: str) -> Iterator[tuple[int, int]]:
+    kept = [(0, 0), *(found.span() for found in _ID_OR_TIME.finditer(text))] if places else []
+    for start, end in places:
+        around = kept[bisect_right(kept, (start, len(text))) - 1]
+        if end > around[1] or (start, end) == around:
+            yield start, end
 
 
 def _as_written(found: list[Finding], text: str) -> list[Finding]:

@@ -5,6 +5,7 @@ from evalhub.ui.forms import LinesField
 from evalhub.ui.model_forms import ProjectModelForm
 
 from .models import Kind, Masking
+from .trial import check_speed
 
 MAX_PATTERNS = 20
 
@@ -55,6 +56,7 @@ class MaskingForm(ProjectModelForm):
         for pattern in patterns:
             try:
                 validate_pattern(pattern)
+                check_speed(pattern)
             except forms.ValidationError as error:
                 raise forms.ValidationError(f"{pattern}: {error.message}") from None
             if occurs(pattern, ""):

@@ -6,7 +6,7 @@ Call these outside transactions, since they run the owner's patterns. Masking wh
 import hmac
 import json
 import re
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from django.utils.crypto import salted_hmac
@@ -17,13 +17,14 @@ from evalhub.lib.text import clean
 from evalhub.media.references import REFERENCE
 
 from .detectors.reading import MASKED, plainly
+from .encoded import FILE_KEY, in_base64, in_data_uris, in_file
 from .finding import OWN_KIND, Finder
 from .models import Kind, Masking
 from .scanning import SECRETS
 
 # Equal values of these kinds get equal marks. The others are too dangerous to leave even a hash of.
 _TOLD_APART = (Kind.EMAIL, Kind.PHONE, OWN_KIND)
-_KEPT_WHOLE = re.compile(rf"{MASKED}|{REFERENCE.pattern}|;base64,[A-Za-z0-9+/]{{64,}}")
+_KEPT_WHOLE = re.compile(rf"{MASKED}|{REFERENCE.pattern}|;base64,[A-Za-z0-9+/]{{16,}}")
 _GENERATED_ID = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F-]{32,36}")
 _STRING = r'"(?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
 # Also JSON Lines, and what Python writes for numbers that JSON lacks.
@@ -34,6 +35,8 @@ _JSON = re.compile(
 _STRING_OR_INTEGER = re.compile(rf"({_STRING})(\s*+:)?|(?<![\d.eE+-])(-?\d++)(?:\.0)?(?![.\deE])")
 # These keys say no more than the key before them does.
 _VAGUE_KEYS = frozenset(["number", "value", "values", "home", "work", "primary"])
+# What these hold is the label of a "value" beside them, as in a form's fields or a list of headers.
+_NAMING_KEYS = frozenset(["name", "key", "field", "label", "type", "system"])
 _MAX_NESTING = 8
 
 _settings = Prepared(
@@ -56,6 +59,10 @@ class Mask:
     def data(self, value: Any, label: str = "") -> Any:
         """A masked copy of any JSON value, keys and numbers included."""
         return value
+
+    def file(self, data: bytes, content_type: str) -> bytes:
+        """Only text is read, and no image, audio or PDF."""
+        return data
 
     def key(self, text: str) -> str:
         """As `text`, but different texts stay different."""
@@ -90,6 +97,9 @@ class ActiveMask(Mask):
     def text(self, text: str, label: str = "") -> str:
         return self._mask(text, label, False, 0)
 
+    def file(self, data: bytes, content_type: str) -> bytes:
+        return in_file(data, content_type, self.text)
+
     def key(self, text: str) -> str:
         return self._mask(text, "", True, 0)
 
@@ -97,7 +107,8 @@ class ActiveMask(Mask):
         if isinstance(value, str):
             return self._mask(value, label, False, 0)
         if isinstance(value, dict):
-            return {self.key(key): self.data(item, _label(label, key)) for key, item in value.items()}
+            named = " ".join(item[:30] for key, item in value.items() if key in _NAMING_KEYS and isinstance(item, str))
+            return {self.key(key): self.data(item, _label(label, key, named)) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.data(item, label) for item in value]
         if type(value) is int or (type(value) is float and value.is_integer()):
@@ -116,12 +127,17 @@ class ActiveMask(Mask):
 
     def _mask(self, text: str, label: str, is_key: bool, depth: int) -> str:
         if (masked := self._known.get((text, label, is_key))) is None:
-            if not self._is_suspect(text, label):
-                masked = text
+            if depth < _MAX_NESTING and FILE_KEY.search(label[-9:]):
+                encoded = in_base64(text, "", partial(self._mask, label="", is_key=False, depth=depth + 1))
+            else:
+                encoded = text
+            if encoded != text or not self._is_suspect(text, label):
+                masked = encoded
             elif depth < _MAX_NESTING and _JSON.fullmatch(text):
                 masked = self._mask_json(text, label, is_key, depth + 1)
             else:
-                masked = self._mask_plain(text, label, is_key)
+                within = partial(self._mask, label="", is_key=False, depth=depth + 1)
+                masked = self._mask_plain(in_data_uris(text, within) if depth <= _MAX_NESTING else text, label, is_key)
             self._known[text, label, is_key] = masked
         return masked
 
@@ -136,14 +152,20 @@ class ActiveMask(Mask):
 
     def _mask_json(self, text: str, label: str, is_key: bool, depth: int) -> str:
         """Only the strings and integers that change are written anew."""
+        outer, named, done = label, "", 0
 
         def replace(token: re.Match[str]) -> str:
-            nonlocal label
+            nonlocal label, named, done
             string, colon, integer = token.groups("")
             value = integer or (json.loads(string, strict=False) if "\\" in string else string[1:-1])
             masked = self._mask(value, "" if colon else label, is_key or bool(colon), depth)
+            if named and "}" in text[done : token.start()]:
+                named, label = "", outer
             if colon:
-                label = _label(label, value)
+                label = _label(label, value, named)
+            elif label in _NAMING_KEYS:
+                named = f"{named[-60:]} {value[:30]}".lstrip()
+            done = token.end()
             return token[0] if masked == value else clean(json.dumps(masked, ensure_ascii=string.isascii())) + colon
 
         return _STRING_OR_INTEGER.sub(replace, text)
@@ -185,7 +207,13 @@ def stored_ids(project_id: int, sent_id: str) -> list[str]:
     return [sent_id, *(_mark(kind, sent_id, key) for key in keys for kind in [*Kind.values, OWN_KIND])]
 
 
-def _label(outer: str, key: str) -> str:
+def user_digest(user_id: str, sealed_key: str) -> str:
+    """It tells whether an id is this one, and cannot be read."""
+    return _mark("user", user_id, sealed_key)
+
+
+def _label(outer: str, key: str, named: str) -> str:
+    outer = named if named and key in ("value", "values") else outer
     return f"{outer[-30:]} {key}" if key in _VAGUE_KEYS else key
 
 

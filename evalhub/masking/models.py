@@ -39,6 +39,23 @@ class Masking(models.Model):
         return "Masking"
 
 
+class DeletedSource(models.Model):
+    """Whose a deleted trace was, if dataset items were made from it. So an erasure still finds those items."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="deleted_sources", db_index=False)
+    # A hash of the user's id, under the key of the project's pseudonyms.
+    user_digest = models.CharField(max_length=32)
+    trace_id = models.TextField()
+    # Set for an item that names only the observation.
+    span_id = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "user_digest"], name="deleted_source_user")]
+
+    def __str__(self) -> str:
+        return f"Deleted trace {self.trace_id}"
+
+
 class Erasure(models.Model):
     """The order to erase all that belongs to one user of the application, and afterwards the record of it."""
 

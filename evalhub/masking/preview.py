@@ -30,6 +30,8 @@ class Example(NamedTuple):
 class Preview:
     read: int = 0
     changed: int = 0
+    # How many were masked as they arrived.
+    masked: int = 0
     # How often each kind was found, by its label.
     counts: Counter[str] = field(default_factory=Counter)
     examples: list[Example] = field(default_factory=list)
@@ -47,7 +49,9 @@ def preview(project: Project, mask: Mask) -> Preview:
             size += own_size
     examples: dict[tuple[frozenset[str], str], Example] = {}
     for observation in project.observations.filter(pk__in=ids).select_related("content").order_by("-start_time"):
-        changes = [change for change in _parts(observation, mask) if change[1] != change[2]]
+        parts = list(_parts(observation, mask))
+        changes = [change for change in parts if change[1] != change[2]]
+        found.masked += any(re.search(MASKED, before) for _, before, _ in parts)
         found.read, found.changed = found.read + 1, found.changed + bool(changes)
         for part, before, after in changes:
             new = Counter(re.findall(MASKED, after)) - Counter(re.findall(MASKED, before))

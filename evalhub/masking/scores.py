@@ -5,10 +5,16 @@ from .masks import Mask, mask_of
 _REFERENCES = ("id", "datasetRunId", "queueId", "environment")
 
 
+class _Masked(dict[str, Any]):
+    """A body that needs no second pass. So whoever stores scores within a transaction can mask them before it."""
+
+
 def mask_scores(project_id: int, bodies: list[Any]) -> list[Any]:
     """Masked copies of scores' bodies, as `POST /scores` takes them. They need not be valid."""
+    if all(isinstance(body, _Masked) for body in bodies):
+        return bodies
     mask = mask_of(project_id)
-    return [mask_score(mask, body) if isinstance(body, dict) else body for body in bodies] if mask else bodies
+    return [_Masked(mask_score(mask, body) if mask else body) if isinstance(body, dict) else body for body in bodies]
 
 
 def mask_score(mask: Mask, body: dict[str, Any]) -> dict[str, Any]:

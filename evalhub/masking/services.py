@@ -24,3 +24,8 @@ def save_masking(masking: Masking) -> None:
     audit.record(
         masking.project_id, f"Set masking to: {', '.join(masked)}; {datasets}" if masked else "Switched masking off"
     )
+
+
+def lasting_key(project: Project) -> str:
+    """The sealed key of the project's pseudonyms, which is stored if the project has none yet."""
+    return Masking.objects.get_or_create(project=project, defaults={"secrets": lambda: seal(token_hex(32))})[0].secrets

@@ -4,12 +4,16 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from evalhub.datasets.sources import items_from, spans_named_alone
+from evalhub.db import among
 from evalhub.lib.text import dump_json
-from evalhub.masking.masks import stored_ids
-from evalhub.media.models import Claim
+from evalhub.masking.masks import stored_ids, user_digest
+from evalhub.masking.models import DeletedSource, Masking
+from evalhub.media.models import Claim, ItemUse
 from evalhub.projects.models import Project
+from evalhub.traces.ingest.upkeep import Waiting, waiting_pieces_of
 from evalhub.traces.models import Trace
 from evaluators.models import Evaluator
 from scoring.experiments.models import ReplacedResult, RunItem
@@ -18,6 +22,7 @@ from scoring.review.models import QueueItem
 LABELS = {
     "traces": "Traces",
     "observations": "Observations",
+    "pieces": "Parts of spans that never came",
     "scores": "Scores",
     "executions": "Executions",
     "comments": "Comments",
@@ -27,6 +32,7 @@ LABELS = {
     "testCases": "Test cases",
     "datasetItems": "Dataset items",
     "experimentResults": "Results of those items",
+    "links": "Links from other users' traces to those items",
 }
 _PER_QUERY = 500
 
@@ -42,21 +48,35 @@ class Belongings:
 
     @cached_property
     def traces(self) -> set[str]:
-        """Those in which any span has the user, or of which only the trace's own event has arrived."""
+        """Those in which any span has the user, or of which only the trace's own event or a piece has arrived."""
         spans = self.project.observations.filter(user_id__in=self.user_ids)
         said = Trace.objects.filter(self._quoting("labels"), project=self.project).values_list("trace_id", "labels")
         named = {trace_id for trace_id, labels in said if labels.get("user_id") in self.user_ids}
-        return named.union(spans.values_list("trace_id", flat=True)) - {""}
+        return named.union(spans.values_list("trace_id", flat=True), (one.trace_id for one in self.pieces)) - {""}
+
+    @cached_property
+    def pieces(self) -> list[Waiting]:
+        return waiting_pieces_of(self.project, self.user_ids)
+
+    @cached_property
+    def deleted_sources(self) -> QuerySet[DeletedSource]:
+        keys = Masking.objects.filter(project=self.project).values_list("secrets", flat=True)
+        digests = [user_digest(one, key) for key in keys for one in self.user_ids]
+        return self.project.deleted_sources.filter(user_digest__in=digests)
 
     @cached_property
     def items(self) -> set[str]:
-        """The ids of the dataset items that were made from those traces, in any version."""
-        made = self.project.dataset_items.from_traces().values_list("item_id", flat=True)
-        return {item_id for step in in_steps(self.traces) for item_id in made.filter(source_trace_id__in=step)}
+        """The ids of the dataset items that were made from their traces, in any version. Deleted traces count too."""
+        deleted = list(self.deleted_sources.values_list("trace_id", "span_id"))
+        spans = {span_id for _, span_id in deleted if span_id}
+        found: set[str] = set()
+        for step in in_steps(self.traces.union(trace_id for trace_id, _ in deleted)):
+            found |= items_from(self.project, step, spans_named_alone(self.project, step))
+        return found.union(*(items_from(self.project, (), step) for step in in_steps(spans)))
 
     @cached_property
-    def results(self) -> set[str]:
-        """The traces of experiments on those items, which have copies of their text."""
+    def _tried(self) -> set[str]:
+        """The traces that are results of those items, but for the user's own."""
         found: set[str] = set()
         for step in in_steps(self.items):
             runs = RunItem.objects.filter(project=self.project, item_id__in=step)
@@ -64,6 +84,22 @@ class Belongings:
             found.update(runs.values_list("trace_id", flat=True))
             found.update(replaced.values_list("observation__trace_id", flat=True))
         return found - self.traces - {""}
+
+    @cached_property
+    def linked(self) -> set[str]:
+        """Other users' traces that a link has made results of those items. They stay, and lose the link."""
+        found: set[str] = set()
+        for step in in_steps(self._tried):
+            named = self.project.observations.filter(trace_id__in=step).exclude(user_id="")
+            runs = RunItem.objects.filter(project=self.project, trace_id__in=step, is_linked=False)
+            run_on_them = {trace for trace, item_id in runs.values_list("trace_id", "item_id") if item_id in self.items}
+            found |= set(named.values_list("trace_id", flat=True)) - run_on_them
+        return found
+
+    @cached_property
+    def results(self) -> set[str]:
+        """The traces of experiments on those items, which have copies of their text."""
+        return self._tried - self.linked
 
     @cached_property
     def test_runs(self) -> set[int]:
@@ -88,7 +124,7 @@ class Belongings:
 
     def counts(self) -> dict[str, int]:
         project, counts = self.project, dict.fromkeys(LABELS, 0)
-        test_runs, files, sessions = set(self.test_runs), set[int](), set[str]()
+        test_runs, sessions = set(self.test_runs), set[str]()
         for step in in_steps(self.traces | self.results):
             spans = project.observations.filter(trace_id__in=step)
             counts["observations"] += spans.count()
@@ -97,7 +133,6 @@ class Belongings:
             counts["scores"] += project.scores.filter(trace_id__in=step).count()
             counts["comments"] += project.comments.filter(trace_id__in=step).count()
             test_runs.update(project.test_runs.filter(observation__in=spans).values_list("pk", flat=True))
-            files.update(Claim.objects.filter(project=project, trace_id__in=step).values_list("media", flat=True))
             sessions |= sessions_of(project, step)
         for step in in_steps(sessions):
             own = self.own_sessions(step)
@@ -105,12 +140,29 @@ class Belongings:
             counts["comments"] += project.comments.filter(trace_id="", session_id__in=own).count()
         return counts | {
             "traces": len(self.traces),
-            "files": len(files),
+            "pieces": len(self.pieces),
+            "files": len(self._own_files()),
             "testRuns": len(test_runs),
             "testCases": sum(self.test_cases.values()),
             "datasetItems": len(self.items),
             "experimentResults": len(self.results),
+            "links": len(self.linked),
         }
+
+    def _own_files(self) -> set[int]:
+        """Those that nobody else's trace or item has."""
+        traces, files = self.traces | self.results, set[int]()
+        claims, uses = Claim.objects.filter(project=self.project), ItemUse.objects.filter(item__project=self.project)
+        for step in in_steps(traces):
+            files.update(claims.filter(trace_id__in=step).values_list("media", flat=True))
+        for step in in_steps(self.items):
+            files.update(uses.filter(item__item_id__in=step).values_list("media", flat=True))
+        claimed = claims.filter(among("media_id", files)).exclude(trace_id="").values_list("media", "trace_id")
+        used = uses.filter(among("media_id", files)).values_list("media", "item__item_id")
+        return files.difference(
+            (media for media, trace_id in claimed if trace_id not in traces),
+            (media for media, item_id in used if item_id not in self.items),
+        )
 
     def own_sessions(self, sessions: Collection[str]) -> set[str]:
         """Those of the sessions that have nobody else's trace."""

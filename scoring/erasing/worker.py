@@ -16,10 +16,11 @@ from evalhub.db import OBSERVATIONS, SCORES, among, delete_in_steps, write_trans
 from evalhub.db.space import forget_deleted
 from evalhub.lib.secrets import UnreadableError, unseal
 from evalhub.masking.models import Erasure
-from evalhub.media.models import ItemUse, Media
+from evalhub.media.models import MEDIA, Claim, ItemUse, Media
 from evalhub.media.sweeping import check_soon
 from evalhub.projects import audit
 from evalhub.projects.models import Project
+from evalhub.traces.models import Assembly, Content
 from evalhub.traces.services import delete_whole
 from evalhub.work.leases import WorkList
 from evalhub.work.scheduler import stopping
@@ -27,7 +28,10 @@ from evalhub.work.wakeups import Work, wake
 from evaluators.models import Evaluator
 from scoring.analytics.models import StaleSlot
 from scoring.analytics.rollups.filling import roll_up
-from scoring.experiments.models import RunItem
+from scoring.executions import transitions
+from scoring.experiments.intake import link_experiment_items
+from scoring.experiments.models import ReplacedResult, RunItem
+from scoring.models import Execution, JudgeCall
 from scoring.review.models import Kind, QueueItem
 
 from .belongings import Belongings, in_steps, sessions_of
@@ -103,12 +107,47 @@ def _erase_rows(belongings: Belongings) -> Iterator[None]:
     for step in in_steps(belongings.results, _PER_STEP):
         _erase_traces(belongings, step)
         yield
+    for step in in_steps(belongings.linked, _PER_STEP):
+        _unlink(belongings, step)
+        yield
     for step in in_steps(belongings.items, _PER_STEP):
         _erase_items(project, step)
         yield
     for step in in_steps(belongings.traces, _PER_STEP):
         _erase_traces(belongings, step)
         yield
+    # Those that name the user go last, since the others are found through them.
+    for piece in reversed([one for one in belongings.pieces if not one.trace_id]):
+        claims = Claim.objects.filter(project=project, trace_id="", part=piece.span_id)
+        with write_transaction(project.pk, OBSERVATIONS, MEDIA):
+            check_soon(project.pk, set(claims.values_list("media", flat=True)))
+            claims.delete()
+            Assembly.objects.filter(pk=piece.pk).delete()
+        yield
+    delete_in_steps(belongings.deleted_sources)
+
+
+def _unlink(belongings: Belongings, trace_ids: list[str]) -> None:
+    """The traces lose what a link copied from the item, and what experiments' evaluators said, which may quote it."""
+    project = belongings.project
+    links = RunItem.objects.filter(project=project, trace_id__in=trace_ids)
+    replaced = ReplacedResult.objects.filter(observation__project=project, observation__trace_id__in=trace_ids)
+    spans = project.observations.filter(trace_id__in=trace_ids)
+    scored = project.executions.filter(observation__in=spans, trigger=Execution.Trigger.EXPERIMENT, is_live=False)
+    with write_transaction(project.pk, OBSERVATIONS, SCORES):
+        transitions.note_change(scored)
+        JudgeCall.objects.filter(execution__in=scored).detach()
+        project.scores.filter(execution__in=scored).delete()
+        scored.delete()
+        filled = set[int]()
+        for rows in (links, replaced):
+            erased = rows.filter(item_id__in=belongings.items.intersection(rows.values_list("item_id", flat=True)))
+            filled.update(filter(None, erased.values_list("observation_id", flat=True)))
+            erased.delete()
+        Content.objects.filter(among("pk", filled)).update(expected_output=None, item_metadata=None)
+        spans.filter(among("pk", filled)).update(item_id="", is_item_root=False)
+        # A trace may be the result of other items too, which now give it theirs.
+        link_experiment_items(project.pk, filled)
 
 
 def _erase_traces(belongings: Belongings, trace_ids: list[str]) -> None:

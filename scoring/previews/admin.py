@@ -1,5 +1,6 @@
 """Adds to the evaluators' pages what running them shows: the list's figures, the test panel and the day's spending."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from django.utils.html import format_html
 from unfold.views import ChangeList
 
 from evalhub.lib.text import dump_json
+from evalhub.masking.masks import mask_of
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Role
 from evalhub.traces.filters import entry
@@ -158,10 +160,24 @@ def past_data(request: ProjectRequest, evaluator: Evaluator) -> str:
     return format_html('<a class="button" href="{}" data-takes-filter>Run on past data</a>', url)
 
 
-@panel("masking")
-def evaluators_that_miss_marks(request: ProjectRequest) -> str:
+_LEAK_SCORE = 'name="no_(personal_data|secrets)"'
+
+
+def _missing_marks(request: ProjectRequest) -> QuerySet[Evaluator]:
     """An evaluator keeps the source that it was made with, and the gallery's earlier ones know no marks."""
     evaluators = Evaluator.objects.existing().filter(project=request.project)
-    leak_finders = evaluators.filter(version__source__regex='name="no_(personal_data|secrets)"')
-    blind = list(leak_finders.exclude(version__source__contains="masked-"))
+    leak_finders = evaluators.filter(version__source__regex=_LEAK_SCORE)
+    return leak_finders.exclude(version__source__contains="masked-")
+
+
+@panel("masking")
+def evaluators_that_miss_marks(request: ProjectRequest, is_on: bool) -> str:
+    context = {"evaluators": list(_missing_marks(request)), "must_agree": not is_on}
+    return render_to_string("masking/blind_evaluators.html", context) if context["evaluators"] else ""
+
+
+@panel("evaluator-notices")
+def misses_marks(request: ProjectRequest, evaluator: Evaluator) -> str:
+    may_miss = re.search(_LEAK_SCORE, evaluator.current.source) and mask_of(request.project.pk)
+    blind = list(_missing_marks(request).filter(pk=evaluator.pk)) if may_miss else []
     return render_to_string("masking/blind_evaluators.html", {"evaluators": blind}) if blind else ""

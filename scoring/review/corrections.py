@@ -8,20 +8,28 @@ from evalhub.datasets.files.columns import cell_value
 from evalhub.datasets.models import Dataset, Item, fingerprint
 from evalhub.datasets.services import save_dataset, set_expected_output
 from evalhub.lib.text import decode
+from evalhub.masking.scores import mask_scores
 from scoring.scores.models import CORRECTION
 
 from .models import QueueItem
 from .services import Subject, store_answers
 
 
-def save_correction(item: QueueItem, text: str, author: User) -> None:
-    """Empty text removes it. Call this within a transaction on SCORES. Raises ValidationError."""
-    if not text:
-        item.corrections.delete()
-        return
+def correction_body(item: QueueItem, text: str) -> dict[str, Any]:
+    """Its "value" is the masked text. This runs the owner's patterns, so call it outside transactions."""
     subject = Subject.of_item(item)
     identity = {"id": f"correction-{fingerprint(item.queue_id, subject.lookup)}", "dataType": CORRECTION}
-    store_answers(item.project, author, [{**identity, "value": text, **subject.score_body(str(item.queue_id))}])
+    body: dict[str, Any]
+    [body] = mask_scores(item.project_id, [{**identity, "value": text, **subject.score_body(str(item.queue_id))}])
+    return body
+
+
+def save_correction(item: QueueItem, body: dict[str, Any], author: User) -> None:
+    """Empty text removes it. Call this within a transaction on SCORES. Raises ValidationError."""
+    if body["value"]:
+        store_answers(item.project, author, [body])
+    else:
+        item.corrections.delete()
 
 
 def copies_of(item: QueueItem) -> list[Item]:

@@ -12,6 +12,7 @@ from django.utils import timezone
 from evalhub.datasets.models import fingerprint
 from evalhub.db import SCORES, write_transaction
 from evalhub.lib.ids import parse_id
+from evalhub.masking.scores import mask_scores
 from evalhub.projects.models import Project
 from evalhub.prompts.models import Prompt
 from evalhub.traces.models import Observation
@@ -85,7 +86,7 @@ def add_comment(
 
 
 def store_answers(project: Project, author: User, bodies: list[dict[str, object]]) -> None:
-    """Raises ValidationError."""
+    """Within a transaction, give it what `mask_scores` returned before that. Raises ValidationError."""
     outcomes = store_scores(project, bodies, author)
     if problems := [str(outcome) for outcome in outcomes if isinstance(outcome, ValueError)]:
         raise ValidationError(problems)
@@ -95,7 +96,14 @@ def annotate(
     project: Project, author: User, subject: Subject, answers: Answers, comment: str, queue_id: str = ""
 ) -> None:
     """A person has one score per config and subject, which a later answer replaces. Raises ValidationError."""
-    bodies: list[dict[str, object]] = [
+    _store(project, author, subject, _masked_bodies(project, author, subject, answers, queue_id), comment)
+
+
+def _masked_bodies(
+    project: Project, author: User, subject: Subject, answers: Answers, queue_id: str
+) -> list[dict[str, object]]:
+    """This runs the owner's patterns, so call it outside transactions."""
+    bodies = [
         {
             "id": f"review-{fingerprint(author.pk, config.pk, subject.lookup)}",
             "name": config.name,
@@ -105,6 +113,10 @@ def annotate(
         }
         for config, value in answers.items()
     ]
+    return mask_scores(project.pk, bodies)
+
+
+def _store(project: Project, author: User, subject: Subject, bodies: list[dict[str, object]], comment: str) -> None:
     with write_transaction(project.pk, SCORES):
         store_answers(project, author, bodies)
         if comment:
@@ -129,7 +141,7 @@ def take_next(queue: Queue, reviewer: User) -> QueueItem | None:
 def skip(item: QueueItem, reviewer: User, comment: str) -> None:
     """Send the item to the back. A comment is kept, since it may say why."""
     with write_transaction(item.project_id, SCORES, TURNS):
-        annotate(item.project, reviewer, Subject.of_item(item), {}, comment)
+        _store(item.project, reviewer, Subject.of_item(item), [], comment)
         if item.reviews.filter(reviewer=reviewer, answered_at=None).delete()[0]:
             QueueItem.objects.filter(pk=item.pk).update(queued_at=timezone.now())
 
@@ -138,8 +150,10 @@ def answer(item: QueueItem, reviewer: User, answers: Answers, comment: str) -> N
     """An answer counts even if the item has meanwhile gone to someone else. Raises ValidationError."""
     if not answers:
         raise ValidationError("Answer a question, or skip this item." if item.queue.questions() else NO_QUESTIONS)
+    subject = Subject.of_item(item)
+    bodies = _masked_bodies(item.project, reviewer, subject, answers, str(item.queue_id))
     with write_transaction(item.project_id, SCORES, TURNS):
-        annotate(item.project, reviewer, Subject.of_item(item), answers, comment, str(item.queue_id))
+        _store(item.project, reviewer, subject, bodies, comment)
         review, _ = item.reviews.get_or_create(reviewer=reviewer, project_id=item.project_id)
         review.answers |= {str(config.pk): typed(value, config.data_type)[0] for config, value in answers.items()}
         review.held_until, review.answered_at = None, timezone.now()

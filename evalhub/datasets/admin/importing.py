@@ -9,6 +9,7 @@ from django.shortcuts import render
 
 from evalhub.lib.ids import parse_id
 from evalhub.lib.text import clean, dump_json
+from evalhub.masking.masks import mask_of
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.pages import find, list_of, show
 
@@ -50,7 +51,10 @@ def _requested(request: ProjectRequest) -> Import | None:
     if sent.get("dataset"):
         dataset = find(request, Dataset.objects, sent["dataset"])
     else:
-        name = clean(sent.get("name", PurePath(file.name or "").stem[:200]).strip())
+        stem = PurePath(file.name or "").stem[:200]
+        name = clean(sent.get("name", stem).strip())
+        # The page proposes the file's name, which nobody on the team may have chosen.
+        name = mask_of(request.project.pk).key(name)[:200] if name == clean(stem.strip()) else name
         dataset = services.named_or_new(request.project, name)
     table = Table({}, sent.get("sheet"), parse_id(sent.get("header_row")), sent.get("encoding"))
     return Import(dataset, file, table, "archive_missing" in sent, sent.getlist("role"))

@@ -11,6 +11,7 @@ from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 
 from evalhub.lib.text import as_text, clean
+from evalhub.masking.masks import mask_of
 
 from ..models import Dataset
 from ..services import save_dataset
@@ -128,7 +129,7 @@ class Import:
                 raise PlanChangedError
             if not dataset.pk:
                 save_dataset(dataset)
-            summary = f"Imported {clean(self.file.name or '')}: {plan.summary}"
+            summary = f"Imported {mask_of(dataset.project_id).text(clean(self.file.name or ''))}: {plan.summary}"
             with suppress(StaleError):
                 for stored in Writer(dataset, checked(dataset, plan.entries()), summary, author, based_on=plan.version):
                     yield Progress(plan.row_count, stored, plan.write_count)

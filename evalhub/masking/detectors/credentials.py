@@ -9,7 +9,16 @@ CREDENTIAL_NAME = (
     r"(?i:(?:api|access|secret|account)[ _-]?key|secret|(?:access|auth|api|refresh)[ _-]?token"
     r"|api ?(?:キー|密钥|키)|clave(?: de)? api|clé (?:d')?api|api-schlüssel)"
 )
-PASSWORD_NAME = r"(?i:passw(?:or[dt]|d)|passphrase|[_-](?:pass|pwd)|contraseña|mot de passe|パスワード|密码|비밀번호)"
+PASSWORD_WORD = r"(?i:passw(?:or[dt]|d)|passphrase|contraseña|mot de passe|パスワード|密码|비밀번호)"
+PASSWORD_NAME = rf"(?:{PASSWORD_WORD}|(?i:[_-](?:pass|pwd)))"
+# Quotes say where a password ends, so it may be of any make.
+QUOTED_PASSWORD = rf"""{PASSWORD_WORD}["']? ?[:=] ?(["'])((?:(?!\1).){{4,200}})\1(?!\w)"""
+# A template's variable, a type, a flag, or a form's caption or complaint.
+NO_PASSWORD = (
+    rf"(?i)^(?:<.*>|\[.*\]|\{{.*\}}|\$\{{.*\}}|%\(.*|(?-i:\$[A-Z_]+)|\W+|true|false|null|none|string|text|secret)$"
+    rf"|(?<![a-z\d]){PASSWORD_WORD}(?![a-z\d])|\b(?:required|invalid|incorrect|must|too short)\b|^ [+.%] "
+)
+COOKIE = r"""[\w.-]{1,60}=[^\s;"'`]*"""
 # Where a pattern has a group, that is the secret, and the rest only says so.
 PATTERNS = {
     # After the prefix comes something random, and not just words with hyphens.
@@ -27,6 +36,8 @@ PATTERNS = {
     # Of any make: a long value with digits and letters, after a name that says what it is.
     "named credential": rf"(?:{CREDENTIAL_NAME}{IS}|(?i:\bbearer |authorization{IS}basic ))"
     r"(?=[\w/+-]{0,40}\d)(?=[\w/+-]{0,40}[A-Za-z])(?![A-Za-z_]{1,60}\d(?![\w/+-]))([\w/+-]{16,}(?:\.[\w/+-]+)*+=*)",
+    "cookie": rf"(?i:cookies?){IS}(?=[^\n\"']{{0,400}}?=(?=[\w%.:+/-]{{0,40}}\d)[\w%.:+/-]{{16}})"
+    rf"({COOKIE}(?:; ?{COOKIE})*+)",
     # Shorter, and with any symbol. A word with one digit at its end, or a call, is more likely code.
     "password": rf"{PASSWORD_NAME}{IS}(?!\$)(?=[\w!@#$%^&*+/-]{{0,40}}\d)(?=[\w!@#$%^&*+/-]{{0,40}}[A-Za-z])"
     r"(?![A-Za-z_]{1,60}\d(?![\w!@#$%^&*+/-])|/|\d+-[a-z]+\b)"
@@ -45,3 +56,11 @@ def find_secrets(text: str) -> Iterator[Finding]:
         for found in re.finditer(pattern, text, re.ASCII):
             if kind == "private key" or not re.search(PLACEHOLDER, found[0]):
                 yield Finding(kind, *found.span(found.lastindex or 0))
+    for found in re.finditer(QUOTED_PASSWORD, text):
+        if is_password(found[2]):
+            yield Finding("password", *found.span(2))
+
+
+def is_password(value: str) -> bool:
+    """For the whole value of a setting or a key that is named as a password."""
+    return 4 <= len(value) <= 200 and not re.search(PLACEHOLDER, value) and not re.search(NO_PASSWORD, value)

@@ -16,13 +16,18 @@ PHONE_LABEL = (
     r"|\b(?:call|text|dial|reach|contact)(?:\D{0,20}\b(?:at|on|us|me|her|him|them))?\W{1,6}$"
 )
 NEXT_TO_LABEL = r"(?i)(?:\bphone|tel[eé]?f?|telefon[eo]?|телефон|\bbel|mobile?|電話|电话|전화)\W{0,5}$"
+# A chat link holds a number with its country code, but without the plus.
+CHAT_LINK = r"(?i)(?:wa\.me/|whatsapp\S{0,12}send/?\?phone=)$"
+# Seconds or milliseconds since 1970, after a word that announces a time.
+UNIX_TIME = r"(?i)\b(?:at|on|since|until|before|after|time|date)\W{1,4}1[4-9]\d{8}(?:\d{3})?$"
 # A label after the number.
 PHONE_AFTER = r"(?i) (?:is|ist|es|est) [^\d.,;\n]{0,30}(?:phone|mobile|cell|tel[eé]fon)| ?\((?:phone|mobile|cell)"
 OTHER_LABEL = (
     r"(?i)(?:(?<![a-z])(?:order|invoice|tracking|ticket|ref|reference|serial|sku|part|model|isbn|id|version|build|case"
-    r"|timestamp|(?<=_)at|booking|confirmation|pedido|factura|commande|facture|bestell|bestellung|rechnungs?)"
+    r"|timestamp|(?<=_)at|booking|confirmation|pedido|factura|commande|facture|bestell|bestellung|rechnungs?"
+    r"|lottery|lotto|draw|winning|scores|sequence)"
     r"|注文|追跡|型番|订单|单号|주문|송장)"
-    r"""(?:[ _:#=*`"'(]|number|nummer|n[or]\.?|id|code|is|ist|es|est|番号|编号|号|번호|[はが是为는은]){0,8}$"""
+    r"""(?:[ _:#=*`"'(]|numbers?|nummer|n[or]\.?|id|code|is|ist|es|est|番号|编号|号|번호|[はが是为는은]){0,8}$"""
 )
 # Dates, times, IP addresses, UUIDs, decimals, amounts and ZIP+4 codes.
 LOOK_ALIKES = r"""(?aix) (?=[-+\da-f$€£¥₩₹]) (?:
@@ -42,6 +47,11 @@ DOMAIN = (
     r"(?i)@(?!\dx\.)(?:(?<=[a-z0-9_À-ӿ+-]@)(?:[\w-]{1,63}\.){1,8}(?:[a-z]{2,24}|[а-я]{2,24})"
     r"|(?<=[\w\u0900-\u0eff]@)(?:[\w-]{1,63}\.){1,8}(?:(?:com|net|org|edu|gov|[a-z]{2})(?![a-z])|中国|公司|한국|भारत))"
 )
+# In code, the @ multiplies matrices. No domain ends like these.
+MATRIX = (
+    r"@(?:self|np|torch)\.(?:\w+\.)*\w*[a-z]{4}$|\.(?:weights?|bias|shape|transpose|reshape|view|values|grad|mean|sum"
+    r"|conj|float|numpy|detach|(?:un)?squeeze|flatten|permute|inverse)$"
+)
 # It is read backwards from the @.
 MAILBOX = r"(?i)[a-z0-9_À-ӿ.+-]*[a-z0-9À-ӿ](?:['’][od]\b)?|[\w\u0900-\u0eff.+-]{1,64}"
 # A number that touches letters is part of a code, unless they are its label.
@@ -55,9 +65,10 @@ GROUPED = (
     r"0\d{1,4}[ (./-]|\(\d\d|(0[1789]\d{9}|1\d\d[ -]\d{4}[ -]\d{4}|\d{3} \d{3} \d{4}|\d{5} \d{5}|\d{3}( \d\d){3})$"
 )
 CARD = r"""(?ax) (?=\d) (?<![^\W_])
-    (?= ( \d{13,19} | (?<!\b\d{4}[ -]) \d{4} ([\s.-]{1,3}) (?: \d{4}[\s.-]{1,3}\d{4}\2\d{4} | \d{6}\2\d{4,5} ) )
+    (?= ( \d{13,19} | (?<!\b\d{4}[ +-]) \d{4} ([\s.+-]{1,3}) (?: \d{4}[\s.+-]{1,3}\d{4}\2\d{4} | \d{6}\2\d{4,5} ) )
         ( \2\d{3} )? (?![^\W_]) )
 """
+QUERY_VALUE = r"([?&][\w.-]{1,40}=\+?)([A-Z\d()-]++(?:\+[A-Z\d()-]++)++)"
 IBAN = r"(?ai)\b(?=([a-z]{2}\d\d(?:[ -]?[a-z\d]){11,31}))"
 ISSUED = r"4\d{12}|[46]\d{15}(\d{3})?|(5[0-8]|2[2-7]|35)\d{14}|3[47]\d{13}|3[0689]\d{12}"
 
@@ -70,7 +81,8 @@ def find_addresses(text: str) -> Iterator[Finding]:
     logins = {login.end() - 1 for login in re.finditer(LOGIN, text)} if may_log_in else set()
     for domain in re.finditer(DOMAIN, text):
         at = domain.start()
-        if at not in logins and (mailbox := re.match(MAILBOX, text[max(at - 200, 0) : at][::-1])):
+        is_other = at in logins or re.search(MATRIX, domain[0])
+        if not is_other and (mailbox := re.match(MAILBOX, text[max(at - 200, 0) : at][::-1])):
             yield Finding("email", at - mailbox.end(), domain.end())
 
 
@@ -85,6 +97,8 @@ def find_numbers(text: str, look_up: Callable[[str, int], Places]) -> Iterator[F
 
 
 def numbers_in(text: str, look_up: Callable[[str, int], Places]) -> Iterator[Finding]:
+    # In an address's query, a plus is a space.
+    text = re.sub(QUERY_VALUE, lambda found: found[1] + found[2].replace("+", " "), text)
     text = re.sub(LOOK_ALIKES, lambda found: "~" * len(found[0]), text)
     for found in re.finditer(CARD, text):
         if is_card(found[1] + (found[3] or "")):
@@ -114,7 +128,9 @@ def phone_numbers_in(before: str, number: str, after: str, look_up: Callable[[st
     is_long = count_digits(number) >= 9
     if "+" in number:
         return look_up(number, Leniency.POSSIBLE) if is_long else []
-    if is_other_number(before, after):
+    if is_long and re.search(CHAT_LINK, before):
+        return [(0, len(number))]
+    if is_other_number(before, after) or re.search(UNIX_TIME, before + number):
         return []
     if places := [found.span() for found in re.finditer(NORTH_AMERICAN, number)]:
         return places

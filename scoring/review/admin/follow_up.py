@@ -8,7 +8,6 @@ from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
 from evalhub.db import SCORES, write_transaction
-from evalhub.masking.masks import mask_of
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.admin import ask_if_stale
 from evalhub.ui.pages import find
@@ -45,12 +44,13 @@ def correct(request: ProjectRequest, item: QueueItem) -> HttpResponse | None:
     opened_with = request.POST.get("opened_with", stored).replace("\r\n", "\n")
     name = request.POST.get("dataset", "").strip()
     if typed_text != opened_with:
-        typed_text = mask_of(item.project_id).text(typed_text)
+        body = corrections.correction_body(item, typed_text)
+        typed_text = body["value"]
         with write_transaction(item.project_id, SCORES):
             earlier = item.correction
             if asking := ask_if_stale(request, "correction", earlier, item.get_absolute_url()):
                 return asking
-            corrections.save_correction(item, typed_text, request.user)
+            corrections.save_correction(item, body, request.user)
         messages.success(request, "Saved the correction.")
         for copy in corrections.copies_of(item):
             if copy.dataset.name == name or corrections.expects(copy, item, typed_text):

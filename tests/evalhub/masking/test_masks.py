@@ -1,10 +1,12 @@
 import json
+import random
 import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evalhub.lib.limits import OverLimitError
 from evalhub.lib.secrets import seal
 from evalhub.masking import finding
 from evalhub.masking.detectors.reading import MASKED
@@ -46,6 +48,12 @@ def places(text):
         ("(415-555-2671) or +44 20 7946 0958. 2 more, 415-555-2671 24 hours", "(<phone>) or <phone>. 2 more, <phone> 24 hours"),
         ("फ़ोन ९८७६५ ४३२१० है", "फ़ोन <phone> है"),
         ("**4012** **8888** **8888** **1881**, GB82 WEST 1234 5698 7654 32 is mine", "**<card>**, <iban> is mine"),
+        ("/s?c=4111+1111+1111+1111&to=%2B44+20+7946+0958&n=1+2", "/s?c=<card>&to=<phone>&n=1+2"),
+        (r"bob\_x@example\.com b'\xe3\x81\xafann@example.com jos\xc3\xa9@example.com'", r"<email> b'\xe3\x81\xaf<email> <email>'"),
+        ("https://wa.me/5511912345678?text=Hi", "https://wa.me/<phone>?text=Hi"),
+        ('{"password":"Tr0ub4dor&3 x!","newPassword":"correcthorse","パスワード":"ひらけごま"}', '{"password":"<secret>","newPassword":"<secret>","パスワード":"<secret>"}'),
+        ("User(password='open sesame', name='Bob')", "User(password='<secret>', name='Bob')"),
+        ("Cookie: a=1; sessionid=k3j4h5g6f7d8s9a0q1w2\nHost: x", "Cookie: <secret>\nHost: x"),
         ("postgres://app:hunter2@db.example.com/shop", "postgres://app:<secret>@db.example.com/shop"),
         ("The password is `Pa$$w0rd123`.", "The password is `<secret>`."),
         ("a eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2lnbmVk b", "a <secret> b"),
@@ -137,9 +145,45 @@ def test_only_the_chosen_kinds_are_masked():
     assert not mask(kinds=[])
 
 
-def test_beyond_the_limits_on_slow_work_more_is_masked_and_never_less(monkeypatch):
+def test_beyond_the_limits_on_slow_work_more_of_that_text_is_masked_and_no_other_text_changes(monkeypatch):
     monkeypatch.setattr(finding, "MAX_LOOKUPS", 1)
-    monkeypatch.setattr(finding, "MAX_PATTERN_SECONDS", 0)
+    monkeypatch.setattr(finding, "MAX_PATTERN_SECONDS", 0.02)
+    texts = ["so " + "a" * 200_000, "x 000 1111111, x 000 2222222", "x 000 2222222", "x 000 3333333", "so a " + "so " * 999]  # fmt: skip
 
-    assert brief(mask().text("x 000 1111111, x 000 2222222")) == "x 000 1111111, x <phone>"
-    assert brief(mask("a*b|a").text("so " + "a" * 100_000)) == "so <pattern>"
+    alone = [mask("a*b|a").text(text) for text in texts]
+
+    assert [brief(text)[:26] for text in alone[:4]] == ["<pattern>", "x 000 1111111, x <phone>", *texts[2:4]]
+    assert brief(alone[4]) == texts[4].replace("a", "<pattern>")
+    assert mask("a*b|a").data(texts) == alone == mask("a*b|a").data(texts[::-1])[::-1]
+
+
+def test_a_slow_pattern_that_never_matches_is_given_up_within_a_long_text(monkeypatch):
+    monkeypatch.setattr(finding, "MAX_PATTERN_SECONDS", 0.02)
+    text = "".join(random.Random(0).choices("ab", k=10_000)) * 300
+
+    assert brief(mask("[ab]*a[ab]{200}c").text(text)) == "<pattern>"
+
+
+def test_a_long_text_is_searched_whole():
+    assert brief(mask(r"(?s)BEGIN.*END").text(f"a BEGIN{' so' * 50_000} END b")) == "a <pattern> b"
+
+
+def test_a_request_with_too_much_slow_work_is_refused(monkeypatch):
+    monkeypatch.setattr(finding, "MAX_REQUEST_SECONDS", 0)
+
+    with pytest.raises(OverLimitError, match="Split it"):
+        mask().text("x 000 1111111")
+
+
+def test_a_field_that_is_named_beside_its_value_has_that_label():
+    data = [{"name": "phone", "type": "string", "value": "4155552671"}, {"value": "4155552672"}]
+    data += [{"key": "Password", "value": "open sesame"}, {"name": "size", "value": "4155552671"}]
+
+    assert [brief(one["value"]) for one in mask().data(data)] == ["<phone>", "4155552672", "<secret>", "4155552671"]
+    assert json.loads(mask().text(json.dumps(data))) == mask().data(data)
+
+
+def test_own_patterns_do_not_cut_into_a_time_or_an_id_within_a_sentence():
+    text = "At 2026-01-02 03:04:05.123456, run 550e8400-e29b-41d4-a716-446655440000 took "
+
+    assert brief(mask(r"\d{6}").text(text + "123456")) == text + "<pattern>"

@@ -58,6 +58,8 @@ def test_the_preview_shows_the_effect_on_recent_traffic_and_changes_nothing(api,
         ({"patterns": "(?<=a)b"}, "no look-around"),
         ({"patterns": r"\d*"}, "where there is no text"),
         ({"patterns": "\n".join(map(str, range(21)))}, "There may be 20 patterns"),
+        ({"patterns": "[ab]*a[ab]{200}c"}, "too slow"),
+        ({"patterns": r"\pL{500}"}, "too large"),
         ({"phone_regions": "UK"}, "UK is none"),
     ],
 )
@@ -67,9 +69,24 @@ def test_a_bad_setting_is_refused_with_its_cause(owner, fields, cause):
     assert not Masking.objects.exists()
 
 
-def test_the_page_names_the_evaluators_that_would_miss_a_masked_leak(api, owner):
+def test_the_page_names_the_evaluators_that_would_miss_a_masked_leak(api, owner, project):
     api.evaluator(templates()["secrets"].about.program.source, name="Present one")
     api.evaluator('def evaluate(ctx):\n    return Score(name="no_secrets", value=True)', name="Earlier one")
 
     assertContains(page := owner.get(PAGE), "Earlier one")
+    assertContains(page, '<input type="checkbox" required>')
     assertNotContains(page, "Present one")
+
+    earlier = project.evaluators.get(name="Earlier one").get_absolute_url()
+    assertNotContains(owner.get(earlier, follow=True), "earlier gallery")
+    owner.post(PAGE, EVERY_KIND)
+    assertContains(owner.get(earlier, follow=True), "earlier gallery")
+
+
+def test_usual_patterns_are_fast_enough_and_the_preview_tells_what_was_masked(api, owner):
+    patterns = [r"CUST-\d{6}", r"(?i)name: .*", r"\pL+ \d{6}", r"\p{Han}{2,4}様", r"[A-Za-z0-9]{40}", r"\d", r"(?s)<a>.*?</a>"]  # fmt: skip
+    fields = {"patterns": "\n".join(patterns)}
+    assert owner.post(PAGE, fields).status_code == 302
+    api.ingest(span(output="CUST-123456"))
+
+    assertContains(owner.post(f"{PAGE}preview/", fields), "In 1 of the 1, something was already masked")

@@ -19,7 +19,7 @@ FOUND = {
             *["Her number is 4155552671.", "415‑555‑2671 24 hours a day", "On 2026-03-14 415-555-2671 rang", "tel:+14155552671"],
             *["For the order, call 415-555-2671.", "415-555-2671x12", "_415-555-2671_", '{"phone": 4155552671}', "Madrid: 912 34 56 78"],
             *["For your order: 415-555-2671 is the driver’s phone", "Телефон: 8 (916) 123-45-67", "Bel 06-12345678"],
-            *["09012345678", "03(1234)5678", "Mi número es 612345678", "In any case, 415-555-2671 is hers."],
+            *["09012345678", "https://wa.me/14155552671", "03(1234)5678", "Mi número es 612345678", "In any case, 415-555-2671 is hers."],
         ],
         "e-mail address": ["bob@example.com", "メールはbob@example.co.jpです", "ｂｏｂ＠ｅｘａｍｐｌｅ．ｃｏｍ", "josé@correo.es", "bob@163.com"],
         "card number": [
@@ -38,7 +38,8 @@ FOUND = {
         "JSON web token": ["eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0."],
         "private key": ["-----BEGIN OPENSSH PRIVATE KEY-----", "-----BEGIN PGP PRIVATE KEY BLOCK-----"],
         "password in a URL": ["postgres://app:hunter2@db/shop", "redis://:hunter2@cache:6379"],
-        "password": ["DB_PASSWORD=Xk29fmQ81zLp04Ty", "The password is `Tr0ub4dor&3`.", "パスワードはXk29fmQ81zです"],
+        "password": ["DB_PASSWORD=Xk29fmQ81zLp04Ty", "password='open sesame'", "The password is `Tr0ub4dor&3`.", "パスワードはXk29fmQ81zです"],
+        "cookie": ["Cookie: sessionid=k3j4h5g6f7d8s9a0q1w2e3r4"],
         "named credential": ["Your API key is aB3dE5gH7jK9mN1pQ2rS4tU6vW8xY0zC", "Authorization: Bearer " + "a1" * 16, 'AWS_SECRET_ACCESS_KEY="' + "a1/" * 13 + '"'],
     },
 }  # fmt: skip
@@ -54,6 +55,7 @@ CLEAN = {
         *["100 200 3000", "1 2 3 4 5 6 7 8 9 10", "10000 20000", "12+3456789012", "**** **** **** 1111", "09:00-17:00", "0900-1700"],
         *["The API call returned 2147483648 bytes", "Call us about order 2125551234.", "9400 4111 1111 1111 1111 77"],
         *["Smartphone sales reached 1 200 000 000 units", "ssh deploy@web01.internal.net", "scp -i key.pem app.tar deploy@web01.example.com:/srv"],
+        *["y = W@x.weight + a@self.proj", "The phone was bought at 1767225600", "Lottery: 03 12 25 33 41", "Winning numbers: 03 12 25 33 41"],
         *["react@18.2.0", "logo@2x.png", "git@github.com:shop/app.git", "Ask @bob.smith", "https://app:pw@db.example.com"],
     ],
     "secrets": [
@@ -61,6 +63,8 @@ CLEAN = {
         *["postgres://app:${PASSWORD}@db", "postgres://app:<password>@db", "postgres://app:****@db", "http://localhost:8000?to=a@b.co"],
         *['api_key = os.environ["OPENAI_API_KEY"]', "password: correct_horse_battery_staple_name", "-----BEGIN PUBLIC KEY-----"],
         *["postgres://user:password@localhost/db", "sk-" + "x" * 32, "pip install scikit-learn sk-learn-extra-utilities-package"],
+        *['{"password": "${PASSWORD}"}', '{"password": "Enter your password"}', '{"password": "string"}', "Cookie: theme=dark"],
+        *['input("Password: ") + name("x")', 'print("password: " + word + "!")', '{"first_pass": "a rough draft"}'],
         *["password = sha256_crypt(text)", "The password is incorrect.", "api_key = OPENAI_API_KEY_V2"],
         *["550e8400-e29b-41d4-a716-446655440000", "commit " + "a1" * 20],
     ],

@@ -3,12 +3,17 @@ import base64
 import pytest
 from pytest_django.asserts import assertContains
 
-from evalhub.masking.models import Erasure
+from evalhub.masking.models import DeletedSource, Erasure
 from evalhub.media.models import Media
 from evalhub.projects.models import Role
 from evalhub.projects.services import create_project
+from evalhub.traces.ingest.assembling import store_pieces
+from evalhub.traces.ingest.otlp import Event, Span
+from evalhub.traces.ingest.pieces import Piece
+from evalhub.traces.models import Assembly
 from evalhub.work.scheduler import stopping
 from scoring.erasing import worker
+from scoring.experiments.models import RunItem
 from scoring.tasks import eraser
 from tests.support.api import EVALUATORS
 from tests.support.experiments import DATASETS, ITEMS
@@ -89,6 +94,81 @@ def test_a_masked_user_is_found_by_the_id_that_was_sent_whatever_is_masked_now(a
 
     assert erase(api, work, "ann@example.com")["counts"]["traces"] == 3
     assert (project.observations.count(), len(other.observations())) == (2, 1)
+
+
+def add_item(api, key, **source):
+    api.call("POST", ITEMS, {"datasetName": "d", "id": key, "input": "?", "expectedOutput": f"{key} wanted"} | source)
+
+
+def send_events(api, *events):
+    batch = [
+        {"id": str(number), "type": kind, "timestamp": "2026-03-14T09:30:00Z", "body": body}
+        for number, (kind, body) in enumerate(events)
+    ]
+    assert api.call("POST", "/api/public/ingestion", {"batch": batch})["errors"] == []
+
+
+def test_another_users_trace_that_is_linked_to_their_item_only_loses_the_link(api, project, work):
+    api.ingest(own := span(user="annika"), other := span(user="bertil"), nobodys := span())
+    api.call("POST", DATASETS, {"name": "d"})
+    add_item(api, "hers", sourceTraceId=own["traceId"])
+    add_item(api, "his")
+    for item, one in (("hers", other), ("hers", nobodys), ("his", other)):
+        link = {"runName": "r", "datasetItemId": item, "traceId": one["traceId"]}
+        api.call("POST", "/api/public/dataset-run-items", link)
+        work()
+    api.call("POST", "/api/public/scores", {"name": "n", "value": 1, "traceId": other["traceId"]})
+
+    counts = erase(api, work, "annika")["counts"]
+
+    assert (counts["experimentResults"], counts["links"]) == (1, 1)
+    assert ([one.user_id for one in project.observations.all()], project.scores.count()) == (["bertil"], 1)
+    assert [one.item_id for one in RunItem.objects.all()] == ["his"]
+    assert (project.observations.get().content.expected_output, tables_with("hers wanted")) == ("his wanted", [])
+
+
+@pytest.mark.parametrize("is_deleted_first", [False, True])
+def test_items_are_found_by_their_trace_or_their_span_alone_even_once_that_is_gone(api, project, work, is_deleted_first):  # fmt: skip
+    api.call("POST", DATASETS, {"name": "d"})
+    for user in ("annika", "bertil"):
+        sent = [span(user=user), span(user=user)]
+        add_item(api, f"{user[0]} trace", sourceTraceId=sent[0]["traceId"])
+        add_item(api, f"{user[0]} span", sourceObservationId=sent[1]["spanId"].upper())
+        add_item(api, f"{user[0]} event", sourceTraceId=user[0])
+        api.ingest(*sent)
+        send_events(api, ("span-create", {"id": "same", "traceId": user[0]}))
+        send_events(api, ("trace-create", {"id": user[0], "userId": user}))
+    add_item(api, "unclear", sourceObservationId="same")
+    if is_deleted_first:
+        for trace_id in set(project.observations.filter(user_id="annika").values_list("trace_id", flat=True)):
+            api.call("DELETE", f"/api/public/traces/{trace_id}")
+        assert tables_with("annika") == []
+
+    assert erase(api, work, "annika")["counts"]["datasetItems"] == 3
+    assert {item.key for item in project.dataset_items.all()} == {"b trace", "b span", "b event", "unclear"}
+    assert not DeletedSource.objects.exists()
+
+
+def test_pieces_that_name_the_user_go_although_their_trace_never_came(api, project, work):
+    for user in ("annika", "bertil"):
+        named = Span("", user[0], attributes={"user.id": user})
+        child = Span("", f"{user[0]} child", parent_id=user[0], name="said")
+        logged = Span(user[0], f"{user[0]} log", events=[Event(name="said", time_ns=1, attributes={"user.id": user})])
+        pieces = [Piece(named, Piece.Kind.UPDATE), Piece(child, Piece.Kind.UPDATE), Piece(logged, Piece.Kind.LOG)]
+        assert store_pieces(project, pieces) == [None] * 3
+
+    assert erase(api, work, "annika")["counts"]["pieces"] == 3
+    assert {one.span_id for one in Assembly.objects.all()} == {"b", "b child", "b log"}
+
+
+def test_a_shared_file_is_not_counted_and_ordering_twice_makes_one_order(api):
+    image = f"data:image/png;base64,{base64.b64encode(b'image' * 300).decode()}"
+    api.ingest(span(user="annika", input=image), span(user="bertil", input=image))
+
+    first, second, other = (api.call("POST", ERASURES, {"userId": user}) for user in ("annika", "annika", "bertil"))
+
+    assert first["id"] == second["id"] != other["id"]
+    assert first["counts"]["files"] == 0
 
 
 def test_an_erasure_that_is_cut_off_goes_on_later(api, project, work, monkeypatch):
