@@ -5,12 +5,13 @@ import re
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from evalhub.search.tasks import indexer
 from evalhub.site.schedulers import SCHEDULERS
 from tests.support.spans import span
 
 PAGES = {
     "": 40,
-    "traces/observation/": 14,
+    "traces/observation/": 13,
     "traces/{trace}": 30,
     "scoring/execution/": 19,
     "evaluators/evaluator/": 16,
@@ -52,7 +53,8 @@ def test_one_chunk_of_live_traffic(api, work):
     def count_for(size):
         spans = [span(output="ok") for _ in range(size)]
         counts = [queries(lambda: api.ingest(*spans))]
-        for scheduler in SCHEDULERS:
+        # The indexer works behind live traffic, and its inserts come in statements of fixed sizes.
+        for scheduler in (one for one in SCHEDULERS if one is not indexer):
             counts += [queries(lambda scheduler=scheduler, key=key: scheduler.step(key)) for key in scheduler.due()]
         assert len(api.scores()) == len(api.observations())
         return counts

@@ -20,6 +20,9 @@ _EMPTY = "INSERT INTO search_grams (search_grams) VALUES ('delete-all')"
 
 
 def clear_deleted(may_go_on: Callable[[], bool], **_: object) -> None:
+    """A database may be compacted before it is upgraded, when it has no index yet."""
+    if Passage._meta.db_table not in connection.introspection.table_names():
+        return
     with connection.cursor() as cursor:
         if _is_small(cursor):
             _make_anew(cursor)

@@ -150,7 +150,8 @@ def restore(path: Path) -> None:
         raise click.ClickException(f"Cannot read {path} as a backup of evalhub: {error}") from None
     except (OSError, sqlite3.Error, DatabaseError) as error:
         raise click.ClickException(f"The restore failed, and can be run again: {error}") from None
-    click.echo(f"Restored {Project.objects.count()} projects. Start the server with `evalhub serve`.")
+    count = Project.objects.count()
+    click.echo(f"Restored {count} project{pluralize(count)}. Start the server with `evalhub serve`.")
 
 
 def _open_source(name: str) -> sqlite3.Connection:

@@ -106,5 +106,5 @@ def test_a_project_is_closed_at_once_and_deleted_whole(api, api_of, member, ever
     ]
     assert {model.__name__: count for model in ours if (count := model.objects.count())} == dict.fromkeys(
         ["Project", "ApiKey", "AuditEntry", "Observation", "Content"], 1
-    )
+    ) | {"Passage": 2, "Occurrence": 2}
     assert Project.objects.get().name == "Other"
