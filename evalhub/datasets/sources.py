@@ -16,10 +16,10 @@ from evalhub.traces.signals import deleting_traces
 
 def items_from(project: Project, trace_ids: Collection[str], span_ids: Collection[str]) -> set[str]:
     """The ids of the items that, in any version, name one of these traces, or nothing but one of these spans."""
-    items = project.dataset_items.values_list("item_id", flat=True)
+    items = project.dataset_items
     return {
-        *items.from_traces().filter(_naming("source_trace_id", trace_ids)),
-        *items.from_spans_alone().filter(_naming("source_span_id", span_ids)),
+        *items.from_traces().filter(_naming("source_trace_id", trace_ids)).values_list("item_id", flat=True),
+        *items.from_spans_alone().filter(_naming("source_span_id", span_ids)).values_list("item_id", flat=True),
     }
 
 

@@ -181,5 +181,5 @@ def test_what_the_application_answers_to_an_experiment(api, editor, listener, wo
     assert editor.post("/project/shop/experiments/experiment/add/", fields).status_code == 302
     work()
 
-    assert tables_with("[masked-email-") == ["experiments_runitem", "traces_content"]
+    assert tables_with("[masked-email-") == ["experiments_runitem", "search_passage", "traces_content"]
     assert tables_with(NAME) == []
