@@ -22,6 +22,7 @@ from .phoenix import phoenix
 from .pieces import events_and_logs
 from .reading import reading
 from .scale import scale
+from .search import search
 from .software import software
 from .templates import templates
 from .true_rate import true_rate
@@ -61,6 +62,7 @@ _ON_REQUEST = (
     mcp_tools,
     moving_in,
     heavy,
+    search,
 )
 _ALL = {function.__name__: function for function in (*_USUAL, *_ON_REQUEST)}
 
