@@ -121,7 +121,7 @@ class EvaluatorViewSet(ListModelMixin, RetrieveModelMixin, ProjectViewSet):
         return self.answer_page(self.get_object().versions.select_related("author"))
 
     def _guard_active(self, evaluator: Evaluator) -> None:
-        if self.query["only_if_inactive"] and evaluator.active_unless_blocked:
+        if self.query.get("only_if_inactive") and evaluator.active_unless_blocked:
             raise ConflictError(
                 f"“{evaluator}” is active, so a change would reach live traffic. Nothing was saved. "
                 "Save the change as a new evaluator with another name."

@@ -6,7 +6,7 @@ from drf_spectacular.plumbing import resolve_type_hint
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from evalhub.api.fields import Id, Number, OptionalText, Time
+from evalhub.api.fields import Choice, Id, Number, OptionalText, Time
 from evalhub.api.serializers import ModelSerializer, Serializer
 
 from .drafts import REQUIRED_KEYS
@@ -68,10 +68,10 @@ class PlaceInRuleSerializer(Serializer):
 class ProgramSerializer(Serializer):
     # It has no Meta, which would clash with that of ModelSerializer in a class that inherits both.
 
-    type = serializers.ChoiceField(list(REQUIRED_KEYS))
+    type = Choice(list(REQUIRED_KEYS))
     parameters = json_field(dict[str, Any], allow_null=True, help_text="The default of each parameter.")
     sourceCode = serializers.CharField(trim_whitespace=False, required=False)
-    sourceCodeLanguage = serializers.ChoiceField(list(Language), required=False)
+    sourceCodeLanguage = Choice(list(Language), required=False)
     timeoutSeconds = Number(required=False)
     prompt = json_field(list[_Message])
     variables = serializers.ListField(child=serializers.CharField(), read_only=True)

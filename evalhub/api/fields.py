@@ -12,6 +12,7 @@ from rest_framework import serializers
 
 from evalhub.lib.ids import parse_id
 from evalhub.traces.filters import Columns, Entry, Filter, read_entries
+from evalhub.traces.ids import MAX_ID_BYTES, is_too_long
 
 _CONDITION = {
     "type": "object",
@@ -23,6 +24,12 @@ _CONDITION = {
     },
     "additionalProperties": True,
 }
+
+
+def check_id(given: str) -> None:
+    """For the id of a trace or an observation."""
+    if is_too_long(given):
+        raise serializers.ValidationError(f"An id has at most {MAX_ID_BYTES} bytes.")
 
 
 class Time(serializers.DateTimeField):
@@ -144,7 +151,7 @@ class ProjectRow(serializers.Field):
 
 @extend_schema_field({"type": "array", "items": _CONDITION})
 class Conditions(serializers.Field):
-    """A filter, checked against some columns and kept as it was sent."""
+    """A filter, checked against some columns and kept as it was sent, but for the letter case of known words."""
 
     def __init__(self, columns: Columns, **kwargs: Any) -> None:
         self.columns = columns
@@ -152,8 +159,8 @@ class Conditions(serializers.Field):
 
     def to_internal_value(self, data: str | list[Entry]) -> list[Entry]:
         entries = read_entries(data) if isinstance(data, str) else data
-        Filter.parse(entries, self.columns)
-        return entries
+        read = zip(Filter.parse(entries, self.columns).conditions, entries, strict=True)
+        return [sent | {"value": one.value} if one.column.choices and one.value else sent for one, sent in read]
 
     def to_representation(self, entries: list[Entry]) -> list[Entry]:
         return entries

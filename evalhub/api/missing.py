@@ -2,9 +2,10 @@
 
 import re
 
-from django.http import HttpRequest, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from .errors import error_body
+from .protobuf import PROTOBUF, rpc_status
 
 _ORGANISATIONS = "Owners manage projects, members and keys under Settings."
 # The parts of Langfuse's API that evalhub leaves out: their paths, their name and what to use instead.
@@ -23,23 +24,24 @@ _LANGSMITH = re.compile(
     "(?:/api(?:/v1)?|/v1)?(?:/platform)?"
     "/(?:runs|feedback|feedback-configs|info|sessions|datasets|examples|annotation-queues|commits|repos|settings)(?:/|$)"
 )
-_OTLP = re.compile("/v1/(?:traces|logs)$")
+_OTLP = re.compile("/v1/(?:traces|logs)$|/otel$")
 _BEHIND_A_PREFIX = re.compile(".+(/api/(?:public|langsmith)/.*)")
 
 
-def refuse_address(request: HttpRequest) -> JsonResponse:
-    return _left_out(request) or _answer(404, f"There is no endpoint at {request.path}. {_advice(request.path)}")
+def refuse_address(request: HttpRequest) -> HttpResponse:
+    message = f"There is no endpoint at {request.path}. {_advice(request.path)}"
+    return _left_out(request) or _answer(request, 404, message)
 
 
-def refuse_method(request: HttpRequest, allowed: str) -> JsonResponse:
+def refuse_method(request: HttpRequest, allowed: str) -> HttpResponse:
     message = f"{request.path} does not take {request.method}. It takes {allowed}. /api/docs describes each endpoint."
-    return _left_out(request) or _answer(405, message, {"Allow": allowed})
+    return _left_out(request) or _answer(request, 405, message, {"Allow": allowed})
 
 
-def _left_out(request: HttpRequest) -> JsonResponse | None:
+def _left_out(request: HttpRequest) -> HttpResponse | None:
     for paths, name, instead in LEFT_OUT:
         if re.match(f"/api/public/(?:{paths})", request.path):
-            return _answer(404, f"evalhub leaves out this part of Langfuse's API: {name}. {instead}")
+            return _answer(request, 404, f"evalhub leaves out this part of Langfuse's API: {name}. {instead}")
     return None
 
 
@@ -54,6 +56,8 @@ def _advice(path: str) -> str:
         )
     if path.startswith("/api/langsmith"):
         return "The manual's langsmith.md lists the parts of LangSmith's API that evalhub has."
+    if path in ("/v1/metrics", "/api/public/otel/v1/metrics"):
+        return "evalhub takes OpenTelemetry's traces and logs, and no metrics. Set OTEL_METRICS_EXPORTER=none."
     if path == "/" or _OTLP.search(path):
         return "OpenTelemetry exporters send spans to /api/public/otel/v1/traces."
     return (
@@ -62,5 +66,7 @@ def _advice(path: str) -> str:
     )
 
 
-def _answer(status: int, message: str, headers: dict[str, str] | None = None) -> JsonResponse:
+def _answer(request: HttpRequest, status: int, message: str, headers: dict[str, str] | None = None) -> HttpResponse:
+    if request.content_type == PROTOBUF:
+        return HttpResponse(rpc_status(status, message).SerializeToString(), PROTOBUF, status, headers=headers)
     return JsonResponse(error_body(status, message), status=status, headers=headers)

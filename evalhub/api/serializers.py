@@ -1,7 +1,7 @@
 """The base serializers. A field has the name that it has in the API, and its source is that name in snake_case."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, cached_property
 from operator import attrgetter
 from typing import Any
@@ -13,6 +13,7 @@ from evalhub.db import JSONTextField
 from evalhub.projects.models import Project
 
 from .fields import Choice, Id, Number, OptionalText, ProjectId, Time
+from .spelling import misspellings
 
 # A field's name, what reads its value from a row, and what converts that value if anything must.
 _Reader = tuple[str, Callable[[object], object], Callable[[object], object] | None]
@@ -54,6 +55,17 @@ class Serializer(serializers.Serializer):
             return fields
         unwanted = [names for group, names in self.option("groups").items() if group not in self.groups]
         return {name: field for name, field in fields.items() if not any(name in names for names in unwanted)}
+
+    def to_internal_value(self, data: Any) -> Any:
+        """SDKs send null for an option that was left out, so that is what it means where a field cannot be null."""
+        if isinstance(data, Mapping):
+            writable = {name: field for name, field in self.fields.items() if not field.read_only}
+            if problems := misspellings(data, writable):
+                raise serializers.ValidationError({key: [problem] for key, problem in problems.items()}, "unknown")
+            if None in data.values():
+                optional = {name for name, field in writable.items() if not (field.required or field.allow_null)}
+                data = {key: value for key, value in data.items() if value is not None or key not in optional}
+        return super().to_internal_value(data)
 
 
 class ModelSerializer(Serializer, serializers.ModelSerializer):

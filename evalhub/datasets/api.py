@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.errors import ConflictError
-from evalhub.api.fields import OptionalText, Time
+from evalhub.api.fields import Choice, OptionalText, Time, check_id
 from evalhub.api.pagination import NumberedPages
 from evalhub.api.routers import Router
 from evalhub.api.serializers import ModelSerializer, Serializer
@@ -88,14 +88,14 @@ class DatasetItemSerializer(ModelSerializer):
 class DatasetItemBody(ModelSerializer):
     datasetName = serializers.CharField()
     id = OptionalText(max_length=MAX_ID_LENGTH)
-    status = serializers.ChoiceField(["ACTIVE", "ARCHIVED"], required=False, allow_null=True)
+    status = Choice(["ACTIVE", "ARCHIVED"], required=False, allow_null=True)
 
     class Meta:
         model = Item
         _sources = ("sourceTraceId", "sourceObservationId")
         fields = ("datasetName", "id", "input", "expectedOutput", "metadata", *_sources, "status")
         sources = DatasetItemSerializer.Meta.sources
-        extra_kwargs = {name: {"allow_null": True, "max_length": 200} for name in _sources}
+        extra_kwargs = {name: {"allow_null": True, "validators": [check_id]} for name in _sources}
 
 
 class DatasetItemQuery(Serializer):

@@ -15,12 +15,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.errors import TooLargeError
-from evalhub.api.fields import OptionalText, Time
+from evalhub.api.fields import OptionalText, Time, check_id
 from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import OpenViewSet, ProjectViewSet, describe
 from evalhub.projects.models import Project
-from evalhub.traces.ids import MAX_ID_BYTES, is_too_long, stored_id
+from evalhub.traces.ids import stored_id
 
 from . import links
 from .models import Media
@@ -29,19 +29,14 @@ from .services import MAX_BYTES, TOO_LARGE, Upload, Wish, claim, is_lacking, kee
 from .serving import find_stored, serve
 
 
-def _check_id(identifier: str) -> None:
-    if is_too_long(identifier):
-        raise serializers.ValidationError(f"An id has at most {MAX_ID_BYTES} bytes.")
-
-
 class MediaBody(Serializer):
     contentType = serializers.CharField(max_length=300)
     contentLength = serializers.IntegerField(min_value=1)
     sha256Hash = serializers.RegexField(
         r"\A[A-Za-z0-9+/]{43}=\Z", error_messages={"invalid": "Give the file's SHA-256 in base64, 44 characters."}
     )
-    traceId = OptionalText(validators=[_check_id])
-    observationId = OptionalText(validators=[_check_id])
+    traceId = OptionalText(validators=[check_id])
+    observationId = OptionalText(validators=[check_id])
     datasetId = OptionalText(help_text="Accepted. The item that holds the reference is what keeps the file.")
     datasetItemId = OptionalText(max_length=255)
     field = OptionalText(help_text="Accepted. The reference may stand in any field.")

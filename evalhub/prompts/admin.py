@@ -94,7 +94,7 @@ class PromptAdmin(ProjectAdmin[Prompt, PromptForm]):
         """The version that was shown stays as it is, and `obj` stands for the new one from here on."""
         version = form.next_version()
         version.author = request.user
-        obj.pk, obj.version = add_version(version).pk, version.version
+        obj.pk, obj.version = add_version(version, is_new_text=True).pk, version.version
 
     def response_change(self, request: ProjectRequest, obj: Prompt) -> HttpResponse:
         messages.success(request, f"Saved “{obj.name}” as version {obj.version}.")

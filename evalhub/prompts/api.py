@@ -108,7 +108,7 @@ class PromptViewSet(ProjectViewSet):
             raise serializers.ValidationError(
                 {"prompt": "A text prompt is text, and a chat prompt a list of messages."}
             )
-        return self.answer(add_version(prompt, self.body["tags"]))
+        return self.answer(add_version(prompt, self.body["tags"], is_new_text=True))
 
     @describe(query=FetchQuery)
     def retrieve(self, request: Request, name: str) -> Response:

@@ -17,6 +17,7 @@ MAX_LEVELS = 5
 MAX_SIZE = 2**20
 _MAX_REFERENCES = 100
 _TAG = re.compile(r"@@@langfusePrompt:name=([^|\n]{1,200})\|(?:version=([0-9]{1,9})|label=([^|@\n]{1,36}))@@@")
+_LIKE_A_TAG = re.compile(r"@@@langfusePrompt:[^@\n]{0,300}@{0,3}", re.IGNORECASE)
 
 
 class Reference(NamedTuple):
@@ -53,9 +54,22 @@ class _Filled(NamedTuple):
     names: frozenset[str]
 
 
+def _texts(prompt: Prompt) -> list[str]:
+    return [message["content"] for message in prompt.messages if message.get("type") != "placeholder"]
+
+
 def references_of(prompt: Prompt) -> list[Reference]:
-    texts = (message["content"] for message in prompt.messages if message.get("type") != "placeholder")
-    return list(dict.fromkeys(Reference.of(tag) for text in texts for tag in _TAG.finditer(text)))
+    return list(dict.fromkeys(Reference.of(tag) for text in _texts(prompt) for tag in _TAG.finditer(text)))
+
+
+def refuse_malformed_tags(prompt: Prompt) -> None:
+    """Such a tag includes nothing, and would reach the model as it is."""
+    for text in _texts(prompt):
+        if found := _LIKE_A_TAG.search(_TAG.sub("\n", text)):
+            raise ValidationError(
+                f"The tag “{found[0]}” cannot be read. Write it as @@@langfusePrompt:name=tone|label=production@@@ "
+                "or @@@langfusePrompt:name=tone|version=2@@@."
+            )
 
 
 def versions_called(project_id: int, name: str, version: int | None = None, label: str | None = None) -> PromptQuerySet:

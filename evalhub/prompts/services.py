@@ -12,7 +12,14 @@ from evalhub.db import write_transaction
 from evalhub.lib.text import dump_json
 from evalhub.projects import audit
 
-from .including import MAX_SIZE, keeping_includers_whole, references_of, resolved, versions_called
+from .including import (
+    MAX_SIZE,
+    keeping_includers_whole,
+    references_of,
+    refuse_malformed_tags,
+    resolved,
+    versions_called,
+)
 from .models import LATEST, Prompt
 from .templating import fill, variables_in
 
@@ -25,12 +32,15 @@ def _changing(project_id: int, name: str) -> Iterator[None]:
         yield
 
 
-def add_version(prompt: Prompt, tags: list[str] | None = None) -> Prompt:
+def add_version(prompt: Prompt, tags: list[str] | None = None, *, is_new_text: bool = False) -> Prompt:
     """Save it as the next version of its name. Its labels move to it from the earlier ones.
 
     The tags replace those of all versions. Without any, it has its own or else those of the earlier ones.
+    New text may have no malformed include tag. A version that is copied from elsewhere is kept as it was.
     """
     _check(prompt)
+    if is_new_text:
+        refuse_malformed_tags(prompt)
     with _changing(prompt.project_id, prompt.name):
         last = prompt.siblings.order_by("-version").first()
         if last and last.is_chat != prompt.is_chat:

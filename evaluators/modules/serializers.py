@@ -4,7 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from evalhub.api.fields import Id
+from evalhub.api.fields import Choice, Id
 from evalhub.api.serializers import ModelSerializer, Serializer
 
 from ..models import Module
@@ -13,7 +13,7 @@ from .names import validate_module_name
 
 
 class _SourceSerializer(Serializer):
-    language = serializers.ChoiceField(list(Language))
+    language = Choice(list(Language))
     sourceCode = serializers.CharField(source="source", trim_whitespace=False, allow_blank=True)
 
 
@@ -43,7 +43,7 @@ class ModuleBodySerializer(_SourceSerializer, DryRunSerializer):
 
 
 class ModuleQuery(Serializer):
-    language = serializers.ChoiceField(list(Language), required=False)
+    language = Choice(list(Language), required=False)
 
 
 class DependentEvaluatorSerializer(Serializer):
@@ -60,7 +60,7 @@ class DependentsSerializer(Serializer):
 
 
 class LeftBehindSerializer(Serializer):
-    kind = serializers.ChoiceField(["evaluator", "module"])
+    kind = Choice(["evaluator", "module"])
     name = serializers.CharField()
     reason = serializers.CharField()
 

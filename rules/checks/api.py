@@ -9,13 +9,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.errors import ConflictError
-from evalhub.api.fields import Id, OptionalText
+from evalhub.api.fields import Id, OptionalText, check_id
 from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.lib.ids import parse_id
-from evalhub.traces.ids import MAX_ID_BYTES, is_too_long, stored_id
-from evalhub.traces.ingest.mapping.observation import MAX_ID_LENGTH
+from evalhub.traces.ids import stored_id
 from evaluators.contract.results import Status
 from evaluators.contract.samples import Sample
 from evaluators.contract.values import DataType
@@ -29,8 +28,8 @@ from .services import BusyError, RuleDisabledError, check
 class CheckBody(Serializer):
     ruleId = Id(help_text="A rule with the target request.")
     context_ = serializers.JSONField(help_text="`ctx` in its TypeScript spelling.")
-    traceId = OptionalText(max_length=MAX_ID_LENGTH, help_text="With it, the scores are stored on that trace.")
-    observationId = OptionalText(max_length=MAX_ID_LENGTH)
+    traceId = OptionalText(validators=[check_id], help_text="With it, the scores are stored on that trace.")
+    observationId = OptionalText(validators=[check_id])
 
     def validate_context(self, context: Any) -> Sample:
         try:
@@ -99,8 +98,6 @@ class CheckViewSet(ProjectViewSet):
             problem = f"The rule's target is {plan.rule.target}. A check needs a rule whose target is request."
             raise serializers.ValidationError({"ruleId": problem})
         trace_id, span_id = stored_id(body.get("trace_id", "")), stored_id(body.get("observation_id", ""))
-        if is_too_long(trace_id) or is_too_long(span_id):
-            raise serializers.ValidationError(f"traceId and observationId have at most {MAX_ID_BYTES} bytes.")
         if span_id and not trace_id:
             try:
                 trace_id = self.find_observation(span_id).trace_id

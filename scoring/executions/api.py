@@ -7,7 +7,7 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import ProjectRow
+from evalhub.api.fields import Choice, ProjectRow
 from evalhub.api.pagination import CursorPages
 from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
@@ -24,7 +24,7 @@ class ExecutionQuery(Serializer):
     batchId = ProjectRow(Batch.objects.all(), source="batch", required=False)
     observationId = serializers.CharField(source="span_id", required=False)
     traceId = serializers.CharField(required=False)
-    status = serializers.ChoiceField([status.value for status in Status], source="shown_status", required=False)
+    status = Choice([status.value for status in Status], source="shown_status", required=False)
 
 
 class _LongPages(CursorPages):

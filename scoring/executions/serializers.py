@@ -5,7 +5,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from evalhub.api.fields import OptionalText, ProjectRow, Time
+from evalhub.api.fields import Choice, OptionalText, ProjectRow, Time
 from evalhub.api.serializers import LongListSerializer, ModelSerializer, Serializer
 from evaluators.contract.results import Status
 from evaluators.contract.values import MAX_NAME_LENGTH
@@ -19,7 +19,7 @@ from .assignments import MAX_ASSIGNMENTS, Assignment, When, try_values, with_ove
 class GateSerializer(Serializer):
     evaluatorId = ProjectRow(Evaluator.objects.existing(), source="evaluator")
     scoreName = OptionalText(max_length=MAX_NAME_LENGTH)
-    when = serializers.ChoiceField(When.values, required=False, allow_null=True)
+    when = Choice(When.values, required=False, allow_null=True)
 
 
 class AssignmentSerializer(Serializer):
@@ -74,7 +74,7 @@ class ExecutionErrorSerializer(Serializer):
 
 
 class ExecutionSerializer(LongListSerializer):
-    status = serializers.ChoiceField([status.value for status in Status], source="shown_status")
+    status = Choice([status.value for status in Status], source="shown_status")
     resolved = serializers.BooleanField(source="is_resolved", help_text="Whether a later result replaced its error.")
     target = serializers.SerializerMethodField()
     observationId = serializers.CharField(source="observation.span_id")

@@ -8,6 +8,7 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.utils import timezone
 
+from evalhub.api.spelling import misspellings
 from evalhub.db import SCORES, Given, Prepared, insert_rows, update_rows, write_transaction
 from evalhub.db.keyset import Keyset
 from evalhub.lib.limits import check_entries
@@ -35,6 +36,8 @@ _TARGETS = {
     "sessionId": "session_id",
     "datasetRunId": "experiment_id",
 }
+_FIELDS = {*_TARGETS, "id", "name", "value", "dataType", "comment", "metadata", "configId"}
+_FIELDS |= {"source", "environment", "queueId", "timestamp"}
 # What the parser leaves of numbers that JSON does not have, and what the SDKs write for them.
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 
@@ -96,6 +99,8 @@ def _attempt(function: Any, argument: Any) -> Any:
 
 
 def _read(body: Any, *, imported: bool) -> tuple[ScoreValue, dict[str, Any]]:
+    if isinstance(body, dict) and (problems := misspellings(body, _FIELDS)):
+        raise ValueError(" ".join(f"{key}: {problem}" for key, problem in problems.items()))
     score = read_score(_with_upper_case_type(body))
     try:
         if score.value in _NOT_FINITE and not (score.is_typed and score.data_type is not DataType.NUMERIC):

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.errors import ConflictError
-from evalhub.api.fields import Constant, Number
+from evalhub.api.fields import Choice, Constant, Number
 from evalhub.api.pagination import NumberedPages
 from evalhub.api.routers import Router
 from evalhub.api.serializers import ModelSerializer, Serializer
@@ -30,11 +30,11 @@ _MAX_CONDITIONS = 10
 class TierCondition(serializers.Serializer):
     """Either on the sum of the counts whose names match a pattern, or on a model parameter or a key of the metadata."""
 
-    operator = serializers.ChoiceField([*COMPARISONS, "in"], default="in")
+    operator = Choice([*COMPARISONS, "in"], default="in")
     usageDetailPattern = serializers.CharField(max_length=MAX_PATTERN_LENGTH, trim_whitespace=False, required=False)
     value = Number(required=False)
     caseSensitive = serializers.BooleanField(default=False, allow_null=True)
-    source = serializers.ChoiceField(["model_parameters", "metadata"], required=False)  # type: ignore[assignment]
+    source = Choice(["model_parameters", "metadata"], required=False)  # type: ignore[assignment]
     key = serializers.CharField(max_length=200, required=False)
     values = serializers.ListField(
         child=serializers.CharField(max_length=200), min_length=1, max_length=100, required=False
@@ -133,7 +133,7 @@ class PriceBody(ModelSerializer):
 
 
 class PriceQuery(Serializer):
-    scope = serializers.ChoiceField(["PROJECT", "ORGANIZATION", "LANGFUSE"], default="PROJECT")
+    scope = Choice(["PROJECT", "ORGANIZATION", "LANGFUSE"], default="PROJECT")
 
 
 class PriceViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectViewSet):

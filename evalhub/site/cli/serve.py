@@ -17,8 +17,10 @@ from django.urls import Resolver404, resolve
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 from waitress.server import create_server
-from waitress.task import ThreadedTaskDispatcher, WSGITask
+from waitress.task import ErrorTask, Task, ThreadedTaskDispatcher, WSGITask
 from waitress.utilities import RequestEntityTooLarge
+
+from evalhub.api.protobuf import PROTOBUF, media_type, rpc_status
 
 from .startup import set_up
 
@@ -35,9 +37,16 @@ _COLLECT_AFTER_BYTES = 32 * 2**20
 
 
 class _TooLarge(RequestEntityTooLarge):
+    def __init__(self, content_type: str) -> None:
+        super().__init__("")
+        self.request_type = media_type(content_type)
+
     def to_response(self, ident: str | None = None) -> Any:
-        body = {"message": "The request is larger than 200 MB. Split it.", "code": "invalid_request"}
-        return f"{self.code} {self.reason}", [("Content-Type", "application/json")], json.dumps(body).encode()
+        status, message = f"{self.code} {self.reason}", "The request is larger than 200 MB. Split it."
+        if self.request_type == PROTOBUF:
+            return status, [("Content-Type", PROTOBUF)], rpc_status(self.code, message).SerializeToString()
+        body = {"message": message, "code": "invalid_request"}
+        return status, [("Content-Type", "application/json")], json.dumps(body).encode()
 
 
 class _Parser(HTTPRequestParser):
@@ -47,15 +56,36 @@ class _Parser(HTTPRequestParser):
         consumed = super().received(data)
         self.received_at = time.monotonic()
         if isinstance(self.error, RequestEntityTooLarge):
-            self.error = _TooLarge("")
+            self.error = _TooLarge(self.headers.get("CONTENT_TYPE", ""))
         return consumed
 
 
-class _Task(WSGITask):
+class _HeadAwareTask(Task):
+    """Django and Waitress leave the body in an answer to HEAD, and a client would read it as the next answer."""
+
+    @property
+    def is_head(self) -> bool:
+        return getattr(self.request, "command", "") == "HEAD"
+
+    def write(self, data: bytes) -> None:
+        super().write(b"" if self.is_head else data)
+        if self.is_head:
+            # The mark that ends the chunks is part of the body too.
+            self.chunked_response = False
+
+
+class _ErrorTask(_HeadAwareTask, ErrorTask):
+    pass
+
+
+class _Task(_HeadAwareTask, WSGITask):
     def get_environment(self) -> Any:
         """A check's time limit includes its wait for a thread."""
         environment = super().get_environment()
         environment["evalhub.received_at"] = self.request.received_at  # type: ignore[attr-defined]
+        if self.is_head:
+            # A wrapped file would be sent without `write`.
+            del environment["wsgi.file_wrapper"]
         return environment
 
 
@@ -67,6 +97,7 @@ class _Channel(HTTPChannel):
 
     parser_class = _Parser
     task_class = _Task
+    error_task_class = _ErrorTask
     _uncollected = 0
 
     def write_soon(self, data: bytes) -> int:

@@ -138,8 +138,13 @@ def _condition(given: object, columns: Columns) -> Condition:
     if kind in KEYED_TYPES and not (isinstance(key, str) and key):
         raise ValueError(f"{name} needs a key")
     value = None if operator in WITHOUT_VALUE else column.read(_value(kind, given.get("value")))
-    if column.choices and kind == "stringOptions" and (unknown := set(value or ()) - set(column.choices)):
-        raise ValueError(f"{name} is never “{min(unknown)}”. It is one of {', '.join(column.choices)}")
+    spelled = {choice.lower(): choice for choice in column.choices}
+    if spelled and isinstance(value, str):
+        value = spelled.get(value.lower(), value)
+    elif spelled and value and kind == "stringOptions":
+        if unknown := [word for word in value if word.lower() not in spelled]:
+            raise ValueError(f"{name} is never “{min(unknown)}”. It is one of {', '.join(column.choices)}")
+        value = [spelled[word.lower()] for word in value]
     return Condition(column, kind, operator, value, str(key) if kind in KEYED_TYPES else "")
 
 

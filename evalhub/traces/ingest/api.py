@@ -12,8 +12,6 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
-from google.rpc import code_pb2
-from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from rest_framework import serializers
@@ -22,6 +20,7 @@ from rest_framework.request import Request
 
 from evalhub.api.errors import ErrorSerializer
 from evalhub.api.parsers import read_body
+from evalhub.api.protobuf import PROTOBUF, RPC_CODES, media_type, rpc_status
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet
 from evalhub.lib.limits import limiting_values
@@ -30,16 +29,8 @@ from . import logs, otlp
 from .assembling import store_pieces
 from .storing import ingest
 
-_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_JSON = "application/json"
 _MAX_REASONS = 5
-_RPC_CODES = {
-    400: code_pb2.INVALID_ARGUMENT,
-    401: code_pb2.UNAUTHENTICATED,
-    403: code_pb2.PERMISSION_DENIED,
-    413: code_pb2.RESOURCE_EXHAUSTED,
-    500: code_pb2.INTERNAL,
-    503: code_pb2.UNAVAILABLE,
-}
 
 Read = TypeVar("Read")
 
@@ -67,11 +58,11 @@ class OtlpLogsAnswerSerializer(OtlpAnswerSerializer):
 
 def _describe(answer: type[Serializer]) -> Any:
     return extend_schema(
-        request={_JSON: OpenApiTypes.OBJECT, _PROTOBUF: OpenApiTypes.BINARY},
+        request={_JSON: OpenApiTypes.OBJECT, PROTOBUF: OpenApiTypes.BINARY},
         responses={
             (200, _JSON): answer,
-            **{(status, _JSON): ErrorSerializer for status in _RPC_CODES},
-            **{(status, _PROTOBUF): OpenApiTypes.BINARY for status in (200, *_RPC_CODES)},
+            **{(status, _JSON): ErrorSerializer for status in RPC_CODES},
+            **{(status, PROTOBUF): OpenApiTypes.BINARY for status in (200, *RPC_CODES)},
         },
     )
 
@@ -81,11 +72,11 @@ class _ExportViewSet(ProjectViewSet):
 
     @property
     def is_protobuf(self) -> bool:
-        return _media_type(self.request) == _PROTOBUF
+        return media_type(self.request.content_type) == PROTOBUF
 
     def read_export(self, from_protobuf: Callable[[bytes], Read], from_json: Callable[[bytes], Read]) -> Read:
-        if _media_type(self.request) not in (_PROTOBUF, _JSON):
-            raise ParseError(f"The Content-Type must be {_PROTOBUF} or {_JSON}.")
+        if media_type(self.request.content_type) not in (PROTOBUF, _JSON):
+            raise ParseError(f"The Content-Type must be {PROTOBUF} or {_JSON}.")
         try:
             return (from_protobuf if self.is_protobuf else from_json)(_body(self.request))
         except otlp.UnreadableBodyError as error:
@@ -93,7 +84,7 @@ class _ExportViewSet(ProjectViewSet):
 
     def reply(self, message: Message, status: int = 200) -> HttpResponse:
         if self.is_protobuf:
-            return HttpResponse(message.SerializeToString(), content_type=_PROTOBUF, status=status)
+            return HttpResponse(message.SerializeToString(), content_type=PROTOBUF, status=status)
         return JsonResponse(MessageToDict(message))
 
     def handle_exception(self, exc: Exception) -> Any:
@@ -101,8 +92,7 @@ class _ExportViewSet(ProjectViewSet):
         error = super().handle_exception(exc)
         if not self.is_protobuf:
             return error
-        status = Status(code=_RPC_CODES.get(error.status_code, code_pb2.UNKNOWN), message=error.data["message"])
-        answer = self.reply(status, error.status_code)
+        answer = self.reply(rpc_status(error.status_code, error.data["message"]), error.status_code)
         for name, value in error.items():
             answer.setdefault(name, value)
         return answer
@@ -137,10 +127,6 @@ class OtlpLogsViewSet(_ExportViewSet):
             answer.partial_success.rejected_log_records = export.rejections.total()
             answer.partial_success.error_message = " ".join(list(export.rejections)[:_MAX_REASONS])
         return self.reply(answer)
-
-
-def _media_type(request: Request) -> str:
-    return request.content_type.partition(";")[0].strip().lower()
 
 
 def _body(request: Request) -> bytes:

@@ -90,9 +90,9 @@ class CommentViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectVi
                 stored = parse_id(given) if kind == "PROMPT" else as_stored(self.project.pk, kind.lower(), given)
                 comments = comments.filter(**{field: stored})
         if author := self.query.get("author_user_id"):
-            comments = comments.filter(
-                Q(sent_author=mask_of(self.project.pk).id(author)) | Q(author_id=parse_id(author))
-            )
+            member = member_called(self.project, author)
+            by_member = Q(author_id=member.pk if member else parse_id(author))
+            comments = comments.filter(by_member | Q(sent_author=mask_of(self.project.pk).id(author)))
         return comments
 
     @describe(body=CommentBody, answer=CommentIdSerializer)

@@ -12,13 +12,13 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import Choice, Constant, Id, ProjectId, ProjectRow
+from evalhub.api.fields import Choice, Constant, Id, ProjectId, ProjectRow, check_id
 from evalhub.api.pagination import NumberedPages
 from evalhub.api.routers import Router
 from evalhub.api.serializers import MessageSerializer, ModelSerializer, Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.db import write_transaction
-from evalhub.traces.ids import MAX_ID_BYTES, is_too_long
+from evalhub.traces.ingest.mapping.observation import MAX_ID_LENGTH
 from scoring.models import ScoreConfig
 
 from ..models import TURNS, Kind, Queue, QueueItem
@@ -134,14 +134,16 @@ class ItemStatusBody(Serializer):
     status = Choice(_STATUSES, required=False, allow_null=True)
 
 
-def _check_id(given: str) -> None:
-    if is_too_long(given):
-        raise serializers.ValidationError(f"An id has at most {MAX_ID_BYTES} bytes.")
-
-
 class QueueItemBody(ItemStatusBody):
-    objectId = serializers.CharField(validators=[_check_id], trim_whitespace=False)
+    objectId = serializers.CharField(trim_whitespace=False)
     objectType = Choice([kind.upper() for kind in Kind.values])
+
+    def validate(self, body: dict[str, Any]) -> dict[str, Any]:
+        if body["object_type"].lower() != Kind.SESSION:
+            check_id(body["object_id"])
+        elif len(body["object_id"]) > MAX_ID_LENGTH:
+            raise serializers.ValidationError(f"A session's id has at most {MAX_ID_LENGTH} characters.")
+        return body
 
 
 class QueueItemViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectViewSet):

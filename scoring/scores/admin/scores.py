@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.http.response import HttpResponseBase
 from django.template.defaultfilters import pluralize
+from django.template.loader import render_to_string
 from django.urls import reverse
 from rest_framework.renderers import JSONRenderer
 
@@ -18,8 +19,10 @@ from evalhub.lib.spreadsheets import csv_lines
 from evalhub.lib.text import clean
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Project, Role
+from evalhub.traces.models import Observation
 from evalhub.ui import display
 from evalhub.ui.admin import Context, ProjectAdmin, Question
+from evalhub.ui.extending import panel
 from evalhub.ui.pages import download
 from scoring.executions.list_filters import EvaluatorFilter, RowFilter, ScoreNameFilter
 from scoring.models import Score
@@ -203,3 +206,11 @@ class ScoreAdmin(ProjectAdmin):
         if score.execution_id:
             return display.link(reverse("admin:scoring_execution_change", args=[score.execution_id]), score.evaluator)
         return str(score.evaluator or score.author or score.get_source_display())
+
+
+@panel("output")
+def _corrections(request: ProjectRequest, chosen: Observation) -> str:
+    corrections = request.project.scores.corrections().filter(
+        trace_id=chosen.trace_id, span_id__in=["", chosen.span_id]
+    )
+    return render_to_string("scoring/corrections.html", {"corrections": corrections.select_related("author")})

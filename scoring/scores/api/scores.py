@@ -48,10 +48,15 @@ class _QueryV2(_Query):
     scoreIds = CommaSeparated(source="ids")
     userId = serializers.CharField(required=False)
     traceTags = CommaSeparated()
-    operator = Choice([*COMPARISONS, "!="], default="=")
+    operator = Choice([*COMPARISONS, "!="], required=False, help_text="How to compare with value. By default =.")
     value = Number(required=False)
     filter = FilterParameter(SCORE_COLUMNS)
     fields_ = CommaSeparated(child=Choice(["score", "trace"]), help_text="By default both.")
+
+    def validate(self, query: dict[str, Any]) -> dict[str, Any]:
+        if "operator" in query and query.get("value") is None:
+            raise serializers.ValidationError({"operator": "It needs value."})
+        return query
 
 
 class _QueryV3(_Query):
@@ -124,7 +129,7 @@ class OneScoreViewSet(mixins.RetrieveModelMixin, ProjectViewSet):
     def list(self, request: Request) -> Response:
         query, conditions = self.query, {}
         if (value := query.get("value")) is not None:
-            comparison = COMPARISONS.get(query["operator"])
+            comparison = COMPARISONS.get(query.get("operator", "="))
             conditions["number"] = Q((f"number__{comparison.lookup_name}", value)) if comparison else ~Q(number=value)
         if user := query.get("user_id"):
             conditions[USER.field] = USER.q("stringOptions", "any of", [user, mask_of(self.project.pk).id(user)], "")

@@ -1,11 +1,19 @@
 """A program that asks for something that evalhub does not have is told what to do."""
 
+import json
+
 import pytest
+from google.rpc import code_pb2
+from google.rpc.status_pb2 import Status
 
 from evalhub.api.missing import LEFT_OUT
+from tests.support.api import RULES
+from tests.support.spans import span
 
 PROMPTS = "/api/public/v2/prompts"
 CONFIGS = "/api/public/score-configs"
+ITEMS, SCORES = "/api/public/dataset-items", "/api/public/scores"
+SCORE = {"name": "q", "value": 1, "traceId": "t"}
 
 
 @pytest.mark.parametrize(
@@ -66,3 +74,73 @@ def test_a_patch_may_leave_out_fields_but_not_the_keys_of_an_object_in_it(api):
     assert "categories.0.value" in api.refusal("PATCH", path, {"categories": [{"label": "y"}]})
     assert api.call("PATCH", path, {"description": "new"})["categories"] == config["categories"]
     assert "modules.0" in api.refusal("PATCH", f"/api/public/v2/evaluators/{api.evaluator()}", {"modules": [{}]})
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "code", "advice"),
+    [
+        ("POST", "/v1/metrics", 404, code_pb2.NOT_FOUND, "no metrics"),
+        ("POST", "/api/public/otel", 404, code_pb2.NOT_FOUND, "/api/public/otel/v1/traces"),
+        ("POST", "/", 404, code_pb2.NOT_FOUND, "/api/public/otel/v1/traces"),
+        ("PUT", "/v1/traces", 405, code_pb2.UNIMPLEMENTED, "It takes POST"),
+    ],
+)
+def test_a_protobuf_request_is_refused_in_protobuf(api, method, path, status, code, advice):
+    answer = api.request(method, path, content=b"x", headers={"Content-Type": "Application/X-Protobuf; a=b"})
+
+    assert (answer.status_code, answer.headers["Content-Type"]) == (status, "application/x-protobuf")
+    assert (said := Status.FromString(answer.content)).code == code
+    assert advice in said.message
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "wrong", "right"),
+    [
+        (PROMPTS, {"name": "p", "prompt": "Hi"}, "label", "labels"),
+        (ITEMS, {"datasetName": "d"}, "expected_output", "expectedOutput"),
+        (SCORES, SCORE, "observation_id", "observationId"),
+        (SCORES, SCORE, "ObservationID", "observationId"),
+        (RULES, {"name": "r"}, "filters", "filter"),
+    ],
+)
+def test_a_misspelled_field_is_refused(api, path, body, wrong, right):
+    assert api.refusal("POST", path, body | {wrong: "x"}) == f"{wrong}: There is no such field. Use {right}."
+
+
+def test_other_unknown_fields_are_ignored(api):
+    extra = {"colour": "red", "commit_message": None, "label": "b", "labels": ["a"]}
+
+    assert api.call("POST", PROMPTS, {"name": "p", "prompt": "Hi"} | extra)["labels"] == ["a", "latest"]
+    assert api.call("POST", SCORES, SCORE | extra | {"id": "s", "trace_id": "t"}) == {"id": "s"}
+
+
+def test_an_operator_needs_its_value(api):
+    assert api.refusal("GET", "/api/public/v2/scores", operator=">") == "operator: It needs value."
+    assert api.call("GET", "/api/public/v2/scores", operator=">", value=0)["data"] == []
+
+
+def test_null_leaves_out_an_optional_field_that_cannot_be_null(api):
+    config = api.call("POST", CONFIGS, {"name": "a", "dataType": "TEXT", "description": "old"})
+    changed = api.call("PATCH", f"{CONFIGS}/{config['id']}", dict.fromkeys(["name", "isArchived", "description"]))
+
+    assert (changed["name"], changed["isArchived"], changed["description"]) == ("a", False, None)
+    assert "null" in api.refusal("POST", CONFIGS, {"name": None, "dataType": "TEXT"})
+
+
+def test_a_dataset_item_takes_any_stored_trace_id_and_a_status_in_any_case(api):
+    api.call("POST", "/api/public/v2/datasets", {"name": "d"})
+    item = api.call("POST", ITEMS, body := {"datasetName": "d", "sourceTraceId": "t" * 800, "status": "archived"})
+
+    assert (item["sourceTraceId"], item["status"]) == ("t" * 800, "ARCHIVED")
+    assert "800 bytes" in api.refusal("POST", ITEMS, body | {"sourceTraceId": "語" * 267})
+
+
+def test_known_words_may_be_in_any_letter_case(api):
+    api.ingest(span())
+    [kind] = [one["type"] for one in api.observations()]
+    among = {"column": "type", "type": "stringOptions", "operator": "any of", "value": [kind.lower()]}
+    equal = among | {"type": "string", "operator": "=", "value": kind.title()}
+    rule = api.rule(api.evaluator(type="CODE", sourceCodeLanguage="python"), filter=[among, equal])
+
+    assert len(api.observations(filter=json.dumps([among, equal]))) == 1
+    assert [one["value"] for one in api.call("GET", f"{RULES}/{rule}")["filter"]] == [[kind], kind]

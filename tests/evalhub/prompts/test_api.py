@@ -174,3 +174,13 @@ def test_an_experiment_runs_what_the_sdk_would_get(api, editor, provider, work, 
     work()
 
     assert provider.prompts == ["See item 0"]
+
+
+def test_a_malformed_tag_is_refused(api, write):
+    write("тон")
+    malformed = [tag("тон", which) for which in ("version=x", "version=²", "label=", "version=1|label=latest")]
+    malformed += ["@@@langfusePrompt:name=тон@@@", "@@@langfusePrompt:label=latest|name=тон@@@", tag("тон")[:-3]]
+
+    for text in malformed:
+        for prompt in (f"{tag('тон')} {text}", [{"role": "user", "content": text}]):
+            assert f"“{text}” cannot be read" in api.refusal("POST", PROMPTS, {"name": "p", "prompt": prompt})

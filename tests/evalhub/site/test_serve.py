@@ -21,7 +21,7 @@ from tests.support.spans import export, span
 
 
 def sign_in(url, user, password):
-    browser = httpx.Client(base_url=url, follow_redirects=True, trust_env=False)
+    browser = httpx.Client(base_url=url, follow_redirects=True, trust_env=False, timeout=60)
     form = browser.get("/")
     token = browser.cookies["evalhub_csrf"]
     return browser, browser.post(form.url, data={"username": user, "password": password, "csrfmiddlewaretoken": token})
@@ -90,6 +90,22 @@ def test_a_chunked_and_zipped_body_arrives(server):
 
     assert response.request.headers["Transfer-Encoding"] == "chunked"
     assert len(server.api.observations()) == 1
+
+
+@pytest.mark.without_database
+def test_an_answer_to_head_has_no_body(server):
+    server.start("--no-worker")
+    address = httpx.URL(server.url)
+    asked = [(path, "") for path in ("/api/public/health", "/login/", "/nothing", "/static/admin/css/base.css")]
+
+    for path, header in [*asked, ("/", "Content-Length: 999999999\r\n")]:
+        with socket.create_connection((address.host, address.port)) as connection:
+            connection.sendall(f"HEAD {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{header}\r\n".encode())
+            head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
+        assert (head[:8], body) == (b"HTTP/1.1", b""), path
+    with httpx.Client(base_url=server.url, trust_env=False) as client:
+        length = client.head("/api/public/health").headers["Content-Length"]
+        assert len(client.get("/api/public/health").content) == int(length)
 
 
 def test_a_busy_database_gets_503_and_the_retry_is_stored(server):

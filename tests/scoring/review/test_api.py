@@ -138,12 +138,38 @@ def test_a_correction_is_one_thing_in_the_api_and_for_reviewers_and_counts_nowhe
         ("output", "ANNOTATION", "From a person"),
         ("output", "API", "From the program"),
     ]
-    assertContains(editor.get(f"{PAGES}/annotate/?observation={observation.pk}"), "From a person")
+    page = editor.get(observation.get_absolute_url(), follow=True).text
+    assert page.index(">Output<") < page.index(">Corrected output<") < page.index("From a person")
     assert [score.name for score in project.scores.current()] == ["acceptable"]
     editor.post(f"{item_page}correct/", {"opened_with": "From a person", "correction": ""})
     assert api.scores(dataType="CORRECTION") == []
     assert "must be text" in api.refusal("POST", SCORES, body | {"value": 1})
     assert "no configId" in api.refusal("POST", SCORES, body | {"value": "a", "configId": config})
+
+
+def test_a_member_s_comments_are_found_by_id_user_name_or_email(api, editor, project):
+    api.ingest(root := span())
+    member = project.memberships.get().user
+    member.email = "zoë@example.com"
+    member.save()
+    panel, names = f"{PAGES}/annotate/?observation={project.observations.get().pk}", (member.username, member.email)
+    editor.post(panel, {"comment": "typed"})
+    for content, author in (("sent", member.email), ("unsigned", None)):
+        body = {"objectType": "TRACE", "objectId": root["traceId"], "content": content, "authorUserId": author}
+        api.call("POST", COMMENTS, body)
+
+    for name in (member.pk, *names):
+        assert [one["content"] for one in api.call("GET", COMMENTS, authorUserId=name)["data"]] == ["typed", "sent"]
+    assertContains(editor.get(panel), "The API,", count=1)
+
+
+def test_every_id_that_can_be_stored_can_be_queued(api, queue):
+    api.ingest(span(session=(session := "".join(chr(0x20000 + 37 * n) for n in range(500)))))
+    items = f"{QUEUES}/{queue}/items"
+
+    assert add(api, queue, "SESSION", session)["objectId"] == session
+    assert "500 characters" in api.refusal("POST", items, {"objectType": "SESSION", "objectId": "s" * 501})
+    assert "800 bytes" in api.refusal("POST", items, {"objectType": "TRACE", "objectId": "語" * 300})
 
 
 def test_the_corrections_of_an_earlier_release_become_scores(api, project, item_page):
