@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from evalhub.projects.models import Role
 from evalhub.projects.services import create_project, issue_key
 from evalhub.site.schedulers import SCHEDULERS
+from rules.checks import running as running_checks
 from scoring.executions import code_worker
 from scoring.executions import judge_worker as judging
 from scoring.experiments import running
@@ -29,6 +30,14 @@ settings.load_profile("seeded")
 def _database_server():
     if postgres.WANTED and not postgres.BIN:
         needs.missing("PostgreSQL is not installed. On Debian: apt-get install postgresql")
+
+
+@pytest.fixture(autouse=True)
+def _no_warm_checks():
+    """Otherwise a thread would go on starting one test's evaluators during the later ones."""
+    yield
+    with (warmer := running_checks._warmer)._lock:
+        warmer._used.clear()
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from tests.support.spans import span
 PAGES = {
     "": 40,
     "traces/observation/": 13,
-    "traces/{trace}": 30,
+    "traces/{trace}": 31,
     "scoring/execution/": 19,
     "evaluators/evaluator/": 16,
     "evaluators/evaluator/{evaluator}/change/": 19,

@@ -74,9 +74,11 @@ def test_an_installation_serves_its_pages_and_scores_in_both_languages(folder, s
     )
     (home := folder / "home").mkdir()
     shutil.chown(home, user or os.geteuid())
+    # Both are built in the same way, so one shows that the Demo's files are there.
+    options, project = (["--demo"], "demo") if source is wheel else ([], "default")
 
-    with Server(home, folder / "new/bin/evalhub", user, HOME=str(home)).start("--demo") as server:
-        api, pages = server.api, signed_in(server, "demo")
+    with Server(home, folder / "new/bin/evalhub", user, HOME=str(home)).start(*options) as server:
+        api, pages = server.api, signed_in(server, project)
         api.rule(api.evaluator(), api.evaluator(SCRIPT))
         api.ingest(span(output="ok"))
 

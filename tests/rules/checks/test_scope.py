@@ -11,6 +11,10 @@ pytestmark = pytest.mark.without_database
 SENDING = {
     ("post", "/api/public/otel/v1/traces"),
     ("post", "/v1/traces"),
+    ("post", "/api/public/otel/v1/logs"),
+    ("post", "/v1/logs"),
+    ("post", "/api/public/media"),
+    ("patch", "/api/public/media/1"),
     ("post", "/api/public/scores"),
     ("post", "/api/public/ingestion"),
     ("get", "/api/public/projects"),
@@ -21,7 +25,8 @@ def allowed(api):
     """Every method of every endpoint that needs a key, unless it refuses this one."""
     found = set()
     for pattern, route in walk(get_resolver().url_patterns):
-        if issubclass(getattr(pattern.callback, "cls", object), ProjectViewSet):
+        # LangSmith's have a test of their own.
+        if issubclass(getattr(pattern.callback, "cls", object), ProjectViewSet) and "langsmith" not in route:
             path = "/".join("1" if "<" in part else part for part in route.split("/"))
             methods = pattern.callback.actions.keys() - {"head"}
             found |= {(method, path) for method in methods if api.request(method, path, json={}).status_code != 403}
