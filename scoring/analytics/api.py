@@ -9,11 +9,12 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import Id, Number, OptionalText, Time
+from evalhub.api.fields import Choice, Id, Number, OptionalText, ProjectRow, Time
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.projects.models import Project
 from evalhub.ui.forms import PERIODS
+from evaluators.models import Evaluator
 from scoring.models import Score
 from scoring.scores.dimensions import DIMENSIONS
 
@@ -26,7 +27,7 @@ _MAX_SERIES = 100
 
 class AnalyticsQuery(Serializer):
     name = serializers.CharField(trim_whitespace=False)
-    source_ = serializers.ChoiceField(
+    source_ = Choice(
         Score.Source.values,
         default=None,
         help_text="Without it, the first of EVAL, API and ANNOTATION that has scores.",
@@ -37,11 +38,14 @@ class AnalyticsQuery(Serializer):
         trim_whitespace=False,
         help_text="Overridden parameters, as in max_words=50. Without it, the defaults, or else the commonest variant.",
     )
-    period = serializers.ChoiceField(list(PERIODS), default="7d")
-    split = serializers.ChoiceField(["", *DIMENSIONS], default="")
+    period = Choice(list(PERIODS), default="7d")
+    split = Choice(["", *DIMENSIONS], default="")
     category = serializers.CharField(default="", help_text="The label of a categorical score whose share is wanted.")
     timeZone = serializers.CharField(default="UTC")
     withTrials = serializers.BooleanField(default=False)
+    evaluatorId = ProjectRow(
+        Evaluator.objects.all(), source="evaluator", default=None, help_text="Only the scores that this one gave."
+    )
 
     def validate_timeZone(self, name: str) -> str:
         if name not in available_timezones():
@@ -54,7 +58,7 @@ def trend_of(project: Project, query: dict[str, Any]) -> Trend:
     with timezone.override(query["time_zone"]):
         period = Period.named(query["period"])
     options = (query.get("split", ""), query["category"], query["with_trials"], query["source"], query["variant"])
-    return Trend(project, query["name"], period, *options)
+    return Trend(project, query["name"], period, *options, evaluator_id=query["evaluator"] and query["evaluator"].pk)
 
 
 class ScoreTally(Serializer):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -110,10 +110,13 @@ class Totals:
             counts[row["evaluator_id"], variant, row["status"]] += row["n"]
         return counts
 
-    def origins(self, name: str) -> dict[Origin, int]:
+    def cells_of(self, name: str, evaluator_id: int | None) -> list[Cell]:
+        return [cell for cell in self.cells[name] if evaluator_id in (None, cell.kind.evaluator_id)]
+
+    def origins(self, name: str, evaluator_id: int | None = None) -> dict[Origin, int]:
         """How many scores the period has of each origin. Evaluators come first, and their defaults before variants."""
         sizes: Counter[Origin] = Counter()
-        for cell in self.cells[name]:
+        for cell in self.cells_of(name, evaluator_id):
             if cell.place:
                 sizes[Origin(cell.kind.source, cell.kind.variant)] += cell.tally.n
         ranked = sorted(
@@ -147,10 +150,11 @@ class Trend:
     source: str | None = None
     variant: str | None = None
     shared: Totals | None = None
+    evaluator_id: int | None = None
 
     def __post_init__(self) -> None:
         totals = self._totals = self.shared or Totals(self.project, [self.name], self.period, self.with_non_production)
-        self._sums, self.origins = totals.sums, totals.origins(self.name)
+        self._sums, self.origins = totals.sums, totals.origins(self.name, self.evaluator_id)
         fitting = (o for o in self.origins if self.source in (None, o.source) and self.variant in (None, o.variant))
         self.source, self.variant = next(fitting, (self.source, self.variant))
         self.selection = ScoreSelection(
@@ -158,13 +162,14 @@ class Trend:
             name=self.name,
             source=self.source,
             variant=self.variant,
+            evaluator_id=self.evaluator_id,
             start=self.period.start,
             end=self.period.end,
             with_trials=self.with_non_production,
         )
-        cells = [
+        cells = self._of_origin = [
             cell
-            for cell in totals.cells[self.name]
+            for cell in totals.cells_of(self.name, self.evaluator_id)
             if self.source in (None, cell.kind.source) and self.variant in (None, cell.kind.variant)
         ]
         self.data_type = self._latest_type(cells)
@@ -199,7 +204,14 @@ class Trend:
 
     @property
     def _conditions(self) -> dict[str, object]:
-        return {"name": self.name, "source": self.source, "variant": self.variant, "data_type": self.data_type}
+        kind = {"name": self.name, "source": self.source, "variant": self.variant, "data_type": self.data_type}
+        return {**kind, **({"evaluator_id": self.evaluator_id} if self.evaluator_id else {})}
+
+    def by_evaluator(self) -> list["Trend"]:
+        """A trend for each evaluator that gave its scores. It stays itself too, if some scores have no evaluator."""
+        ids = {cell.kind.evaluator_id for cell in self._of_origin if cell.place}
+        own = [replace(self, shared=self._totals, evaluator_id=pk) for pk in sorted(filter(None, ids))]
+        return [self, *own] if None in ids else own
 
     @property
     def is_rate(self) -> bool:
@@ -298,7 +310,7 @@ class Trend:
         return number_bars(self._sums.numbers(1, **self._conditions))
 
     @cached_property
-    def _evaluator_ids(self) -> set[int]:
+    def evaluator_ids(self) -> set[int]:
         return {cell.kind.evaluator_id for cell in self._cells if cell.kind.evaluator_id}
 
     @property
@@ -309,7 +321,7 @@ class Trend:
 
     @property
     def _versions(self) -> list[Version]:
-        return [version for version in self._totals.versions if version.evaluator_id in self._evaluator_ids]
+        return [version for version in self._totals.versions if version.evaluator_id in self.evaluator_ids]
 
     @cached_property
     def mixed_defaults(self) -> str:
@@ -324,7 +336,7 @@ class Trend:
     def without_score(self) -> Unscored:
         """Counts its evaluators' executions of this variant on the period's observations that ended without a score."""
         errors, skipped = (
-            sum(self._totals.unscored[pk, self.variant or "", status] for pk in self._evaluator_ids)
+            sum(self._totals.unscored[pk, self.variant or "", status] for pk in self.evaluator_ids)
             for status in (Status.ERROR, Status.SKIPPED)
         )
         return Unscored(errors, skipped)

@@ -80,7 +80,7 @@ class JudgeEstimate(Serializer):
 class BatchEstimate(Serializer):
     matching = serializers.IntegerField()
     targets = serializers.IntegerField(help_text="Those of the matching that sampling and the limit leave.")
-    executions = serializers.IntegerField()
+    executions = serializers.IntegerField(help_text="Without rerun, those that have completed before are reused.")
     judges = JudgeEstimate(many=True)
 
 

@@ -1,8 +1,9 @@
 """One run against another, item by item."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from heapq import nsmallest
 from typing import TYPE_CHECKING, NamedTuple
 
 from evaluators.contract.values import DataType
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 ALPHA = 0.05
 BETTER, WORSE, UNDETECTED, CANNOT_TELL = "better", "worse", "no detectable difference", "cannot tell"
 _TOLERANCE = 1e-12
+_EXAMPLES = 5
 
 
 @dataclass
@@ -114,6 +116,16 @@ class Judged(NamedTuple):
     difference: Difference
 
 
+class ChangedItem(NamedTuple):
+    score: str
+    change: str
+    item_id: str
+    baseline_value: float
+    candidate_value: float
+    baseline_trace_id: str
+    candidate_trace_id: str
+
+
 class Comparison:
     def __init__(self, baseline: Results, candidate: Results) -> None:
         shared = _shared_rulers(baseline.rulers(), candidate.rulers())
@@ -152,6 +164,28 @@ class Comparison:
                 found[name] = {key for key in both if {*before.values[key].values()} != {*after.values[key].values()}}
         return found
 
+    @property
+    def changed_items(self) -> list[ChangedItem]:
+        """For each score, the few items that regressed the most. Those that improved the most follow them all."""
+        return [
+            item
+            for has_regressed in (True, False)
+            for difference in self.score_differences
+            if (difference.regressed if has_regressed else difference.improved)
+            for item in self._most_changed(difference, has_regressed)
+        ]
+
+    def _most_changed(self, difference: Difference, has_regressed: bool) -> Iterator[ChangedItem]:
+        """Of an item's repetitions, the two that are furthest apart in the direction of the change stand for it."""
+        name = difference.name
+        before, after = self.baseline.scores[name], self.candidate.scores[name]
+        change, keys = ("regressed", difference.regressed) if has_regressed else ("improved", difference.improved)
+        for key in nsmallest(_EXAMPLES, keys, key=lambda key: (-abs(after.means[key] - before.means[key]), key)):
+            old, new = before.means[key], after.means[key]
+            first = _extreme(self.baseline.items[key], before.values[key], is_highest=old > new)
+            second = _extreme(self.candidate.items[key], after.values[key], is_highest=new > old)
+            yield ChangedItem(name, change, second.item_id, old, new, first.trace_id, second.trace_id)
+
     @cached_property
     def successors(self) -> dict[str, str]:
         """By the name of a judging that ended with gaps, that of a complete one that asked the same question."""
@@ -184,6 +218,10 @@ def _allowing_for_repetitions(test: "Test", before: Measure, after: Measure, key
     both = (key for key in keys if key in before.values and key in after.values)
     groups = [(before.values[key].values(), after.values[key].values()) for key in both]
     return UnevenlyRepeated(test, groups) if any(len(a) != len(b) for a, b in groups) else test
+
+
+def _extreme(results: list[Result], values: Mapping[int, float], *, is_highest: bool) -> Result:
+    return (max if is_highest else min)((one for one in results if one.pk in values), key=lambda one: values[one.pk])
 
 
 def _first_reply(results: list[Result]) -> int:

@@ -19,10 +19,11 @@ from evaluators.contract.values import DataType
 from scoring.scores.summaries import Distribution
 
 from ..executions.models import ExecutionQuerySet
-from ..models import Execution, Score, ScoreConfig, SkipCause
+from ..models import Score, ScoreConfig, SkipCause
 from .measures import Measure, Reliability, Ruler
 from .models import Experiment, Judging
 from .run_scores import RunScores
+from .trials import Trials
 
 LATENCY, COST = "latency", "cost"
 # How long the items that a sender has not sent yet are taken to be on their way.
@@ -116,9 +117,11 @@ class Results:
         columns = ("pk", "item_id", "fingerprint", "observation_id", "trace_id", "span_id", "is_failed", "latency_ms")
         self.all = [Result(*row) for row in sorted(experiment.items.values_list(*columns))] + list(restored)
         self.items = _by_item(self.all)
+        self._trials = Trials(experiment)
         # Before the scores: an execution that ends in between is then pending, never done without its score.
         unfinished = self._unfinished()
-        self._stored = RunScores(experiment, self.items, self._in_traces, unfinished.keys())
+        scores = self._trials.other_scores().filter(self._in_traces, project_id=experiment.project_id)
+        self._stored = RunScores(experiment, self.items, scores, unfinished.keys())
         self.scores = self._stored.named()
         for result in self.all:
             result.is_scored = result.pk in self._stored.scored
@@ -137,7 +140,7 @@ class Results:
         own = Q(observation__in=self.experiment.items.values("observation"))
         if self._restored:
             own |= among("observation_id", (one.observation_id or 0 for one in self._restored))
-        return Execution.objects.filter(own, group="")
+        return self._trials.other_executions().filter(own, group="")
 
     @property
     def _in_traces(self) -> Q:

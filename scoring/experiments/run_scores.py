@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from django.db.models import Case, F, Q, TextField, When
+from django.db.models import Case, F, TextField, When
 
 from evaluators.contract.values import DataType
 from evaluators.models import Evaluator
 
-from ..models import Score
+from ..scores.models import ScoreQuerySet
 from .measures import Measure, Ruler, mean_of
 from .models import Experiment
 
@@ -31,15 +31,15 @@ class RunScores:
         self,
         experiment: Experiment,
         items: Mapping[str, Sequence["Result"]],
-        in_traces: Q,
+        scores: ScoreQuerySet,
         unfinished: Collection[int | None],
     ) -> None:
         """`unfinished` has the observations with an execution that did not complete. Only they need `latest`."""
-        self.experiment, self._in_traces, self._unfinished = experiment, in_traces, unfinished
+        self.experiment, self._unfinished = experiment, unfinished
         self.scored: set[int] = set()
         # By the ids of a result and an evaluator: the version and the execution that last scored it.
         self.latest: dict[tuple[int, int], tuple[int, int]] = {}
-        given, types = self._read(items)
+        given, types = self._read(items, scores)
         evaluator_ids = {ruler.evaluator_id for _, ruler in given} - {None}
         names = dict(Evaluator.objects.filter(pk__in=evaluator_ids).values_list("pk", "name"))
         keys = {result.pk: key for key, own in items.items() for result in own}
@@ -51,12 +51,11 @@ class RunScores:
         self.measures = {name: self._ranked(by_name[name]) for name in sorted(by_name)}
 
     def _read(
-        self, items: Mapping[str, Sequence["Result"]]
+        self, items: Mapping[str, Sequence["Result"]], scores: ScoreQuerySet
     ) -> tuple[dict[tuple[str, Ruler], _Given], dict[tuple[str, Ruler], set[str]]]:
         by_trace: dict[str, list[Result]] = defaultdict(list)
         for result in (one for own in items.values() for one in own if not one.is_failed):
             by_trace[result.trace_id].append(result)
-        scores = Score.objects.current().filter(self._in_traces, project_id=self.experiment.project_id)
         # Sorted first by what they have in common, since there are many scores and few rulers.
         alike: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         for row in scores.values_list(*_COLUMNS, *_OF_EXECUTION):

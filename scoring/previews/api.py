@@ -12,7 +12,7 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import Conditions, ProjectRow
+from evalhub.api.fields import Choice, Conditions, ProjectRow
 from evalhub.api.routers import Router
 from evalhub.api.serializers import ModelSerializer, Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
@@ -39,7 +39,7 @@ from .places import Place, places_of, stored_target
 
 
 class UnsavedEvaluatorSerializer(EvaluatorBodySerializer):
-    type = serializers.ChoiceField(list(REQUIRED_KEYS), default="code")
+    type = Choice(list(REQUIRED_KEYS), default="code")
 
     class Meta(EvaluatorBodySerializer.Meta):
         extra_kwargs = {"name": {"required": False}}
@@ -67,7 +67,7 @@ class TestRunBodySerializer(_PreviewSerializer):
     observationId = serializers.CharField(default=None, allow_null=True)
     traceId = serializers.CharField(default="")
     sessionId = serializers.CharField(default="")
-    target = serializers.ChoiceField(TargetKind.values, default=None, allow_null=True)
+    target = Choice(TargetKind.values, default=None, allow_null=True)
     context_ = serializers.JSONField(default=None, allow_null=True)
 
     def validate_context(self, context: Any) -> Sample | None:
@@ -152,7 +152,7 @@ class TestRunViewSet(ProjectViewSet):
 
 class ImpactBodySerializer(_PreviewSerializer):
     filter = Conditions(LIST_COLUMNS, required=False)
-    target = serializers.ChoiceField(TargetKind.values, required=False)
+    target = Choice(TargetKind.values, required=False)
 
 
 class ImpactErrorSerializer(Serializer):

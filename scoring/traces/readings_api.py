@@ -92,13 +92,13 @@ class ReadingViewSet(ProjectViewSet):
 
     @describe(query=ReadingQuery, answer=TargetScoresPart)
     def scores(self, request: Request) -> Response:
-        """The current scores of it and of all that it holds, oldest first."""
+        """The current scores and the corrections of it and of all that it holds, oldest first."""
         member, kind = self._target()
         own = Q(trace_id=member.trace_id, **({"span_id": member.span_id} if kind == TargetKind.OBSERVATION else {}))
         if kind == TargetKind.SESSION:
             traces = self.project.observations.filter(session_id=member.session_id).values("trace_id")
             own = Q(session_id=member.session_id) | Q(trace_id__in=traces)
-        return self._answer_part(self.project.scores.current().filter(own).order_by("timestamp", "pk"))
+        return self._answer_part(self.project.scores.listed().filter(own).order_by("timestamp", "pk"))
 
     def _target(self) -> tuple[Observation, str]:
         """Return one of its observations, and what kind of thing it is."""

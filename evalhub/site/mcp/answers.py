@@ -6,6 +6,7 @@ import secrets
 import threading
 from typing import Any
 
+import regex
 from mcp.server.mcpserver.exceptions import ToolError
 
 # In characters.
@@ -14,10 +15,9 @@ _MAX_KEPT = 64 * 2**20
 # The longest text and the longest list. Each pair is tried in turn, until the data fits.
 _LIMITS = ((12_000, 100), (3000, 100), (1000, 100), (400, 100), (200, 50), (200, 20), (200, 5))
 _FILE_LIMIT = 60
-# What could start a tag or a line, and what a person who reads along would not see.
-_UNSAFE = re.compile(
-    r"<(?=/|[^\W\d])|[\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
-)
+# What could start a tag or a line, and what a person who reads along would not see: all that Unicode calls a control,
+# a format or ignorable, what it gives no meaning, and the blank of Braille.
+_UNSAFE = regex.compile(r"<(?=[/_\p{L}\p{Nl}\p{No}])|[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800]")
 
 
 def _dump(value: Any) -> str:

@@ -7,9 +7,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import BaseModel, ConfigDict, Field
 
 from .answers import brief, has_cut, next_page, rounded
-from .tools import Cursor, Filter, Limit, RowId, Target, Tools, given, tool
+from .tools import EVALUATORS, Cursor, Filter, Limit, RowId, Target, Tools, given, tool
 
-_EVALUATORS = "/api/public/v2/evaluators"
 Parameters = Annotated[dict[str, Any] | None, Field(description="Values in place of the evaluator's defaults.")]
 
 
@@ -53,6 +52,13 @@ def _state(row: dict[str, Any]) -> dict[str, Any]:
 
 
 class Evaluators(Tools):
+    def _edited(self, edit: Definition | None, evaluator_id: str | None) -> dict[str, Any] | None:
+        """The whole definition. The saved one supplies what an edit leaves out, as it does when the edit is saved."""
+        if not (edit and evaluator_id):
+            return edit.body() if edit else None
+        changes, saved = edit.body(is_whole=False), _definition(self.get(f"{EVALUATORS}/{evaluator_id}"))
+        return saved | changes if changes.get("type", saved["type"]) == saved["type"] else changes
+
     @tool(read_only=True)
     def read_guide(self, topic: Literal["contract", "conversations", "judges", "parameters", "filters"]) -> str:
         """evalhub's manual. Read "contract" before writing a code evaluator: what it gets, returns and may import."""
@@ -73,11 +79,11 @@ class Evaluators(Tools):
         """Lists the project's evaluators, or the templates. With evaluator_id or template it gives that one's whole
         definition, in the form that test_run, preview_impact and save_evaluator take."""
         if evaluator_id:
-            row = self.get(f"{_EVALUATORS}/{evaluator_id}")
+            row = self.get(f"{EVALUATORS}/{evaluator_id}")
             rules = [place["evaluationRuleId"] for place in row["evaluationRuleAssignments"]]
             return self.answers.write(_state(row) | {"ruleIds": rules, "evaluator": _definition(row)})
         if not (templates or template):
-            page = self.get(_EVALUATORS, limit=limit, cursor=cursor)
+            page = self.get(EVALUATORS, limit=limit, cursor=cursor)
             return self.answers.write(
                 [_state(row) | brief(row, "description") for row in page["data"]], next_page(page)
             )
@@ -110,7 +116,7 @@ class Evaluators(Tools):
         scores, logs and error. No score is stored. Code is free, and a judge makes one paid call."""
         run = self.post(
             "/api/v1/test-runs",
-            **given(evaluator=evaluator and evaluator.body(), evaluatorId=evaluator_id, parameters=parameters),
+            **given(evaluator=self._edited(evaluator, evaluator_id), evaluatorId=evaluator_id, parameters=parameters),
             **given(observationId=observation_id, traceId=trace_id, sessionId=session_id, context=context),
         )
         return self.answers.write(brief(run | {"calls": [*map(brief, run["calls"])]}, without=("id",)))
@@ -125,12 +131,12 @@ class Evaluators(Tools):
         parameters: Parameters = None,
     ) -> str:
         """Runs an evaluator over the newest matching traffic, and gives its scores' distribution and its errors.
-        With both evaluator and evaluator_id, it also lists the verdicts that the edit would change. Without a filter,
-        a saved evaluator runs on its first rule's traffic. No score is stored. Code is free. A judge makes up to
-        20 paid calls, and as many again for its saved version."""
+        With evaluator_id, evaluator needs only the fields to change, and it also lists the verdicts that the edit would
+        change. Without a filter, a saved evaluator runs on its first rule's traffic. No score is stored. Code is free.
+        A judge makes up to 20 paid calls, and as many again for its saved version."""
         impact = self.post(
             "/api/v1/impact-previews",
-            **given(evaluator=evaluator and evaluator.body(), evaluatorId=evaluator_id, parameters=parameters),
+            **given(evaluator=self._edited(evaluator, evaluator_id), evaluatorId=evaluator_id, parameters=parameters),
             **given(filter=filter, target=target),
         )
         return self.answers.write(impact | {"scores": rounded(impact["scores"]), "changed": len(impact["changes"])})
@@ -147,9 +153,9 @@ class Evaluators(Tools):
         source must load and the test cases must pass. A judge's test cases are paid calls."""
         body = evaluator.body(is_whole=not evaluator_id) | {"note": note}
         if evaluator_id:
-            row = self.call("PATCH", f"{_EVALUATORS}/{evaluator_id}", json=body, params={"onlyIfInactive": True})
+            row = self.call("PATCH", f"{EVALUATORS}/{evaluator_id}", json=body, params={"onlyIfInactive": True})
         else:
-            row = self.post(_EVALUATORS, **body, active=False)
+            row = self.post(EVALUATORS, **body, active=False)
         return self.answers.write(
             _state(row), "Saved as inactive. It runs on no live traffic until a person activates it in evalhub."
         )

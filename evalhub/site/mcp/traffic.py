@@ -7,10 +7,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
 from .answers import brief, next_page, rounded
-from .tools import Cursor, Filter, Limit, Tools, given, tool
+from .tools import Cursor, Filter, Limit, RowId, Tools, given, tool
 
 Period = Literal["1h", "24h", "7d", "30d", "90d", "180d"]
-WithTrials = Annotated[bool, Field(description="Also count experiments and evaluators that were never active.")]
+WithTrials = Annotated[bool, Field(description="Also count experiments and inactive evaluators.")]
 
 _EXAMPLES = 3
 # An input or an output may have megabytes, and the API sends it whole.
@@ -27,7 +27,8 @@ class Traffic(Tools):
         self, period: Period = "7d", with_trials: WithTrials = False, limit: Limit = 20, cursor: Cursor = None
     ) -> str:
         """Start here. Lists the project's scores, each with its count, its mean now and in the period before, what
-        counts as failing, and how many failed. `errors` and `skipped` are evaluations that gave no score."""
+        counts as failing, and how many failed. `errors` and `skipped` are evaluations that gave no score.
+        With with_trials, each evaluator has rows of its own."""
         page = self.get("/api/v1/score-summaries", period=period, withTrials=with_trials, limit=limit, cursor=cursor)
         hint = "" if page["data"] else "No scores. Try a longer period or with_trials, or find_observations."
         return self.answers.write(rounded([*map(brief, page["data"])]), next_page(page), hint)
@@ -40,6 +41,7 @@ class Traffic(Tools):
         source: Literal["EVAL", "API", "ANNOTATION"] | None = None,
         variant: str | None = None,
         with_trials: WithTrials = False,
+        evaluator_id: Annotated[RowId | None, Field(description="Only the scores that this one gave.")] = None,
         side: Annotated[Literal["low", "high"] | None, Field(description="Which values fail.")] = None,
         cutoff: Annotated[float | None, Field(description="A number beyond this fails.")] = None,
         labels: Annotated[list[str] | None, Field(description="The failing labels of a categorical score.")] = None,
@@ -51,7 +53,7 @@ class Traffic(Tools):
         of comments, themes of the questions, a dip in time) and the newest failing scores, with ids for read_trace.
         With a segment or a cursor it gives only failing scores."""
         query = given(name=name, period=period, source=source, variant=variant, withTrials=with_trials)
-        query |= given(side=side, cutoff=cutoff, fails=labels)
+        query |= given(side=side, cutoff=cutoff, fails=labels, evaluatorId=evaluator_id)
         page = self.get("/api/v1/score-failures", **query, segment=segment, limit=limit, cursor=cursor)
         data = {"newestFailures": [brief(row, "value", "comment", "subject", "timestamp") for row in page["data"]]}
         if segment or cursor:
@@ -60,7 +62,12 @@ class Traffic(Tools):
         for group in (*causes["comments"], *causes["themes"]):
             group |= {key: group[key][:_EXAMPLES] for key in ("examples", "observationIds") if key in group}
         causes["segments"] = [brief(one, without=("tested",)) for one in causes["segments"]]
-        hint = "" if causes["n"] else "This period has no such score that can fail. list_scores has the names."
+        hint = ""
+        if not causes["n"]:
+            hint = "This period has no such score that can fail. list_scores has the names."
+            hint += "" if with_trials else " Those of experiments and inactive evaluators need with_trials=true."
+        elif len(causes["evaluatorIds"]) > 1:
+            hint = "Several evaluators give this score, and are counted together. Pass evaluator_id for one of them."
         return self.answers.write(rounded(brief(causes)) | data, next_page(page), hint)
 
     @tool(read_only=True)

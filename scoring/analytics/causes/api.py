@@ -7,12 +7,14 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import Number, OptionalText, Time
+from evalhub.api import fields
+from evalhub.api.fields import Id, Number, OptionalText, Time
 from evalhub.api.pagination import CursorPages, ListPages
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.db.keyset import Keyset
 from evalhub.ui.forms import PERIODS
+from scoring.scores.dimensions import EVALUATOR_VERSION
 from scoring.scores.serializers import ScoreV3Serializer
 
 from ..api import AnalyticsQuery, trend_of
@@ -21,19 +23,19 @@ from ..trends import Trend, all_trends
 from .evidence import Key
 from .failing import SIDES, Choice, misfits
 from .finding import Causes, Dip, can_find_themes
-from .reading import in_segment
+from .reading import FIELDS, METADATA, in_segment
 from .segments import Segment
 
 
 class CausesQuery(AnalyticsQuery):
-    split = serializers.ChoiceField(
+    split = fields.Choice(
         [""], default="", error_messages={"invalid_choice": "Leave it out. Causes are sought in every dimension."}
     )
     category = serializers.CharField(default="", help_text="The label of a categorical score that counts as failing.")
     fails = serializers.ListField(
         child=serializers.CharField(trim_whitespace=False), default=list, help_text="As category, for several labels."
     )
-    side = serializers.ChoiceField(
+    side = fields.Choice(
         SIDES, default=None, help_text="Which values fail. Without it, the low ones, unless lower is better."
     )
     cutoff = Number(default=None, help_text="A number fails if it is beyond this, on the failing side.")
@@ -102,6 +104,7 @@ class ScoreCauses(Serializer):
     name = serializers.CharField()
     source_ = OptionalText()
     variant = OptionalText()
+    evaluatorIds = serializers.ListField(child=Id(), help_text="The evaluators whose scores are counted together.")
     failing = OptionalText(help_text="What counts as failing, in words.")
     n = serializers.IntegerField()
     failures = serializers.IntegerField()
@@ -117,12 +120,12 @@ class ScoreCauses(Serializer):
 class FailuresQuery(CausesQuery):
     withThemes = None  # type: ignore[assignment]
     segment = serializers.CharField(
-        default="", trim_whitespace=False, help_text="One of the segments of score-causes, as field=value."
+        default="", trim_whitespace=False, help_text="As field=value, such as model=gpt-4o or metadata.plan=free."
     )
 
 
 class SummariesQuery(Serializer):
-    period = serializers.ChoiceField(list(PERIODS), default="7d")
+    period = fields.Choice(list(PERIODS), default="7d")
     withTrials = serializers.BooleanField(default=False)
 
 
@@ -130,6 +133,7 @@ class ScoreSummary(Serializer):
     name = serializers.CharField()
     source_ = OptionalText()
     variant = OptionalText()
+    evaluatorId = Id(allow_null=True, help_text="With trials, each evaluator of a name has a row of its own.")
     dataType = OptionalText()
     n = serializers.IntegerField()
     mean = Number(allow_null=True)
@@ -153,6 +157,8 @@ class SummariesViewSet(ProjectViewSet):
     def list(self, request: Request) -> Response:
         """Each name, source and variant that has scores in the period, as on the overview, with its failures."""
         trends: Any = all_trends(self.project, Period.named(self.query["period"]), self.query["with_trials"])
+        if self.query["with_trials"]:
+            trends = (own for trend in trends for own in trend.by_evaluator())
         page = map(_summary, self.paginate_queryset(trends) or ())
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
@@ -161,6 +167,7 @@ def _summary(trend: Trend) -> dict[str, object]:
     causes = Causes(trend.selection, Choice())
     return (
         {"name": trend.name, "source": trend.source, "variant": trend.variant, "data_type": trend.data_type}
+        | {"evaluator_id": trend.evaluator_id}
         | {"n": trend.whole.n, "mean": trend.whole.mean, "previous_mean": trend.previous().mean}
         | {"mean_of": trend.main_label, "failing": str(causes.failing) if causes.glance.values else ""}
         | {"failures": causes.failing.among(causes.selection).scores().count()}
@@ -187,10 +194,7 @@ class CausesViewSet(ProjectViewSet):
         _, causes = self._find()
         failing = causes.failing.among(causes.selection)
         if wanted := self.query["segment"]:
-            keys = (key for one in causes.segments for key in (one.key, *one.aliases))
-            if not (key := next((key for key in keys if f"{key.field}={causes.value_of(key)}" == wanted), None)):
-                raise serializers.ValidationError({"segment": "Name one of the causes' segments, as field=value."})
-            failing = in_segment(failing, key)
+            failing = in_segment(failing, _segment(causes, wanted))
         return self.answer_page(failing.scores(), groups=("details", "subject"))
 
     @describe(query=CausesQuery, answer=ScoreCauses)
@@ -215,12 +219,27 @@ class CausesViewSet(ProjectViewSet):
         ]
         return self.answer(
             {"name": trend.name, "source": trend.source, "variant": trend.variant}
+            | {"evaluator_ids": sorted(trend.evaluator_ids)}
             | {"failing": str(causes.failing) if counts.n else "", "n": round(counts.n)}
             | {"failures": round(counts.failures), "segments": segments, "comments": comments, "themes": themes}
             | {"sample": {"failures": counts.failed, "others": counts.passed} if causes.is_sampled else None}
             | {"themes_among": len(causes.questions) if with_themes else 0}
             | {"missing_extra": "" if can_find_themes() else "science", "dip": causes.dip and _dip(causes, causes.dip)}
         )
+
+
+def _segment(causes: Causes, wanted: str) -> Key:
+    """The causes' own names come first, since a metadata key may hold an equals sign."""
+    keys = [key for one in causes.segments for key in (one.key, *one.aliases)]
+    keys += [Key(EVALUATOR_VERSION, version) for version in {row.version for row in causes.sample.rows}]
+    if found := next((key for key in keys if f"{key.field}={causes.value_of(key)}" == wanted), None):
+        return found
+    field, _, value = wanted.partition("=")
+    if not value or not (field in FIELDS or (field.startswith(METADATA) and field != METADATA)):
+        raise serializers.ValidationError(
+            {"segment": f"Write field=value. The fields are {', '.join(FIELDS)} and {METADATA}KEY."}
+        )
+    return Key(field, value)
 
 
 def _names(causes: Causes, keys: list[Key]) -> list[dict[str, str]]:

@@ -24,7 +24,7 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalhub.api.fields import Choice, CommaSeparated, Id, OptionalText, Time
+from evalhub.api.fields import Choice, CommaSeparated, Id, OptionalText, Time, check_id
 from evalhub.api.filtering import FilterParameter, combined
 from evalhub.api.pagination import CursorPages, NumberedPages
 from evalhub.api.routers import Router
@@ -36,7 +36,7 @@ from evalhub.lib.ids import parse_id
 from evalhub.lib.text import decode
 from evalhub.masking.masks import mask_of
 from evalhub.traces.filters.columns import Options, by_name
-from evalhub.traces.ids import MAX_ID_BYTES, is_too_long, stored_id
+from evalhub.traces.ids import stored_id
 from scoring.scores.serializers import ScoreV3Serializer
 
 from ..intake import link_run_item, pinned_moment
@@ -55,18 +55,13 @@ class RunItemSerializer(Serializer):
     updatedAt = Time(source="queued_at")
 
 
-def _fits(identifier: str) -> None:
-    if is_too_long(identifier):
-        raise serializers.ValidationError(f"An id has at most {MAX_ID_BYTES} bytes.")
-
-
 class RunItemBody(Serializer):
     runName = serializers.CharField(max_length=1000)
     runDescription = OptionalText()
     metadata = serializers.JSONField(default=None, allow_null=True)
     datasetItemId = serializers.CharField(trim_whitespace=False)
-    traceId = OptionalText(validators=[_fits])
-    observationId = OptionalText(validators=[_fits])
+    traceId = OptionalText(validators=[check_id])
+    observationId = OptionalText(validators=[check_id])
     datasetVersion = Time(default=None, allow_null=True)
     createdAt = Time(default=None, allow_null=True)
 

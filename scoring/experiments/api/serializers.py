@@ -153,10 +153,25 @@ class VerdictSerializer(Serializer):
     candidate = ExperimentResultsSerializer(source="run")
 
 
+class ChangedItemSerializer(Serializer):
+    score = serializers.CharField()
+    change = serializers.ChoiceField(["regressed", "improved"])
+    itemId = serializers.CharField()
+    baselineValue = Number()
+    candidateValue = Number()
+    baselineTraceId = serializers.CharField()
+    candidateTraceId = serializers.CharField()
+
+
 class ComparisonSerializer(VerdictSerializer):
     baseline = ExperimentResultsSerializer(source="comparison.baseline")
     scores = serializers.ListField(child=DifferenceSerializer(), source="comparison.score_differences")
     pairwise = serializers.ListField(child=JudgingSerializer(), source="comparison.pairwise")
+    changedItems = serializers.ListField(
+        child=ChangedItemSerializer(),
+        source="comparison.changed_items",
+        help_text="For each score, the five items that regressed the most, and the five that improved the most.",
+    )
     onlyInBaseline = _Count(source="comparison.only_in_baseline")
     onlyInCandidate = _Count(source="comparison.only_in_candidate")
     edited = _Count(source="comparison.edited")

@@ -1,4 +1,5 @@
 import random
+from unittest.mock import ANY
 
 import pytest
 from pytest_django.asserts import assertContains
@@ -154,3 +155,15 @@ def test_an_item_that_is_run_again_under_the_same_name_counts_once(api, work, ri
         work()
 
     assert [(score["n"], score["mean"]) for score in run_named(api, "a")["scores"]] == [(1, 1)]
+
+
+def test_a_comparison_names_the_items_that_changed_most_with_the_traces_that_show_it(api, work):
+    dataset = make_dataset(api, 3, api.evaluator(MATCHES))
+    old, new = send_run(api, dataset, "a", "110"), send_run(api, dataset, "b", "101", "001")
+    work()
+
+    assert [tuple(one.values()) for one in compare(api, "a", "b")["changedItems"]][:2] == [
+        ("right", "regressed", "quiz-1", 1, 0, old[1]["traceId"], ANY),
+        ("right", "regressed", "quiz-0", 1, 0.5, old[0]["traceId"], new[3]["traceId"]),
+    ]
+    assert [one["change"] for one in compare(api, "b", "a")["changedItems"]] == ["regressed", "improved", "improved"]

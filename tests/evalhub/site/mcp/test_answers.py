@@ -37,6 +37,16 @@ def test_no_text_leaves_its_line_or_writes_a_tag(text):
     assert not re.search(r"</|<[^\W\d]|[\u202e\U000e0041]", answer.splitlines()[2])
 
 
+def test_what_cannot_be_seen_is_escaped_and_visible_text_is_not():
+    hidden = "\ufe0f\U000e0100\u3164\xad\u034f\u115f\u17b4\u180e\u061c\u200c\u200d\u200f\uffa0\ufff9\u2800\U0001d173"
+    visible = "é 你好 مرحبا हिन्दी 😀"
+
+    answer = Answers().write(hidden + visible)
+
+    assert parts(answer)[0] == hidden + visible
+    assert (set(hidden) & set(answer), visible in answer) == (set(), True)
+
+
 @pytest.mark.parametrize("text", ["長い😀" * 20_000, "<a\x00" * 20_000, "data:image/png;base64," + "A" * 900], ids=len)
 def test_a_cut_text_can_be_read_whole(text):
     answers = Answers()

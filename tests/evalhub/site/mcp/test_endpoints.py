@@ -22,6 +22,9 @@ def test_a_conversation_is_read_in_parts_with_its_attachments(api, monkeypatch):
         assert api.call("GET", "/api/v1/target-scores", **target)["total"] == 0
     steps = api.call("GET", "/api/v1/trajectory", traceId=sent["traceId"], offset=-5)["data"]
     assert steps == [{"name": "look", "arguments": {"at": None}, "result": None, "error": "Dark."}]
+    correction = {"name": "output", "value": "A dog.", "dataType": "CORRECTION", "traceId": sent["traceId"]}
+    api.call("POST", "/api/public/scores", correction)
+    assert api.call("GET", "/api/v1/target-scores", traceId=sent["traceId"])["data"][0]["value"] == "A dog."
     assert "Name either" in api.refusal("GET", "/api/v1/conversation")
     monkeypatch.setattr(limits, "MAX_KEPT_SIZE", 1)
     assert "one at a time" in api.refusal("GET", "/api/v1/conversation", status=413, traceId=sent["traceId"])
@@ -43,7 +46,26 @@ def test_summaries_count_the_failures_that_are_listed(api):
     ]
     for row in rows:
         assert len(api.rows("/api/v1/score-failures", name=row["name"], limit=1)) == row["failures"]
-    assert "segment" in api.refusal("GET", "/api/v1/score-failures", name="fit", segment="model=none")
+    for segment in ("colour=red", "model", "metadata.=x"):
+        assert "The fields are model" in api.refusal("GET", "/api/v1/score-failures", name="fit", segment=segment)
+
+
+def test_a_draft_is_told_from_the_live_score_of_its_name_in_any_segment(api, work):
+    live, draft = api.evaluator(), api.evaluator(IS_OK.replace('== "ok"', '== "never"'), active=False)
+    api.ingest(*(span(output="ok" if n else "no", model=f"模型={n % 2}") for n in range(4)))
+    api.batch(live, draft)
+    work()
+
+    rows = api.rows("/api/v1/score-summaries", withTrials=True, limit=1)
+
+    assert [(row["evaluatorId"], row["n"], row["failures"]) for row in rows] == [(live, 4, 1), (draft, 4, 4)]
+    for evaluator, failures, in_segment in ((live, 1, 0), (draft, 4, 2)):
+        query = {"name": "ok", "withTrials": True, "evaluatorId": evaluator}
+        causes = api.call("GET", "/api/v1/score-causes", **query, withThemes=False)
+        assert (causes["n"], causes["failures"], causes["evaluatorIds"]) == (4, failures, [evaluator])
+        assert len(api.rows("/api/v1/score-failures", **query, segment="model=模型=1")) == in_segment
+        trend = api.call("GET", "/api/v1/score-analytics", **query, split="model")
+        assert [one["n"] for one in trend["series"]] == [2, 2]
 
 
 def test_an_estimate_has_a_judges_cost_and_starts_nothing(api, provider, work):

@@ -82,17 +82,27 @@ def test_from_a_failing_score_to_a_batch_and_a_comparison(server):
         edit = agent.call("read_evaluators", evaluator_id=live)["evaluator"]
         edit["sourceCode"] = edit["sourceCode"].replace('== "ok"', '!= ""')
         assert agent.call("preview_impact", evaluator=edit, evaluator_id=live)["changed"] == 20
+        part = {"sourceCode": edit["sourceCode"]}
+        assert agent.call("preview_impact", evaluator=part, evaluator_id=live)["changed"] == 20
+        assert "either observation_id or context" in agent.refusal("test_run", evaluator=part, evaluator_id=live)
+        case = {"title": "traceId", "observation": {"output": "no"}, "expect": {"ok": True}}
+        refusal = agent.refusal("save_evaluator", evaluator=code(IS_OK, name="wrong", testCases=[case]))
+        assert ("traceId" in refusal, "allowFailingCases" in refusal) == (True, False), refusal
 
         assert "is active" in agent.refusal("save_evaluator", evaluator=edit, evaluator_id=live)
         assert "active" in agent.refusal("save_evaluator", evaluator=code(SHORT, name="short", active=True))
         assert "still has a [cut" in agent.refusal("save_evaluator", evaluator=edit | {"description": step["result"]})
         assert api.call("GET", f"{EVALUATORS}/{live}")["version"] == 1
         saved = agent.call("save_evaluator", evaluator=code(IS_OK, name="short"))["id"]
+        agent.call("estimate_batch", evaluator_ids=[saved])
+        outdated = agent.noted("estimate_id")
         changed = agent.call("save_evaluator", evaluator={"sourceCode": SHORT}, evaluator_id=int(saved))
         assert (changed["version"], changed["active"]) == (2, False)
         assert "until a person activates it" in agent.notes
+        assert "was edited" in agent.refusal("start_batch", estimate_id=outdated)
 
         assert agent.call("estimate_batch", evaluator_ids=[saved], filter=REPLIES)["executions"] == 60
+        assert "reused" in agent.notes
         estimate = agent.noted("estimate_id")
         api.ingest(span(output="ok", start=now - 1))
         batch = agent.call("start_batch", estimate_id=estimate)["id"]
@@ -100,10 +110,18 @@ def test_from_a_failing_score_to_a_batch_and_a_comparison(server):
         done = agent.call("follow_batch", batch_id=batch, wait_seconds=50)
         assert (done["total"], done["completed"], done["results"][0]["scores"][0]["mean"]) == (60, 60, 0.666667)
         assert agent.call("cancel_batch", batch_id=batch)["status"] == "COMPLETED"
+        agent.call("find_failures", name="short")
+        assert "with_trials=true" in agent.notes
+        assert agent.call("find_failures", name="short", with_trials=True, evaluator_id=saved)["failures"] == 20
 
         assert [row["name"] for row in agent.call("list_runs", name=ODD)] == [ODD]
         ids = {"baseline_id": run_named(api, ODD)["id"], "candidate_id": run_named(api, "new")["id"]}
-        [difference] = agent.call("compare_runs", **ids)["scores"]
+        compared = agent.call("compare_runs", **ids)
+        [difference] = compared["scores"]
+        worse = compared["changedItems"][0]["candidateTraceId"]
+        assert agent.call("read_trace", trace_id=worse, view="scores")["scores"][0]["value"] is False
+        assert agent.call("estimate_batch", evaluator_ids=[saved], run_ids=[ids["candidate_id"]])["targets"] == 8
+        unused = agent.noted("estimate_id")
         assert (difference["regressed"], difference["verdict"]) == (8, "worse")
         assert agent.used == set(agent.tools)
 
@@ -113,6 +131,8 @@ def test_from_a_failing_score_to_a_batch_and_a_comparison(server):
         assert "cannot be sent" in agent.refusal("read_trace", trace_id="x" * 100_000)
         server.kill()
         assert f"Cannot reach {server.url}" in agent.refusal("list_scores")
+        for _ in range(2):
+            assert "Cannot reach" in agent.refusal("start_batch", estimate_id=unused)
 
 
 @pytest.mark.without_database
