@@ -89,16 +89,5 @@ def panel(request: ProjectRequest) -> HttpResponse:
     comments = request.project.comments.filter(
         trace_id=subject.trace_id, session_id=subject.session_id, span_id__in=["", observation.span_id], prompt=None
     )
-    corrected = request.project.scores.corrections().filter(
-        trace_id=observation.trace_id, span_id__in=["", observation.span_id]
-    )
     context = {"form": form, "observation": observation, "kind": kind, "comments": comments.select_related("author")}
-    return render(
-        request,
-        "review/panel.html",
-        context
-        | {
-            "corrections": corrected.select_related("author") if subject.trace_id else (),
-            "can_edit": request.role >= Role.EDITOR,
-        },
-    )
+    return render(request, "review/panel.html", context | {"can_edit": request.role >= Role.EDITOR})
