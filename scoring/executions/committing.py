@@ -17,6 +17,7 @@ from scoring.scores.superseding import settle
 
 from . import gates, transitions
 from .claiming import outdated
+from .imported_scores import supersede_imported
 from .jobs import FinishedJob
 
 
@@ -53,6 +54,7 @@ def store_scores(project_id: int, ended: Sequence[tuple[int, Version, FinishedJo
     rows = [row for one in ended for row in _score_rows(*one)]
     supersede_checked(project_id, rows)
     insert_rows(Score, rows, shared=shared)
+    supersede_imported(project_id, rows)
     fill_review_queues(project_id, {row["trace_id"] for row in rows})
 
 

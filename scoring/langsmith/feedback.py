@@ -15,6 +15,7 @@ from evalhub.projects.models import Project
 from evaluators.contract.values import DataType
 from scoring.models import Score
 from scoring.scores.sent import store_scores
+from scoring.scores.serializers import ScoreV3Serializer
 
 from .ids import Kind, is_uuid, run_uuid, spellings
 from .models import TracingProject
@@ -26,6 +27,8 @@ SOURCE, _HOLDS = "feedback_source", "feedback_field"
 SOURCES = {"API": "api", "EVAL": "model", "ANNOTATION": "app"}
 _KEPT = ("value", "correction", "extra", "error", "feedback_config", "feedback_group_id", "session_id")
 _NO_VALUE = "(no value)"
+# The field in which a score that was not sent as feedback says what feedback cannot. An import reads it.
+STORED = "evalhub"
 
 
 class Source(msgspec.Struct):
@@ -205,4 +208,10 @@ def as_feedback(score: Score) -> Json:
         },
         "created_at": score.timestamp,
         "modified_at": score.updated_at,
+        **({} if is_feedback and score.source == Score.Source.API else {STORED: _stored(score)}),
     }
+
+
+def _stored(score: Score) -> Json:
+    stored = {"source": score.source, "dataType": score.data_type, "metadata": ScoreV3Serializer().get_metadata(score)}
+    return stored | {"isOfTrace": bool(score.trace_id and not score.span_id)}

@@ -198,4 +198,5 @@ def as_session(row: TracingProject) -> Json:
         "start_time": row.start_time,
         "end_time": row.end_time,
         "reference_dataset_id": dataset_uuid(row),
+        "num_examples": row.experiment.expected_items if row.experiment else None,
     }

@@ -8,14 +8,22 @@ import click
 Command = Callable[..., None]
 
 
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter("Give a date or a time, such as 2026-01-31 or 2026-01-31T12:00:00Z.") from None
+
+
 def _shared_options(command: Command) -> Command:
     project = click.option("--project", help="The slug of the project to write into, if there are several.")
     since = click.option(
         "--since",
-        type=click.DateTime(),
+        metavar="TIME",
         default="1970-01-01",
-        callback=lambda context, option, moment: moment.replace(tzinfo=UTC),
-        help="Read only the traces, scores and experiments from this time on, in UTC.",
+        callback=lambda context, option, text: _moment(text),
+        help="Read only the traces, scores and experiments from this time on. Without a zone it is in UTC.",
     )
     return project(since(command))
 

@@ -22,7 +22,7 @@ from evalhub.masking.masks import mask_of
 from evalhub.projects.models import Project
 from scoring.langsmith.reading import read_time
 
-from .models import Copy
+from .models import DELETIONS, Copy, mark, of_all_sources, short_key
 from .remote import Json, Remote, SourceError
 
 T = TypeVar("T")
@@ -31,9 +31,9 @@ IMPORTS = "imports"
 KEPT = "This project had it already, and its own was kept."
 EDITED = "It was edited here, so the source's version was not written over it."
 DELETED = "It was deleted here after an earlier import, and stays deleted."
+OF_DELETED = "It belongs to a trace or a session that was deleted here."
 # The state of a row that is being written. After a kill, it shows that the row is the import's own.
 _WRITING = "writing"
-_MAX_KEY_LENGTH = 300
 _REMEMBERED = ("local_id", "digest", "state", "problem")
 # What a record of an unexpected shape, or one that a service refuses, ends in.
 _FAULTS = (
@@ -80,6 +80,10 @@ class Kind:
         """The id that the record has here or would get. It is empty if only `write` can tell."""
         return self.key(record)
 
+    def owner(self, record: Json) -> str:
+        """The mark of the trace, the span or the session whose deletion keeps the record away."""
+        return ""
+
     def states(self, local_ids: Collection[str]) -> dict[str, object]:
         """For each of these rows that exists, what a local change would alter."""
         raise NotImplementedError
@@ -94,6 +98,15 @@ class Kind:
         raise NotImplementedError
 
 
+def owner_among(project: Project, trace_id: object, span_id: object = None, session_id: object = None) -> str:
+    """`Kind.owner` for a record that names these. A session is deleted once it has no trace left."""
+    if trace_id or span_id:
+        return mark("trace", trace_id) if trace_id else mark("span", span_id)
+    session = session_id and mask_of(project.pk).id(str(session_id))
+    is_gone = session and not project.observations.in_sessions().filter(session_id=session).exists()
+    return mark("session", session) if is_gone else ""
+
+
 class Copier:
     """Copies records from one source into one project."""
 
@@ -101,6 +114,8 @@ class Copier:
         self.project, self.remote, self.source = project, remote, source
         # How many records of each kind this process has written.
         self.written: Counter[str] = Counter()
+        # Where the source describes its files.
+        self.files_path = "/api/public/media"
 
     def copies(self, kind: type[Kind]) -> QuerySet[Copy]:
         return Copy.objects.filter(project=self.project, source=self.source, kind=kind.name)
@@ -130,7 +145,9 @@ class Copier:
         known = self.copies(type(kind)).filter(key__in=given).values("id", "key", *_REMEMBERED)
         rows: dict[str, Json] = {key: {"key": key} | dict.fromkeys(_REMEMBERED, "") for key in given}
         rows |= {row["key"]: dict(row) for row in known}
-        changes, digests = {}, {}
+        changes, digests, owners = {}, {}, {}
+        deletions = of_all_sources(self.project, DELETIONS)
+        has_deletions = deletions.exists()
         for key, one in given.items():
             try:
                 record = kind.read(one)
@@ -138,16 +155,20 @@ class Copier:
                 if digests[key] != rows[key]["digest"] or not kind.is_guarded:
                     was_written = rows[key]["state"] and rows[key]["local_id"]
                     changes[key] = Change(record, rows[key]["local_id"] if was_written else kind.find(record))
+                    owners[key] = kind.owner(record) if has_deletions else ""
             except _FAULTS as error:
                 changes[key] = Change({}, rows[key]["local_id"], problem=reason(error))
         if not changes:
             return []
 
         before, allowed = _states(kind, changes.values()), {}
+        gone = set(deletions.filter(key__in=set(owners.values()) - {""}).values_list("key", flat=True))
         for key, change in changes.items():
             row, change.is_here = rows[key], change.local_id in before
             if kind.is_guarded:
                 change.problem = change.problem or _objection(row["state"], before.get(change.local_id))
+            if owners.get(key) in gone and not change.is_here:
+                change.problem = DELETED if row["state"] else OF_DELETED
             row.update(local_id=change.local_id, digest="", problem=change.problem)
             if not change.problem:
                 allowed[key], row["state"] = change, _WRITING
@@ -179,10 +200,9 @@ class Copier:
 
 
 def _key(kind: Kind, given: Any) -> str:
-    """Short enough for an index. A record without an id is known by its content."""
+    """A record without an id is known by its content."""
     with suppress(*_FAULTS):
-        key = kind.key(given)
-        return key if len(key) <= _MAX_KEY_LENGTH else key[:_MAX_KEY_LENGTH] + fingerprint(key)
+        return short_key(kind.key(given))
     return fingerprint(given)
 
 
@@ -216,6 +236,10 @@ def reason(error: Exception) -> str:
             return " ".join(error.messages)
         case APIException():
             return " ".join(_sentences(error.detail))
+        case IntegrityError():
+            return "It has the id or the name of something else in this project."
+        case DataError():
+            return "One of its values is too long or too large to be stored."
         case KeyError():
             return f"It lacks the field {error}."
         case TypeError() | AttributeError() | IndexError():

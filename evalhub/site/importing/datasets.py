@@ -12,7 +12,7 @@ from evalhub.lib.ids import parse_id
 from evalhub.lib.text import dump_json, parse_json
 from scoring.langsmith.examples import write_examples
 
-from .copying import Change, Kind, date_of, first_number, states_by_number
+from .copying import Change, Kind, date_of, first_number, owner_among, states_by_number
 from .remote import Json
 from .traces import copy_files
 
@@ -51,6 +51,9 @@ class Items(Kind):
     name = "dataset items"
     step = 500
     volatile = ("mediaReferences", "datasetName", "updatedAt", "attachment_urls")
+
+    def owner(self, record: Json) -> str:
+        return owner_among(self.project, record.get("sourceTraceId"), record.get("sourceObservationId"))
 
     def states(self, local_ids: Collection[str]) -> dict[str, object]:
         """Each edit makes a new row."""

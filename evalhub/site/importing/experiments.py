@@ -1,8 +1,9 @@
 """Experiments and their results, from records in the shapes of Langfuse's `/experiments` and `/experiment-items`."""
 
 from collections.abc import Collection, Sequence
+from math import ceil
 
-from django.db.models import Q
+from django.db.models import Count, Q
 
 from evalhub.db import OBSERVATIONS, SCORES, write_transaction
 from evalhub.lib.text import as_text, decode, dump_json
@@ -14,7 +15,7 @@ from evalhub.traces.models import Observation
 from scoring.experiments.intake import link_experiment_items, open_experiment
 from scoring.experiments.models import Experiment, RunItem
 
-from .copying import Change, Kind, date_of
+from .copying import Change, Copier, Kind, date_of, owner_among
 from .datasets import Datasets
 from .remote import Json
 from .traces import copy_files, store_imported
@@ -29,7 +30,7 @@ class Experiments(Kind):
     """They get no evaluators, so nothing scores them unless someone asks for that."""
 
     name = "experiments"
-    volatile = ("updatedAt", "endTime", "itemCount")
+    volatile = ("updatedAt", "startTime", "endTime", "itemCount")
 
     def states(self, local_ids: Collection[str]) -> dict[str, object]:
         rows = self.project.experiments.filter(public_id__in=local_ids)
@@ -58,6 +59,20 @@ def settle(experiment: Experiment) -> None:
     experiment.stored_assignments.all().delete()
 
 
+def expect_as_many(copier: Copier, summary: Json) -> None:
+    """Make an imported experiment lack the results that another evalhub counts and that are not here."""
+    own = copier.copies(Experiments).filter(key=summary["id"]).exclude(state="").values("local_id")
+    if experiment := copier.project.experiments.filter(public_id__in=own).first():
+        here = experiment.items.aggregate(results=Count("pk"), items=Count("item_id", distinct=True))
+        lacking = ceil(max(summary["items"]["total"] - here["results"], 0) / max(summary["repetitions"], 1))
+        expect(experiment, here["items"] + lacking)
+
+
+def expect(experiment: Experiment, count: int) -> None:
+    with write_transaction(experiment.project_id, SCORES):
+        Experiment.objects.filter(pk=experiment.pk).update(expected_items=count)
+
+
 class Results(Kind):
     """A result ties an experiment to an observation, or to the root of a trace."""
 
@@ -67,6 +82,9 @@ class Results(Kind):
     def key(self, given: Json) -> str:
         ids = (given["experimentId"], given["experimentItemId"], stored_id(given["traceId"]))
         return dump_json([*map(str, ids), stored_id(given["id"] or "")])
+
+    def owner(self, record: Json) -> str:
+        return owner_among(self.project, record["traceId"])
 
     def states(self, local_ids: Collection[str]) -> dict[str, object]:
         rows = RunItem.objects.filter(project=self.project, trace_id__in={decode(id)[2] for id in local_ids})

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -12,13 +13,13 @@ from rules.older_api import OlderEvaluatorBody
 
 from .datasets import Datasets, Items, oldest_first
 from .evaluation import Evaluators, Modules, Rules, validated
-from .experiments import Experiments, Results
+from .experiments import Experiments, Results, expect_as_many
 from .paging import ByCursor, ByNumber, Listing
 from .prompts import Prompts
 from .remote import Json, Remote, SourceError
-from .running import Import
+from .running import BEGINNING, Import
 from .scores import Comments, Configs, Scores
-from .traces import Files, Observations, Traces
+from .traces import Observations, Traces, copy_missing_files
 
 _API = "/api/public"
 _OBSERVATION_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,trace_context"
@@ -81,8 +82,15 @@ class _OlderRules(Rules):
         return record
 
 
+def _recent(job: Import, experiments: list[Json]) -> list[Json]:
+    """Those that were made or added to in the period that is read."""
+    names = ("createdAt", "updatedAt", "startTime", "endTime")
+    return [one for one in experiments if max(str(one.get(name) or "") for name in names) >= job.since.rstrip("Z")]
+
+
 class Langfuse:
     settings_path = "/api/langsmith/settings"
+    command = "langfuse"
 
     def __init__(self, address: str, public_key: str, secret: str) -> None:
         self.secret = secret.strip()
@@ -91,10 +99,11 @@ class Langfuse:
 
     def identify(self) -> tuple[str, str]:
         project = self.remote.get(f"{_API}/projects")["data"][0]
+        self.origin = self.remote.address, project["id"]
         return project["id"], project["name"]
 
     def copy(self, job: Import) -> None:
-        job.copy(Files, [{"id": id} for id in job.copies(Files).filter(digest="").values_list("key", flat=True)])
+        copy_missing_files(job)
         job.read_whole(Configs, self._numbered("score-configs"))
         job.read_whole(Prompts, self._numbered("v2/prompts"), in_rounds=True)
         datasets = job.each(Datasets, self._numbered("v2/datasets"))
@@ -104,9 +113,15 @@ class Langfuse:
             job.read_whole(Items, oldest_first(items, "createdAt", is_newest_first=True), dataset["id"])
         self._copy_traces(job)
         self._copy_experiments(job, datasets)
+        if self._is_evalhub:
+            self._copy_totals(job)
         self._copy_scores(job)
         job.read(Comments, self._numbered("comments"))
         self._copy_evaluation(job)
+
+    @cached_property
+    def _is_evalhub(self) -> bool:
+        return self.remote.offers("/api/v1/modules")
 
     def _numbered(self, path: str, dated: tuple[str, str] | None = None, **query: Any) -> Listing:
         return ByNumber(self.remote, f"{_API}/{path}", query, dated=dated)
@@ -128,6 +143,11 @@ class Langfuse:
         """Every list is given a lower bound, since without one a server may search only the last days."""
         older = self._numbered("observations", ("startTime", "toStartTime"), fromStartTime=job.since)
         query = {"fromStartTime": job.since, "fields": _OBSERVATION_FIELDS}
+        if self._is_evalhub:
+            # An older one refuses this group.
+            with suppress(SourceError):
+                self.remote.get(f"{_API}/v2/observations", fields="original", limit=1)
+                query["fields"] += ",original"
         newer = _WholeObservations(self.remote, f"{_API}/v2/observations", query, largest=500)
         self._count(job, Observations.name, older)
         job.read(Observations, self._offered(newer, older))
@@ -139,21 +159,29 @@ class Langfuse:
             job.read(Traces, traces)
 
     def _copy_experiments(self, job: Import, datasets: list[Json]) -> None:
-        experiments = self._cursored("experiments", fromStartTime=job.since, fields="core,metadata")
+        """The source dates a result by its trace, which may be older than the experiment."""
+        experiments = self._cursored("experiments", fromStartTime=BEGINNING, fields="core,metadata")
         if self.remote.offers(experiments.path, **experiments.query):
-            job.read(Experiments, experiments)
-            job.read(
-                Results, self._cursored("experiment-items", fromStartTime=job.since, fields="core,io,itemMetadata")
-            )
+            query = {"fromStartTime": BEGINNING, "fields": "core,io,itemMetadata"}
+            if job.is_partial:
+                job.read_whole(Experiments, runs := _recent(job, job.each(Experiments, experiments)))
+            else:
+                job.read(Experiments, experiments)
+            for scope in [{"experimentId": run["id"]} for run in runs] if job.is_partial else [{}]:
+                job.read(Results, self._cursored("experiment-items", **query, **scope))
             return
         for dataset in datasets:
             path = f"datasets/{quote(str(dataset.get('name')), safe='')}/runs"
-            runs = [
-                one for one in job.each(Experiments, self._numbered(path)) if str(one.get("createdAt")) >= job.since
-            ]
+            runs = _recent(job, job.each(Experiments, self._numbered(path)))
             job.read_whole(Experiments, runs, path)
             for run in runs:
                 job.read_whole(_RunResults, self._run_items(path, run), run["id"])
+
+    def _copy_totals(self, job: Import) -> None:
+        """Only an evalhub knows how many results an experiment should have had."""
+        with job.noting_failures(Experiments):
+            for summary in ByCursor(self.remote, "/api/v1/experiments", largest=20):
+                expect_as_many(job, summary)
 
     def _run_items(self, path: str, run: Json) -> Iterator[Json]:
         yield from self.remote.get(f"{_API}/{path}/{quote(str(run.get('name')), safe='')}").get("datasetRunItems", [])
@@ -166,7 +194,7 @@ class Langfuse:
         job.read(Scores, self._offered(newest, *older))
 
     def _copy_evaluation(self, job: Import) -> None:
-        if self.remote.offers("/api/v1/modules"):
+        if self._is_evalhub:
             job.read_whole(Modules, ByCursor(self.remote, "/api/v1/modules"), in_rounds=True)
         if self.remote.offers(f"{_API}/v2/evaluators"):
             job.read_whole(Evaluators, self._cursored("v2/evaluators"))

@@ -44,10 +44,11 @@ class Prompts(prompts.Prompts):
         listed = ByOffset(self.remote, f"/commits/{path}/", records_of=lambda answer: answer["commits"])
         commits = sorted(listed, key=lambda commit: commit["created_at"])
         labels = self.remote.get(f"/repos/{path}/tags")
-        return {"repo_handle": given["repo_handle"], "path": path, "tags": given.get("tags")} | {
+        record = {"repo_handle": given["repo_handle"], "path": path, "tags": given.get("tags")} | {
             "commits": [{name: one.get(name) for name in ("id", "commit_hash", "created_at")} for one in commits],
             "labels": sorted([one["commit_hash"], one["tag_name"].lower()] for one in labels),
         }
+        return super().read(record)
 
     def numbers(self, record: Json) -> list[int]:
         return list(range(1, len(record["commits"]) + 1))

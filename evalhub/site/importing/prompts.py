@@ -11,10 +11,13 @@ from evalhub.lib.text import dump_json
 from evalhub.prompts.models import LATEST, Prompt
 from evalhub.prompts.services import add_version, locking_labels, set_labels
 
-from .copying import IMPORTS, Change, Kind, date_of, first_number, reason, states_by_number
+from .copying import IMPORTS, Change, Copier, Kind, date_of, first_number, reason, states_by_number
+from .models import Copy, short_key
 from .remote import Json, SourceError
 
 _MAX_NAME_LENGTH = 200
+# The kind of the rows that hold, in place of a local id, how many versions a prompt has at the source.
+_VERSION_COUNTS = "version counts"
 
 
 class Prompts(Kind):
@@ -24,6 +27,12 @@ class Prompts(Kind):
 
     def key(self, given: Json) -> str:
         return str(given["name"])
+
+    def read(self, given: Json) -> Json:
+        row = {"project": self.project, "source": self.copier.source, "kind": _VERSION_COUNTS}
+        count = {"local_id": str(len(self.numbers(given)))}
+        Copy.objects.update_or_create(**row, key=short_key(self.key(given)), defaults=count)
+        return given
 
     def states(self, local_ids: Collection[str]) -> dict[str, object]:
         found = defaultdict(list)
@@ -61,6 +70,7 @@ class Prompts(Kind):
                 add_version(prompt, tags)
                 versions.filter(pk=prompt.pk).update(version=number)
                 _mark_latest(prompt)
+                self.copier.written[PromptIds.name] += 1
             elif dump_json(prompt.content) != dump_json(given["prompt"]):
                 raise ValueError("The source has another text under this number than it had before.")
             with locking_labels(prompt):
@@ -68,6 +78,12 @@ class Prompts(Kind):
                 versions.exclude(tags=tags).update(tags=tags)
         if given.get("id"):
             self.copier.copy(PromptIds, [{"id": given["id"], "name": name, "version": number}])
+
+
+def count_versions(copier: Copier) -> int:
+    """At the source, also of the prompts that were not written."""
+    counts = Copy.objects.filter(project=copier.project, source=copier.source, kind=_VERSION_COUNTS)
+    return sum(map(int, counts.values_list("local_id", flat=True)))
 
 
 def _mark_latest(added: Prompt) -> None:

@@ -45,6 +45,8 @@ class StoppedError(click.ClickException):
 class Remote:
     def __init__(self, address: str, headers: Mapping[str, str]) -> None:
         self.address, self._headers = address.strip().rstrip("/"), {"User-Agent": "evalhub", **headers}
+        # An address that has never answered is more likely wrong than down, and is soon given up.
+        self._has_answered = False
         try:
             outbound.validate_url(self.address)
         except ValidationError as error:
@@ -102,12 +104,14 @@ class Remote:
             try:
                 answer = outbound.send(request, _TIMEOUT_SECONDS, is_trusted=is_trusted, max_bytes=_MAX_BYTES)
             except outbound.NoAnswerError as error:
-                if failures >= len(pauses) or isinstance(error, outbound.SlowAnswerError):
+                if failures >= (len(pauses) if self._has_answered else 2) or isinstance(
+                    error, outbound.SlowAnswerError
+                ):
                     raise
                 cause, pause = f"The source did not answer ({error})", float(pauses[failures])
                 failures += 1
             else:
-                status = answer.status_code
+                status, self._has_answered = answer.status_code, True
                 allowed = _ATTEMPTS_IF_HEAVY - 1 if status in _HEAVY_STATUSES else len(pauses)
                 if status == 429:
                     cause, pause = "The source limits its rate", _asked_pause(answer) or min(max(waited, 5), 60)

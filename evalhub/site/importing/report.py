@@ -10,7 +10,7 @@ from .datasets import Datasets, Items
 from .evaluation import Evaluators, Modules, Rules
 from .experiments import Experiments, Results
 from .langsmith_records import Sessions
-from .prompts import PromptIds, Prompts
+from .prompts import PromptIds, Prompts, count_versions
 from .scores import Comments, Configs, Scores
 from .traces import Files, Observations, Traces
 
@@ -20,22 +20,24 @@ _KINDS = (
 )
 _ROWS_PER_STEP = 500
 _MAX_REASONS = 50
+_OF_PROMPTS = "They belong to the prompts that are named above."
 
 
 def print_report(copier: Copier, totals: Mapping[str, int], notes: Sequence[str]) -> None:
     """The rows here are counted by looking each of them up."""
-    left = list(dict.fromkeys(notes))
+    left, totals = list(dict.fromkeys(notes)), {**totals, PromptIds.name: count_versions(copier)}
     click.echo(f"\n{'':<20}{'At the source':>14}{'Here':>12}{'Written now':>14}")
     for kind in _KINDS:
         seen = copier.copies(kind).count()
         here, deleted = _count_here(copier, kind)
         if (total := max(seen, totals.get(kind.name, 0))) or kind not in (Sessions, Traces, Files, Modules):
-            written = "" if kind is PromptIds else f"{copier.written[kind.name]:,}"
+            written = f"{copier.written[kind.name]:,}"
             click.echo(f"{kind.name.capitalize():<20}{total:>14,}{here:>12,}{written:>14}".rstrip())
         if total > seen:
-            left.append(f"{kind.name.capitalize()} ({total - seen:,}): The source counts them, but did not list them.")
+            why = _OF_PROMPTS if kind is PromptIds else "The source counts them, but did not list them."
+            left.append(f"{kind.name.capitalize()} ({total - seen:,} of them): {why}")
         if deleted:
-            left.append(f"{kind.name.capitalize()} ({deleted:,}): {DELETED}")
+            left.append(f"{kind.name.capitalize()} ({deleted:,} of them): {DELETED}")
         left += _reasons(copier, kind)
     click.echo("\nLeft behind:" if left else "\nNothing was left behind.")
     for line in left:
@@ -60,7 +62,8 @@ def _reasons(copier: Copier, kind: type[Kind]) -> Iterator[str]:
     groups = failed.values_list("problem").annotate(count=Count("*"), example=Min("key")).order_by("-count", "example")
     shown = 0
     for problem, count, example in groups[:_MAX_REASONS]:
-        which = example if count == 1 else f"{count:,}, such as {example}"
+        example = f"id {example}" if example.isdigit() else example
+        which = example if count == 1 else f"{count:,} of them, such as {example}"
         yield f"{kind.name.capitalize()} ({which}): {problem}"
         shown += count
     if others := failed.count() - shown:

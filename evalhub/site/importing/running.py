@@ -18,12 +18,13 @@ from scoring.langsmith.reading import read_time
 
 from ..cli.schema import explaining_failures, refuse_newer_database
 from .copying import Copier, Kind
-from .models import Bookmark
+from .models import SOURCES, Bookmark, Copy, of_all_sources
 from .paging import Listing, Page
 from .remote import MissingError, Remote, SourceError, StoppedError
 from .report import print_report
 
 _SECONDS_BETWEEN_LINES = 5
+BEGINNING = "1970-01-01T00:00:00Z"
 _AGAIN = "Run the same command again to go on from here."
 
 
@@ -31,6 +32,7 @@ class Import(Copier):
     def __init__(self, project: Project, remote: Remote, source: str, since: datetime) -> None:
         super().__init__(project, remote, source)
         self.since = since.isoformat().replace("+00:00", "Z")
+        self.is_partial = self.since > BEGINNING
         self.bookmarks = Bookmark.objects.filter(project=project, source=source)
         # How many records of a kind the source says that it has, where it says so.
         self.totals: dict[str, int] = {}
@@ -113,6 +115,10 @@ class Source(Protocol):
     secret: str
     # The path at which the source has evalhub's description of its project, if it is an evalhub.
     settings_path: str
+    # The name of its command.
+    command: str
+    # Its address and its project, as `import langfuse` knows them if it can read them. `identify` sets this.
+    origin: tuple[str, str]
 
     def identify(self) -> tuple[str, str]:
         """The id and the name of the project or the workspace that the keys open."""
@@ -134,6 +140,7 @@ def run(source: Source, slug: str | None, since: datetime) -> None:
         _refuse_itself(project, source)
         job = Import(project, source.remote, fingerprint(source.remote.address, id), since)
         with _alone(project):
+            _refuse_other_api(job, source)
             verb = "Going on with the import of" if job.bookmarks.exists() else "Importing"
             click.echo(f"{verb} “{name}” from {source.remote.address} into “{project}”.", err=True)
             if days := project.retention_days:
@@ -144,6 +151,8 @@ def run(source: Source, slug: str | None, since: datetime) -> None:
                 raise StoppedError(f"{error} {_AGAIN}") from None
             job.bookmarks.delete()
         audit.record(project.pk, f"Imported {job.written.total():,} records of “{name}” from {source.remote.address}")
+        if job.is_partial:
+            job.absent.append(f"Traces, scores and experiments from before {job.since}, which --since leaves out.")
         print_report(job, job.totals, [*job.absent, *job.failures])
         if job.failures:
             raise StoppedError("The source did not give all its records. Run the same command again to get the rest.")
@@ -169,6 +178,19 @@ def _refuse_itself(project: Project, source: Source) -> None:
                 raise click.ClickException(
                     f"The address and the keys are those of “{project}” itself. Give those of the source."
                 )
+
+
+def _refuse_other_api(job: Import, source: Source) -> None:
+    """An evalhub gives a record another id through each of its APIs, so reading both would double it."""
+    sources, origin = of_all_sources(job.project, SOURCES), fingerprint(*source.origin)
+    for other in sources.filter(digest=origin).exclude(state=source.command):
+        if Copy.objects.filter(project=job.project, source=other.local_id).exists():
+            raise click.ClickException(
+                f"“{job.project}” has this source's records from `evalhub import {other.state}`, and this command "
+                "would double them. Run that one again, or import into another project."
+            )
+    described = {"local_id": job.source, "digest": origin, "state": source.command}
+    Copy.objects.update_or_create(project=job.project, source="", kind=SOURCES, key=job.source, defaults=described)
 
 
 @contextmanager

@@ -2,17 +2,20 @@
 
 from collections.abc import Collection, Sequence
 from datetime import timedelta
+from functools import cached_property
+from urllib.parse import quote
 
 from django.db.models import Max
 from django.utils import timezone
 
-from evalhub.db import write_transaction
+from evalhub.db import SCORES, update_rows, write_transaction
 from evalhub.lib.ids import parse_id
 from evalhub.masking.masks import mask_of
 from evalhub.prompts.models import Prompt
 from evalhub.traces.ids import stored_id
 from scoring.alerts.models import Alert
-from scoring.models import ScoreConfig
+from scoring.executions.imported_scores import supersede_imported
+from scoring.models import Score, ScoreConfig
 from scoring.review.sent_items import as_stored, spans_of
 from scoring.review.services import Subject, add_comment
 from scoring.scores.api.configs import ScoreConfigSerializer
@@ -20,9 +23,9 @@ from scoring.scores.models import EVALUATOR_ID_PREFIX
 from scoring.scores.sent import store_scores
 from scoring.scores.services import save_config
 
-from .copying import IMPORTS, Change, Kind, date_of, first_number, states_by_number
+from .copying import IMPORTS, Change, Kind, date_of, first_number, owner_among, states_by_number
 from .prompts import PromptIds
-from .remote import Json
+from .remote import Json, SourceError
 
 _SETTINGS = ("name", "description", "data_type", "min_value", "max_value", "categories", "is_archived")
 _SUBJECTS = {"trace": "traceId", "observation": "observationId", "session": "sessionId", "experiment": "datasetRunId"}
@@ -66,7 +69,7 @@ class Scores(Kind):
         target = {_SUBJECTS[subject["kind"]]: subject["id"]} if subject else {}
         record = given | ({"traceId": subject["traceId"]} if subject.get("traceId") else {}) | target
         if given.get("dataType") not in ("NUMERIC", "BOOLEAN") and given.get("stringValue") is not None:
-            record["value"] = given["stringValue"]
+            record |= {"value": given["stringValue"], "numberOfLabel": given.get("value")}
         if not isinstance(record.get("metadata"), dict | None):
             record["metadata"] = {"metadata": record["metadata"]}
         if record.get("traceId"):
@@ -77,6 +80,9 @@ class Scores(Kind):
         """Another evalhub numbers its evaluators' scores as this one does."""
         id = str(record["id"])
         return f"imported-{self.copier.source}-{id}" if id.startswith(EVALUATOR_ID_PREFIX) else id
+
+    def owner(self, record: Json) -> str:
+        return owner_among(self.project, record["traceId"], session_id=record.get("sessionId"))
 
     def states(self, local_ids: Collection[str]) -> dict[str, object]:
         rows = self.project.scores.filter(sent_id__in=local_ids, sent_id__isnull=False)
@@ -98,6 +104,41 @@ class Scores(Kind):
         outcomes = store_scores(self.project, [body for _, body in allowed], imported=True)
         for (change, _), outcome in zip(allowed, outcomes, strict=True):
             change.problem = str(outcome) if isinstance(outcome, ValueError) else ""
+        self._complete({change.local_id: (change, body) for change, body in allowed if not change.problem})
+
+    def _complete(self, stored: dict[str, tuple[Change, Json]]) -> None:
+        """Give them what a sender cannot: their dates, and the number that their label had in its config then."""
+        rows = self.project.scores.filter(sent_id__in=stored, sent_id__isnull=False)
+        updates, of_evaluators = [], []
+        for row in rows.values("id", "sent_id", "source", "trace_id", "session_id", "data_type", "config", "number"):
+            change, body = stored[row["sent_id"]]
+            is_label = row["data_type"] == "CATEGORICAL" and row["config"]
+            number = self._number_of_label(change, row["number"]) if is_label else row["number"]
+            dates = {"created_at": date_of(body, "createdAt", "timestamp")}
+            dates["updated_at"] = date_of(body, "updatedAt", "createdAt", "timestamp")
+            updates.append({"id": row["id"], "number": number} | dates)
+            of_evaluators += [row] if row["source"] == Score.Source.EVAL else []
+        with write_transaction(self.project.pk, SCORES):
+            update_rows(Score, updates)
+            supersede_imported(self.project.pk, of_evaluators)
+
+    @cached_property
+    def _former_numbers(self) -> dict[tuple[str, str], float]:
+        """By config and label, for the labels that their config has no more."""
+        return {}
+
+    def _number_of_label(self, change: Change, present: float | None) -> float | None:
+        """Only the older shape has it."""
+        record = change.record
+        if (stated := record.get("numberOfLabel")) is not None or present is not None:
+            return present if stated is None else float(stated)
+        if (key := (record["configId"], record["value"])) not in self._former_numbers:
+            try:
+                older = self.remote.get(f"/api/public/v2/scores/{quote(record['id'], safe='')}")
+                self._former_numbers[key] = float(older["value"])
+            except (SourceError, LookupError, TypeError):
+                change.problem = "It was stored without a number, since its config has its label no more."
+        return self._former_numbers.get(key)
 
     def _watched_names(self) -> dict[str, timedelta]:
         """For the names that alerts watch, how far back those look."""
@@ -110,8 +151,17 @@ class Comments(Kind):
     name = "comments"
     volatile = ("updatedAt",)
 
+    def owner(self, record: Json) -> str:
+        ids = {record["objectType"].lower(): record["objectId"]}
+        if "observation" in ids and spans_of(self.project.pk, "observation", stored_id(ids["observation"])).exists():
+            return ""
+        return owner_among(self.project, ids.get("trace"), ids.get("observation"), ids.get("session"))
+
     def find(self, record: Json) -> str:
-        subject, text = self._subject(record), mask_of(self.project.pk).text(record["content"])
+        try:
+            subject, text = self._subject(record), mask_of(self.project.pk).text(record["content"])
+        except ValueError:
+            return ""
         on = {"prompt": subject} if isinstance(subject, Prompt) else subject.lookup
         return first_number(self.project.comments.filter(created_at=date_of(record, "createdAt"), text=text, **on))
 

@@ -5,19 +5,24 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
+from django.db.models import Q
+
 from evalhub.lib.text import as_text, decode, dump_json
-from evalhub.media.models import Media
+from evalhub.media.models import Claim, ItemUse, Media
 from evalhub.media.references import id_of, references_in
 from evalhub.media.services import MAX_BYTES, TOO_LARGE, Upload, Wish, keep, usable_type
 from evalhub.traces.ids import stored_id
 from evalhub.traces.ingest.assembling import store_pieces
 from evalhub.traces.ingest.langfuse_events import read_event
 from evalhub.traces.ingest.pieces import Piece
+from evalhub.traces.ingest.restoring import stored_event
 from evalhub.traces.ingest.trace_events import LABELS
 from evalhub.traces.models import Trace
 from evalhub.traces.trace_fields import trace_fields
+from scoring.langsmith.runs import SCOPE
 
-from .copying import Change, Copier, Kind
+from .copying import Change, Copier, Kind, owner_among
+from .models import span_key
 from .remote import Json
 
 # The fields of its trace that an observation may come with, and their attributes.
@@ -45,7 +50,7 @@ class Files(Kind):
     def write_one(self, change: Change) -> str:
         if not change.is_here:
             id = change.local_id
-            described = self.remote.get(f"/api/public/media/{id}")
+            described = self.remote.get(f"{self.copier.files_path}/{id}")
             data = self.remote.download(described["url"]).content
             if len(data) > MAX_BYTES:
                 raise ValueError(TOO_LARGE)
@@ -61,8 +66,13 @@ def copy_files(copier: Copier, changes: Sequence[Change]) -> None:
     copier.copy(Files, [{"id": id} for id in sorted(ids)])
 
 
-def span_key(trace_id: str, span_id: str) -> str:
-    return dump_json([stored_id(trace_id), stored_id(span_id)])
+def copy_missing_files(copier: Copier) -> None:
+    """Try again those that could not be had, as long as something here refers to them."""
+    failed = copier.copies(Files).filter(digest="").values("key")
+    files = Media.objects.filter(project=copier.project, public_id__in=failed)
+    used = Q(pk__in=Claim.objects.filter(project=copier.project).values("media"))
+    used |= Q(pk__in=ItemUse.objects.filter(item__project=copier.project).values("media"))
+    copier.copy(Files, [{"id": id} for id in files.filter(used).values_list("public_id", flat=True)])
 
 
 def as_piece(event_type: str, body: Json) -> Piece:
@@ -85,6 +95,9 @@ class Observations(Kind):
     def key(self, given: Json) -> str:
         return span_key(given["traceId"] or given["id"], given["id"])
 
+    def owner(self, record: Json) -> str:
+        return owner_among(self.project, decode(self.key(record))[0])
+
     def states(self, local_ids: Collection[str]) -> dict[str, object]:
         """An observation cannot be edited, but an application can send it again."""
         rows = self.project.observations.sent().filter(span_id__in={decode(id)[1] for id in local_ids})
@@ -106,6 +119,7 @@ class Observations(Kind):
     def piece(self, record: Json) -> Piece:
         if not record["startTime"]:
             raise ValueError("It has no start time.")
+        original = record.get("original") or {}
         costs = record.get("costDetails") or {side: record.get(name) for side, name in _CALCULATED.items()}
         costs = {side: float(cost) for side, cost in costs.items() if cost is not None}
         if record.get("totalCost"):
@@ -118,11 +132,14 @@ class Observations(Kind):
             "model": record.get("model") or record.get("providedModelName"),
             "modelParameters": _object(record.get("modelParameters")),
             "usage": _unless_zero(record.get("usage")),
-            "usageDetails": _unless_zero(record.get("usageDetails")),
+            "usageDetails": _unless_zero(original.get("usage") or record.get("usageDetails")),
             "costDetails": costs if record.get("costDetails") and record.get("model") else _unless_zero(costs),
         }
         piece = as_piece("observation-create", body)
         piece.span.attributes |= {key: record[name] for name, key in _OF_TRACE.items() if record.get(name)}
+        if attributes := original.get("attributes"):
+            piece.span.attributes, piece.span.scope = attributes | piece.span.attributes, SCOPE
+        piece.span.events = list(map(stored_event, original.get("events") or []))
         # A root is given its own name as that of its trace, which its children would otherwise inherit.
         if not body["parentObservationId"] and record.get("traceName") == record.get("name"):
             piece.span.attributes.pop(_OF_TRACE["traceName"], None)
@@ -148,10 +165,14 @@ class Traces(Kind):
     def key(self, given: Json) -> str:
         return stored_id(given["id"])
 
+    def owner(self, record: Json) -> str:
+        return owner_among(self.project, record["id"])
+
     def states(self, local_ids: Collection[str]) -> dict[str, object]:
-        """Only a trace event gives a trace a time of its own."""
+        """Only a trace event gives a trace a time of its own. An imported span, too, may say that it is public."""
         stated = Trace.objects.filter(project=self.project, trace_id__in=local_ids, timestamp__isnull=False)
-        return dict.fromkeys(stated.values_list("trace_id", flat=True))
+        rows = stated.values_list("trace_id", "labels", "content")
+        return {id: (sorted((labels | {"public": None}).items()), content) for id, labels, content in rows}
 
     def write(self, changes: Sequence[Change]) -> None:
         copy_files(self.copier, changes)

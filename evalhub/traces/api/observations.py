@@ -18,7 +18,7 @@ from ..filters.of_traces import IS_PUBLIC, value_of
 from ..ids import stored_id
 from ..models import Observation
 from .parameters import Environments, ExactId, Exactly, MaskableId
-from .serializers import GROUPS, ObservationSerializer, ObservationV1Serializer
+from .serializers import ALL_GROUPS, ObservationSerializer, ObservationV1Serializer
 
 # Clients take a trace's name from its root, so a root has one even if none was sent.
 _TRACE_NAME = Case(When(is_root=True, trace_name="", then=value_of("trace_name")), default=F("trace_name"))
@@ -44,7 +44,7 @@ class ObservationV1Query(InTraceQuery):
 
 class ObservationQuery(ObservationV1Query):
     isRootObservation = serializers.BooleanField(source="is_root", allow_null=True, required=False)
-    fields_ = CommaSeparated(child=Choice(["core", *GROUPS]))
+    fields_ = CommaSeparated(child=Choice(["core", *ALL_GROUPS]))
     expandMetadata = CommaSeparated(help_text="Metadata is always whole, so these keys are too.")
     parseIoAsJson = serializers.BooleanField(default=False)
 

@@ -30,6 +30,8 @@ GROUPS = {
     "metrics": ("latency", "timeToFirstToken"),
     "trace_context": ("tags", "release", "traceName"),
 }
+# Langfuse has no such group. An import into another evalhub asks for it.
+ALL_GROUPS = GROUPS | {"original": ("original",)}
 _SOURCES = {
     "parentObservationId": "parent_span_id",
     "isRootObservation": "is_root",
@@ -122,11 +124,12 @@ class ObservationSerializer(_ObservationSerializer):
     internalModelId = Constant(None)
     usageDetails = serializers.SerializerMethodField()
     traceName = OptionalText(source="name_of_trace")
+    original = serializers.SerializerMethodField(help_text="Its events, its usage as sent, and LangSmith's fields.")
 
     class Meta:
         model = Observation
-        fields = (*_CORE, *(name for names in GROUPS.values() for name in names))
-        groups = GROUPS
+        fields = (*_CORE, *(name for names in ALL_GROUPS.values() for name in names))
+        groups = ALL_GROUPS
         sources = _SOURCES
         null_if_blank = (
             *("parentObservationId", "statusMessage", "version", "userId", "sessionId"),
@@ -135,6 +138,13 @@ class ObservationSerializer(_ObservationSerializer):
 
     def get_usageDetails(self, row: Observation) -> dict[str, int]:
         return without_inferred(row.usage, row.content.details.get("sent_usage"))
+
+    @any_json
+    def get_original(self, row: Observation) -> object:
+        details = row.content.details
+        attributes = {key: one for key, one in details.get("attributes", {}).items() if key.startswith("langsmith.")}
+        usage = details.get("sent_usage") if row.usage else None
+        return {"attributes": attributes, "events": details.get("events", []), "usage": usage}
 
 
 class Usage(TypedDict):

@@ -64,13 +64,13 @@ def restore(observation: Observation) -> Span:
         end_ns=0 if observation.is_open else nanoseconds(observation.end_time),
         status_message=observation.status_message,
         attributes=attributes,
-        events=[_event(event) for event in details.get("events", ())],
+        events=[stored_event(event) for event in details.get("events", ())],
         resource=details.get("resource", {}),
         scope=scope,
         scope_version=scope_version,
     )
 
 
-def _event(stored: dict[str, Any]) -> Event:
+def stored_event(stored: dict[str, Any]) -> Event:
     time_ns = nanoseconds(datetime.fromisoformat(stored["time"])) if stored["time"] else 0
     return Event(stored["name"], time_ns, stored["attributes"])

@@ -77,7 +77,9 @@ class TracingProjectViewSet(LangSmithViewSet):
     def workspace(self, request: Request) -> Response:
         project = self.project
         id = Kind.WORKSPACE.uuid(project.pk)
-        return Response({"id": id, "display_name": project.name, "created_at": project.created_at})
+        return Response(
+            {"id": id, "slug": project.slug, "display_name": project.name, "created_at": project.created_at}
+        )
 
     def create(self, request: Request) -> Response:
         new, may_exist = self.sent(projects.NewProject), self.parameters(Upsert).upsert

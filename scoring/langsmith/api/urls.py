@@ -6,6 +6,7 @@ from .base import not_served
 from .datasets import DatasetViewSet
 from .examples import ExampleViewSet
 from .feedback import FeedbackViewSet
+from .files import FileViewSet
 from .links import open_link, to_the_pages
 from .projects import InfoViewSet, TracingProjectViewSet
 from .runs import RunViewSet, V2RunViewSet
@@ -31,6 +32,7 @@ ENDPOINTS = [
     path("otel/v1/traces", SpanViewSet.as_view({"post": "create"})),
     path("feedback", FeedbackViewSet.as_view(_OF_LIST)),
     path("feedback/<uuid:id>", FeedbackViewSet.as_view(_OF_ONE)),
+    path("media/<str:id>", FileViewSet.as_view({"get": "retrieve"})),
     path("sessions", TracingProjectViewSet.as_view(_OF_LIST)),
     path("sessions/<uuid:id>", TracingProjectViewSet.as_view(_OF_ONE)),
     path("datasets", DatasetViewSet.as_view(_OF_LIST)),

@@ -162,7 +162,9 @@ def test_through_langsmith_s_api_and_never_into_itself(api, api_of, work, source
         post("/runs", **shared | call, session_name="Support bot")
         post("/runs", **shared, id=result, session_name="first", reference_example_id=example)
         post("/feedback", key="right", score=1, run_id=result)
-    api.ingest(span("from elsewhere"))
+    api.ingest(foreign := span("from elsewhere", session="talk", input=upload(api, IMAGE)))
+    note = {"name": "note", "value": "fine", "dataType": "TEXT", "source": "ANNOTATION", "traceId": foreign["traceId"]}
+    api.call("POST", "/api/public/scores", note)
     work()
 
     for name, at in (("langfuse", address), ("langsmith", address + SMITH)):
@@ -176,5 +178,38 @@ def test_through_langsmith_s_api_and_never_into_itself(api, api_of, work, source
     for id in (run, result):
         expected = {row["id"]: row | {"projectId": "other"} for row in api.observations(traceId=id)}
         assert {row["id"]: row for row in other.observations(traceId=id)} == expected
-    assert other.verdicts() == api.verdicts() == [(result, 1)]
+    assert [one["value"] for one in other.scores(observationId=result)] == [1]
+    [copied] = other.scores(name="note")
+    assert (copied["dataType"], copied["source"], copied["subject"]["kind"]) == ("TEXT", "ANNOTATION", "trace")
+    assert not copied["id"].startswith("e7a1")
+    assert (len(other.observations(sessionId="talk")), download(other, IMAGE)) == (1, IMAGE)
     assert not run_import("langsmith", address + SMITH, "--project", "other", keys=keys).written
+    assert "would double" in run_import("langfuse", address, "--project", "other", keys=keys, status=1).output
+
+    third = create_project("Third", None)
+    run_import("langfuse", address, "--project", "third", keys=keys)
+    refused = run_import("langsmith", address + SMITH, "--project", "third", keys=keys, status=1)
+    assert "would double" in refused.output
+    assert third.observations.get(span_id=run).content.details["attributes"]["langsmith.span.kind"] == "chain"
+
+
+def test_totals_numbers_and_version_counts_are_the_source_s(api, api_of, project, work, source, run_import):
+    address, keys = source
+    other = api_of(create_project("Other", None))
+    send_run(api, make_dataset(api, 3), "split", "11")
+    work()
+    project.experiments.update(expected_items=2)
+    labels = {"name": "mood", "dataType": "CATEGORICAL", "categories": [{"label": "calm", "value": 4}]}
+    config = api.call("POST", "/api/public/score-configs", labels)["id"]
+    score = {"id": "s", "name": "mood", "value": "calm", "configId": config, "traceId": "t"}
+    api.call("POST", "/api/public/scores", score)
+    api.call("PATCH", f"/api/public/score-configs/{config}", {"categories": [{"label": "quiet", "value": 4}]})
+    for side in (api, api, other):
+        side.call("POST", PROMPTS, {"name": "main", "prompt": "text"})
+
+    done = run_import("langfuse", address, "--project", "other", keys=keys)
+
+    assert done.counts["Prompt versions"] == (2, 0)
+    assert [(one["items"]["total"], one["items"]["missing"]) for one in other.rows("/api/v1/experiments")] == [(2, 0)]
+    theirs, ours = (side.call("GET", "/api/public/v2/scores/s") for side in (api, other))
+    assert (ours["value"], ours["createdAt"]) == (4, theirs["createdAt"])

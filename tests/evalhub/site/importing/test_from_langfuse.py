@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pytest
 from django.utils import timezone
 
-from evalhub.site.importing.copying import DELETED, EDITED, KEPT, Copier
+from evalhub.site.importing.copying import DELETED, EDITED, KEPT, OF_DELETED, Copier
 from scoring.alerts.models import Alert
 from scoring.review.models import Queue
 from tests.support.api import EVALUATORS, IS_OK, RULES
@@ -15,6 +15,7 @@ from tests.support.experiments import ITEMS
 from tests.support.listener import Answer
 from tests.support.masking import set_masking, tables_with
 from tests.support.media import download, media_id, reference
+from tests.support.spans import where
 
 THEN = datetime(2024, 3, 1, tzinfo=UTC)
 FILE = "The terms."
@@ -242,3 +243,72 @@ def test_a_file_that_could_not_be_had_comes_with_the_next_run(api, langfuse, run
     langfuse.records["/bucket"] = FILE
     assert run_import("langfuse", langfuse.url).written == {"Files": "1"}
     assert download(api, FILE.encode()) == FILE.encode()
+
+
+def test_no_part_of_a_deleted_trace_comes_back(api, project, langfuse, run_import):
+    lists = langfuse.lists
+    lists["observations"][0]["sessionId"] = "talk"
+    run_import("langfuse", langfuse.url)
+    for id in ("t0", "t2"):
+        api.call("DELETE", f"/api/public/traces/{id}")
+
+    secret = {"input": "secret"}
+    lists["observations"] += [observation(8, traceId="t0", **secret), observation(9, traceId="t2", **secret)]
+    lists["observations"].append(observation(5))
+    lists["traces"][0] |= secret
+    lists["v3/scores"] += [score("s3", comment="secret"), score("s4", comment="secret", traceId=None, sessionId="talk")]
+    lists["comments"].append({"id": "c", "objectType": "TRACE", "objectId": "t0", "content": "secret"})
+    for name, id in (("sourceTraceId", "t0"), ("sourceObservationId", "o0")):
+        lists["dataset-items"].append({"id": name, "datasetId": "d1", name: id} | secret)
+    done = run_import("langfuse", langfuse.url)
+
+    assert done.written == {"Observations": "1"}
+    assert set(project.observations.values_list("trace_id", flat=True)) == {"t1", "t5"}
+    assert tables_with("secret") == []
+    assert f"Comments (c): {OF_DELETED}" in done.output
+    assert f"Scores (2 of them, such as s3): {OF_DELETED}" in done.output
+
+
+def test_a_trace_that_was_edited_here_stays(api, langfuse, run_import):
+    run_import("langfuse", langfuse.url)
+    event = {"id": "e", "type": "trace-create", "body": {"id": "t0", "output": "ours"}}
+    api.call("POST", "/api/public/ingestion", {"batch": [event]})
+    for trace in langfuse.lists["traces"]:
+        trace["name"] = "renamed"
+
+    assert f"Traces (t0): {EDITED}" in run_import("langfuse", langfuse.url).output
+    ours, theirs = (api.call("GET", f"/api/public/traces/{id}") for id in ("t0", "t1"))
+    assert (ours["output"], theirs["name"]) == ("ours", "renamed")
+
+
+def test_only_the_newer_of_an_evaluator_s_scores_counts(api, project, work, langfuse, run_import):
+    def given(id, execution, **fields):
+        return score(id, observationId="o0", metadata={"evaluator_id": "7", "job_execution_id": execution}) | fields
+
+    def counted():
+        return sorted(project.scores.current().values_list("sent_id", flat=True), key=str)
+
+    scores = langfuse.lists["v3/scores"] = [given("first", "9"), given("sent", "1", source="API")]
+    run_import("langfuse", langfuse.url)
+    scores[0] = given("second", "10")
+    run_import("langfuse", langfuse.url)
+    assert counted() == ["second", "sent"]
+
+    source = "def evaluate(ctx):\n    return EvaluationResult(scores=[Score(name='good', value=0)])\n"
+    batch = {"evaluatorIds": [api.evaluator(source, name="good")], "filter": [where("type", "any of", ["GENERATION"])]}
+    api.call("POST", "/api/v1/batches", batch)
+    work()
+    assert counted() == [None, "sent"]
+    scores[0] = given("third", "11")
+    run_import("langfuse", langfuse.url)
+    assert counted() == [None, "sent"]
+
+
+def test_since_takes_a_zone_and_names_what_it_leaves_out(project, langfuse, run_import):
+    langfuse.lists["experiments"][0]["createdAt"] = at(7200)
+    done = run_import("langfuse", langfuse.url, "--since", "2024-03-01T03:00+02:00")
+
+    assert (done.counts["Experiments"], done.counts["Experiment results"]) == ((1, 1), (1, 0))
+    assert "Its trace is not here" in done.output
+    assert "from before 2024-03-01T01:00:00Z" in done.output
+    assert "such as 2026-01-31" in run_import("langfuse", langfuse.url, "--since", "soon", status=2).output
