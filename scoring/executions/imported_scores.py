@@ -15,23 +15,19 @@ _TARGET = ("trace_id", "span_id", "session_id", "name")
 _COLUMNS = ("id", "sent_id", "variant", "metadata", *_TARGET)
 
 
-def _current(**lookups: object) -> ScoreQuerySet:
-    return Score.objects.filter(project_id=Given("project"), source="EVAL", superseded=False, **lookups)
+def _queries(column: str, **condition: str) -> tuple[Prepared, Prepared]:
+    """For the evaluators' current scores on some targets: the imported ones, and all."""
+
+    def current() -> ScoreQuerySet:
+        on = {f"{column}__one_of": Given("ids"), **condition}
+        return Score.objects.filter(project_id=Given("project"), source="EVAL", superseded=False, **on)
+
+    imported = Prepared(lambda: current().filter(evaluator=None, execution=None).values("id"))
+    return imported, Prepared(lambda: current().values(*_COLUMNS))
 
 
-_IMPORTED = {"evaluator": None, "execution": None}
-_ON_TRACES, _ON_SESSIONS = (
-    {"trace_id__one_of": Given("ids")},
-    {"session_id__one_of": Given("ids"), "session_id__gt": ""},
-)
-# By the column that names the target: the query for the imported scores, and that for all.
-_QUERIES = {
-    column: (
-        Prepared(lambda on=on: _current(**on, **_IMPORTED).values("id")),  # type: ignore[misc]
-        Prepared(lambda on=on: _current(**on).values(*_COLUMNS)),  # type: ignore[misc]
-    )
-    for column, on in (("trace_id", _ON_TRACES), ("session_id", _ON_SESSIONS))
-}
+# The condition on sessions is that of their partial index.
+_QUERIES = {"trace_id": _queries("trace_id"), "session_id": _queries("session_id", session_id__gt="")}
 
 
 def supersede_imported(project_id: int, stored: Collection[Row]) -> None:

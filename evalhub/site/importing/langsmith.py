@@ -26,8 +26,9 @@ _RUN_FIELDS = [
     *("prompt_tokens", "completion_tokens", "total_tokens", "prompt_cost", "completion_cost", "total_cost"),
 ]
 _NOT_OF_EVALHUB = (
-    "What LangSmith's API has no place for: configs, comments, prompts, evaluators, rules, archived items, and, "
-    "of what other SDKs sent, the experiments, traces' own fields, users, environments, levels and finer types. "
+    "LangSmith's API does not give configs, comments, corrections, prompts, evaluators, rules or archived items. "
+    "Of what other SDKs sent, it leaves out experiments, users, environments, levels, finer types and the traces' "
+    "own fields. "
     "`evalhub import langfuse` brings these, into a project that has not had this import."
 )
 

@@ -29,7 +29,7 @@ class Prompts(Kind):
         return str(given["name"])
 
     def read(self, given: Json) -> Json:
-        row = {"project": self.project, "source": self.copier.source, "kind": _VERSION_COUNTS}
+        row: Json = {"project": self.project, "source": self.copier.source, "kind": _VERSION_COUNTS}
         count = {"local_id": str(len(self.numbers(given)))}
         Copy.objects.update_or_create(**row, key=short_key(self.key(given)), defaults=count)
         return given

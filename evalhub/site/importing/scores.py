@@ -111,13 +111,13 @@ class Scores(Kind):
         rows = self.project.scores.filter(sent_id__in=stored, sent_id__isnull=False)
         updates, of_evaluators = [], []
         for row in rows.values("id", "sent_id", "source", "trace_id", "session_id", "data_type", "config", "number"):
-            change, body = stored[row["sent_id"]]
+            change, body = stored[str(row["sent_id"])]
             is_label = row["data_type"] == "CATEGORICAL" and row["config"]
             number = self._number_of_label(change, row["number"]) if is_label else row["number"]
             dates = {"created_at": date_of(body, "createdAt", "timestamp")}
             dates["updated_at"] = date_of(body, "updatedAt", "createdAt", "timestamp")
             updates.append({"id": row["id"], "number": number} | dates)
-            of_evaluators += [row] if row["source"] == Score.Source.EVAL else []
+            of_evaluators += [dict(row)] if row["source"] == Score.Source.EVAL else []
         with write_transaction(self.project.pk, SCORES):
             update_rows(Score, updates)
             supersede_imported(self.project.pk, of_evaluators)
