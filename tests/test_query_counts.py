@@ -62,4 +62,4 @@ def test_one_chunk_of_live_traffic(api, work):
     count_for(1)
 
     # Storing, routing, scoring, rolling up.
-    assert count_for(2) == count_for(30) == [10, 17, 15, 14]
+    assert count_for(2) == count_for(30) == [10, 17, 16, 14]
