@@ -3,16 +3,22 @@ PORT ?= 8000
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint bench lock
+.PHONY: run test test-sqlite test-postgresql lint bench lock
 
 run: .venv/installed
 	@$(BIN)/evalhub serve --demo --port $(PORT)
 
 # The tests start hundreds of processes, and without cached bytecode each would compile the source again.
 test: export PYTHONDONTWRITEBYTECODE :=
+# The two databases are tested side by side, so that one run works while the other waits.
 test: .venv/installed-for-development
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-sqlite test-postgresql
+
+test-sqlite: .venv/installed-for-development
 	EVALHUB_TEST_DATABASE=sqlite $(BIN)/pytest -n 3 --dist worksteal -q
-	EVALHUB_TEST_DATABASE=postgresql $(BIN)/pytest -n 3 --dist worksteal -q -m "not without_database"
+
+test-postgresql: .venv/installed-for-development
+	EVALHUB_TEST_DATABASE=postgresql $(BIN)/pytest -n 2 --dist worksteal -q -m "not without_database"
 
 lint: export EVALHUB_DATA_DIR := $(CURDIR)/.venv/lint-data
 lint: .venv/installed-for-development

@@ -79,7 +79,7 @@ def test_editing_keeps_what_only_the_api_can_set(api, editor):
         ({"name": "x" * 201}, {"modelName": "x" * 201}, "200 characters"),
         ({"pattern": "(open"}, {"matchPattern": "(open"}, "no regular expression"),
         ({"pattern": "a(?!b)"}, {"matchPattern": "a(?!b)"}, "no look-around"),
-        ({"pattern": "(.{999}){999}"}, {"matchPattern": "(.{999}){999}"}, "no regular expression"),
+        ({"pattern": "(.{999}){999}"}, {"matchPattern": "(.{999}){999}"}, "too large"),
         ({"input": -1}, {"inputPrice": -1}, "cannot be negative"),
         ({"input": "1e20"}, {"inputPrice": 1e300}, "at most $1,000,000"),
         ({"input": "NaN"}, {"inputPrice": "NaN"}, "number"),

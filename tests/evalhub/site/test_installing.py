@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -43,14 +44,21 @@ def repository(folder):
     return f"git+{clone.as_uri()}"
 
 
-def wheel(folder):
-    run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--wheel-dir", folder, ROOT)
+def wheel(source, folder):
+    run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--wheel-dir", folder, source)
     return next(folder.glob("*.whl"))
 
 
-@pytest.mark.parametrize(("source", "is_unprivileged"), [(repository, False), (wheel, True)])
-def test_an_installation_serves_its_pages_and_scores_in_both_languages(folder, source, is_unprivileged):
-    user = "nobody" if is_unprivileged and os.geteuid() == 0 else None
+def contents(path):
+    with zipfile.ZipFile(path) as archive:
+        return {entry.filename: entry.CRC for entry in archive.infolist()}
+
+
+def test_an_installation_serves_its_pages_and_scores_in_both_languages(folder):
+    built = wheel(ROOT, folder / "from-files")
+    # pip installs a git URL by building this wheel, so what follows holds for both.
+    assert contents(wheel(repository(folder), folder / "from-git")) == contents(built)
+    user = "nobody" if os.geteuid() == 0 else None
     # Root's own Python may lie in its home.
     run(
         program("/usr/bin/python3", "python3") if user else sys.executable,
@@ -70,15 +78,13 @@ def test_an_installation_serves_its_pages_and_scores_in_both_languages(folder, s
         "--no-compile",
         "-c",
         ROOT / "constraints.txt",
-        source(folder),
+        built,
     )
     (home := folder / "home").mkdir()
     shutil.chown(home, user or os.geteuid())
-    # Both are built in the same way, so one shows that the Demo's files are there.
-    options, project = (["--demo"], "demo") if source is wheel else ([], "default")
 
-    with Server(home, folder / "new/bin/evalhub", user, HOME=str(home)).start(*options) as server:
-        api, pages = server.api, signed_in(server, project)
+    with Server(home, folder / "new/bin/evalhub", user, HOME=str(home)).start("--demo") as server:
+        api, pages = server.api, signed_in(server, "demo")
         api.rule(api.evaluator(), api.evaluator(SCRIPT))
         api.ingest(span(output="ok"))
 
