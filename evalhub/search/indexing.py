@@ -3,9 +3,11 @@
 import hashlib
 import time
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import Count, Exists, Max, OuterRef
+from django.utils import timezone
 
 from evalhub.db import among, insert_missing_rows, insert_rows, write_transaction
 from evalhub.projects.models import Project
@@ -14,6 +16,7 @@ from evalhub.work.scheduler import stopping
 
 from . import grams
 from .models import Backlog, Change, Occurrence, Passage
+from .pacing import choose_pace
 from .passages import read_passages
 
 # The name under which writers of a project's index take turns. On PostgreSQL, ingestion does not wait for them.
@@ -21,14 +24,14 @@ _INDEX = "search"
 # The scheduler's key for the backlog. The others are projects' ids.
 _BACKLOG = 0
 _BACKLOG_STEP = 5000
-_STEP_OBSERVATIONS, _STEP_SIZE = 500, 4_000_000
-# What one transaction writes, in characters. An occurrence takes as long as this many of them.
-_TRANSACTION_SIZE, _OCCURRENCE_SIZE = 150_000, 15
+# What a step reads at most, in characters for each observation that its pace allows.
+_SIZE_PER_OBSERVATION = 8000
+# An occurrence takes as long to write as this many characters.
+_OCCURRENCE_SIZE = 15
 # Between two transactions, so that SQLite's other writers get their turn.
 _PAUSE_SECONDS = 0.01
-# While spans pour in, a step is followed by a rest that is this many times as long.
-_REST = 5
 _LONGEST_REST_SECONDS = 3
+_FLOOD_SPANS, _FLOOD_SECONDS = 2000, 2
 
 
 def due_keys() -> list[int]:
@@ -40,13 +43,19 @@ def index_some(key: int) -> None:
     if key == _BACKLOG:
         _take_from_backlog()
         return
-    started, newest = time.monotonic(), newest_id()
+    started, pace = time.monotonic(), choose_pace(is_flooded=_is_flooded())
     changes = Change.objects.filter(project=key)
-    ids = set(changes.order_by("-observation_id").values_list("observation_id", flat=True)[:_STEP_OBSERVATIONS])
+    ids = set(changes.order_by("-observation_id").values_list("observation_id", flat=True)[: pace.observations])
     if ids:
-        _index(key, ids.difference(beyond_size(ids, _STEP_SIZE)) or {max(ids)})
-    if newest_id() - newest > _STEP_OBSERVATIONS / 5:
-        stopping.wait(min(_REST * (time.monotonic() - started), _LONGEST_REST_SECONDS))
+        fitting = ids.difference(beyond_size(ids, pace.observations * _SIZE_PER_OBSERVATION))
+        _index(key, fitting or {max(ids)}, pace.transaction_size)
+    stopping.wait(min(pace.rest * (time.monotonic() - started), _LONGEST_REST_SECONDS))
+
+
+def _is_flooded() -> bool:
+    """Whether so many spans have just arrived that the index should fall behind rather than slow them down."""
+    recent = timezone.now() - timedelta(seconds=_FLOOD_SECONDS)
+    return Observation.objects.filter(pk=newest_id() - _FLOOD_SPANS, received_at__gt=recent).exists()
 
 
 def beyond_size(ids: Iterable[int], size: int) -> Iterator[int]:
@@ -81,7 +90,7 @@ def _take_from_backlog() -> None:
             backlog.delete()
 
 
-def _index(project_id: int, ids: set[int]) -> None:
+def _index(project_id: int, ids: set[int], transaction_size: int) -> None:
     """The changes are read before the texts and deleted last, so one that comes meanwhile stays for the next step."""
     changes = Change.objects.filter(among("observation_id", ids), project=project_id)
     is_seen = among("pk", changes.values_list("pk", flat=True))
@@ -92,7 +101,7 @@ def _index(project_id: int, ids: set[int]) -> None:
     prepared = {text: grams.prepare(project_id, text) for text, digest in digests.items() if digest not in known}
     # The occurrences of a changed observation that are still right.
     kept: dict[int, set[int]] = {pk: set() for pk in ids}
-    for part in _parts(passages, set(prepared)):
+    for part in _parts(passages, set(prepared), transaction_size):
         with write_transaction(project_id, _INDEX):
             waiting = set(seen.all())
             wanted = [(pk, text) for pk, text in part if pk in waiting]
@@ -112,13 +121,13 @@ def _index(project_id: int, ids: set[int]) -> None:
         Change.objects.filter(is_seen).delete()
 
 
-def _parts(passages: dict[int, set[str]], new: set[str]) -> Iterator[list[tuple[int, str]]]:
+def _parts(passages: dict[int, set[str]], new: set[str], most: int) -> Iterator[list[tuple[int, str]]]:
     """Yield observations' ids with their passages, as many at a time as one short transaction can write."""
     part: list[tuple[int, str]] = []
     size = 0
     for pk, texts in passages.items():
         for text in texts:
-            if size > _TRANSACTION_SIZE:
+            if size > most:
                 yield part
                 part, size = [], 0
                 time.sleep(_PAUSE_SECONDS)

@@ -18,6 +18,14 @@ _MAX_REMEMBERED = 1000
 
 # Set when the worker has been told to stop. No step and no call starts after that.
 stopping = threading.Event()
+# When a step of each kind of work last started or ended in this process.
+_active_at: dict[Work, float] = {}
+_LATELY_SECONDS = 2
+
+
+def is_at_work(*works: Work) -> bool:
+    """Whether this process has lately started or ended a step of any of these."""
+    return any(time.monotonic() - at < _LATELY_SECONDS for work in works if (at := _active_at.get(work)))
 
 
 class Scheduler:
@@ -77,12 +85,14 @@ class Scheduler:
 
     def _serve(self, key: int) -> None:
         pause, started = 0, time.monotonic()
+        _active_at[self.work] = started
         try:
             self.step(key)
         except Exception:
             logger.exception("A step of “%s” failed. It is tried again shortly.", self.work)
             close_old_connections()
             pause = _PAUSE_SECONDS
+        _active_at[self.work] = time.monotonic()
         stopping.wait(started + self._gap - time.monotonic())
         with self._lock:
             self._served[key] = time.monotonic() + pause

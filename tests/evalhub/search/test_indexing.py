@@ -4,6 +4,7 @@ from django.db import connection
 from evalhub.db.space import forget_deleted
 from evalhub.search import grams, indexing, tidying
 from evalhub.search.models import Backlog, Change, Occurrence, Passage
+from evalhub.search.pacing import Pace
 from evalhub.traces.services import delete_traces
 from tests.support.spans import span, with_output
 
@@ -56,7 +57,7 @@ def test_what_happens_while_a_worker_reads_is_not_lost(api, project, index, foun
 
 def test_what_is_older_than_the_index_is_found_and_then_indexed(api, project, index, found, monkeypatch):
     monkeypatch.setattr(indexing, "_BACKLOG_STEP", 2)
-    monkeypatch.setattr(indexing, "_TRANSACTION_SIZE", 200)
+    monkeypatch.setattr(indexing, "choose_pace", lambda **_: Pace(500, 200, 0))
     api.ingest(*(span(name, output=f"old {name}") for name in "abcde"))
     Change.objects.all().delete()
     Backlog.objects.create(last_id=project.observations.latest("pk").pk)
