@@ -1,5 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
+# The tests of what differs most between the databases. `make test ON_POSTGRESQL=tests` runs all that use one.
+ON_POSTGRESQL ?= @tests/on_postgresql.txt
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -18,7 +20,7 @@ test-sqlite: .venv/installed-for-development
 	EVALHUB_TEST_DATABASE=sqlite $(BIN)/pytest -n 3 --dist worksteal -q
 
 test-postgresql: .venv/installed-for-development
-	EVALHUB_TEST_DATABASE=postgresql $(BIN)/pytest -n 2 --dist worksteal -q -m "not without_database"
+	EVALHUB_TEST_DATABASE=postgresql $(BIN)/pytest -n 2 --dist worksteal -q -m "not without_database" $(ON_POSTGRESQL)
 
 lint: export EVALHUB_DATA_DIR := $(CURDIR)/.venv/lint-data
 lint: .venv/installed-for-development

@@ -26,6 +26,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no core is idle while they end."""
+    items.sort(key=lambda item: item.path.name not in ("test_installing.py", "test_scaled_out.py"))
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _database_server():
     if postgres.WANTED and not postgres.BIN:

@@ -22,7 +22,7 @@ def _with_dependents(state: ProjectState, app_label: str, model_name: str, delay
     while unvisited:
         model = unvisited.pop()
         fields = model._meta.get_fields(include_hidden=True)
-        referring = [field.related_model for field in fields if isinstance(field, ForeignObjectRel)]
+        referring = [field.field.model for field in fields if isinstance(field, ForeignObjectRel)]
         for other in (*referring, *model.__subclasses__()):
             if (key := (other._meta.app_label, str(other._meta.model_name))) not in found:
                 found.add(key)

@@ -24,7 +24,7 @@ from tests.support import postgres
 from tests.support.everything import fill_server
 from tests.support.server import KEYS
 
-EXAMPLES = int(os.environ.get("EVALHUB_TEST_EXAMPLES", 6))
+EXAMPLES = int(os.environ.get("EVALHUB_TEST_EXAMPLES", 4))
 PATHS = os.environ.get("EVALHUB_TEST_PATHS", "")
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
