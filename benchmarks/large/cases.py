@@ -1,0 +1,32 @@
+"""A request that is timed on a large project. Each module of `requests/` yields some from its `cases(api)`."""
+
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from evalhub.lib.text import dump_json
+from tests.support.api import Api
+from tests.support.pages import Pages
+
+
+class Case(NamedTuple):
+    name: str
+    # A path that begins with a slash is the API's. Any other is a page of the project.
+    path: str
+    # With this it is a POST: a page's form, or the API's JSON.
+    body: Any = None
+
+    def send(self, api: Api, pages: Pages) -> bytes:
+        if self.body is None:
+            answer = (api if self.path.startswith("/") else pages).get(self.path)
+        elif self.path.startswith("/"):
+            answer = api.post(self.path, json=self.body)
+        else:
+            answer = pages.post(self.path, data=self.body | {"csrfmiddlewaretoken": pages.cookies["evalhub_csrf"]})
+        assert answer.is_success, f"{self.name}: {answer.status_code} {answer.text[:300]}"
+        return answer.content
+
+
+def get(name: str, path: str, /, **query: Any) -> Case:
+    """A list or a dict in the query is sent as JSON."""
+    texts = {key: dump_json(value) if isinstance(value, list | dict) else value for key, value in query.items()}
+    return Case(name, f"{path}?{urlencode(texts)}" if query else path)
