@@ -4,6 +4,7 @@ from typing import Any, Self
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
+from django.db.models.lookups import Exact
 from django.urls import reverse
 from django.utils import timezone
 
@@ -152,6 +153,17 @@ class _Join(models.ForeignObject):
         self, cls: type[models.Model], name: str, private_only: bool = False, **kwargs: Any
     ) -> None:
         super().contribute_to_class(cls, name, private_only=True, **kwargs)
+
+    def get_joining_fields(self, reverse_join: bool = False) -> Any:
+        return tuple(pair for pair in super().get_joining_fields(reverse_join) if pair[0].name != "project")
+
+    def get_extra_restriction(self, alias: str, related_alias: str) -> Any:
+        """Compare the projects in a way that hides the project's id from the planner.
+
+        PostgreSQL takes a project that its statistics do not know to have one row, and reads all of it for each score.
+        """
+        own, other = (model._meta.get_field("project") for model in (self.model, self.related_model))
+        return Exact(other.get_col(alias), own.get_col(related_alias, models.BigIntegerField()) + 0)
 
 
 class Score(models.Model):

@@ -9,6 +9,7 @@ from django.db.models import Value
 from django.db.models.functions import Repeat
 
 from evalhub.db.backends.sqlite3 import base as sqlite
+from evalhub.db.time_limit import reading_at_most
 from evalhub.projects.models import Project
 from evalhub.site.cli.schema import migrate
 from tests.support import postgres
@@ -70,3 +71,12 @@ def test_an_iterator_holds_a_chunk_at_a_time_and_lets_other_queries_run(db):
 
     assert slugs == [f"p{number}" for number in range(300)]
     assert peak < 15 * 2**20
+
+
+@pytest.mark.skipif(not postgres.WANTED, reason="This is part of the run on PostgreSQL.")
+def test_the_limit_of_a_read_does_not_outlast_it_within_a_transaction(db):
+    with connections["default"].cursor() as cursor:
+        with reading_at_most(60):
+            assert cursor.execute("SELECT current_setting('statement_timeout')").fetchone() != ("0",)
+
+        assert cursor.execute("SELECT current_setting('statement_timeout')").fetchone() == ("0",)

@@ -15,6 +15,7 @@ from typing import Any, Self
 from django.db import NotSupportedError, transaction
 from django.db.backends.postgresql import base, operations
 from psycopg.errors import QueryCanceled
+from psycopg.pq import TransactionStatus
 
 from evalhub.db import time_limit
 
@@ -22,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 # PostgreSQL compiles a query that it expects to be slow. With subqueries, that took 2 s for a query of 0.1 s.
 _NO_JIT = "SET LOCAL jit = off; "
-_SETTINGS = re.compile(rf"^{_NO_JIT}(SET LOCAL statement_timeout = \d+; )?")
+_SETTINGS = re.compile(rf"^{_NO_JIT}(SET LOCAL statement_timeout = \w+; )?")
 # Not the key of 0.1.0, whose lock a pooled connection may still hold.
 _MIGRATION_LOCK = 7_310_589_520
 _SPOOLED_IN_MEMORY = 4 * 2**20
@@ -32,21 +33,23 @@ class Cursor(base.Cursor):  # type: ignore[name-defined]
     """Sends the settings in one message with each query, which makes them one transaction."""
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
-        settings = _settings_for(query) if isinstance(query, str) else []
+        settings = self._settings_for(query) if isinstance(query, str) else []
         super().execute("".join([*settings, query]) if settings else query, params, **options)
         for _ in settings:
             self.nextset()
         return self
 
-
-def _settings_for(sql: str) -> list[str]:
-    if not time_limit.is_read(sql):
-        return [_NO_JIT] if sql.startswith(("INSERT", "UPDATE", "DELETE")) else []
-    if (left := time_limit.seconds_left()) is None:
-        return [_NO_JIT]
-    if left <= 0:
-        raise QueryCanceled("The time for reading has run out.")
-    return [_NO_JIT, f"SET LOCAL statement_timeout = {math.ceil(left * 1000)}; "]
+    def _settings_for(self, sql: str) -> list[str]:
+        is_read = time_limit.is_read(sql)
+        if not is_read and not sql.startswith(("INSERT", "UPDATE", "DELETE")):
+            return []
+        if is_read and (left := time_limit.seconds_left()) is not None:
+            if left <= 0:
+                raise QueryCanceled("The time for reading has run out.")
+            return [_NO_JIT, f"SET LOCAL statement_timeout = {math.ceil(left * 1000)}; "]
+        # Within a transaction, the limit of an earlier read would still hold.
+        is_first = self.connection.pgconn.transaction_status == TransactionStatus.IDLE
+        return [_NO_JIT] if is_first else [_NO_JIT, "SET LOCAL statement_timeout = DEFAULT; "]
 
 
 class _SpoolingCursor:
