@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db import migrations
-from django.db.models import Exists, F, OuterRef, Q
+from django.db.models import Case, Exists, F, OuterRef, Q, Value, When
 
 _SKIP_CAUSES = {
     "cancelled": Q(skip_reason="The batch was cancelled."),
@@ -20,13 +20,14 @@ def derive(apps: Any, schema_editor: Any) -> None:
         for name in ("Execution", "Batch", "BatchItem", "Score")
     )
     executions.filter(due_at__isnull=False, trigger="batch").update(wanted_by="batches")
-    executions.filter(lane="live").update(wanted_by="rule")
     # The trigger used to name the latest reason to run.
     requeued = executions.exclude(trigger__in=["rule", "batch", "experiment"])
     requeued.filter(Exists(items.filter(execution=OuterRef("pk"))), lane="batch").update(trigger="batch")
     requeued.filter(lane="batch").exclude(observation__experiment_id="").update(trigger="experiment")
     requeued.update(trigger="rule")
-    executions.filter(Q(lane="live") | Q(trigger="rule")).update(is_live=True)
+    # In one statement, since PostgreSQL checks every foreign key of a row that a transaction changes a second time.
+    wanted_by = Case(When(lane="live", then=Value("rule")), default="wanted_by")
+    executions.filter(Q(lane="live") | Q(trigger="rule")).update(is_live=True, wanted_by=wanted_by)
 
     for cause, condition in _SKIP_CAUSES.items():
         executions.filter(condition, status="SKIPPED").update(skip_cause=cause)

@@ -12,6 +12,8 @@ from django.db.backends.sqlite3 import base
 from evalhub.db import time_limit
 from evalhub.db.sqlite_lock import waiting_at_most
 
+from .schema import DatabaseSchemaEditor
+
 # The first with RETURNING.
 _OLDEST = (3, 35)
 _FEATURES = {
@@ -36,6 +38,7 @@ class _Cursor(base.SQLiteCursorWrapper):
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    SchemaEditorClass = DatabaseSchemaEditor
     # During an upgrade, whether a migration has asked for the foreign keys to be checked. Otherwise None.
     _owes_check: bool | None = None
 
