@@ -36,7 +36,9 @@ def work(kinds: list[Kind], *, with_parent: bool) -> None:
     else:
         # It outlasts an outage, but not a database that is too old or too new.
         with explaining_failures(), suppress(OperationalError):
-            refuse_newer_database()
+            _wait_for_upgrade()
+        if stopping.is_set():
+            return
         click.echo(f"The worker is running, for {', '.join(kinds)} work. Stop it with Ctrl-C.")
     schedulers = [scheduler for scheduler in SCHEDULERS if scheduler.work.kind in kinds]
     # One more for each scheduler, for the wake-ups that find all of its threads busy.
@@ -53,6 +55,13 @@ def work(kinds: list[Kind], *, with_parent: bool) -> None:
     finally:
         # An evaluator may keep a thread for half a minute, and nothing that it holds is lost.
         os._exit(0)
+
+
+def _wait_for_upgrade() -> None:
+    if refuse_newer_database():
+        click.echo("The worker waits until `evalhub serve` has brought the database up to date.")
+        while not stopping.wait(_SWEEP_SECONDS) and refuse_newer_database():
+            pass
 
 
 def _listen(kinds: list[Kind], schedulers: list[Scheduler], size: int) -> None:
