@@ -49,6 +49,7 @@ class Work(StrEnum):
     ERASE = "erase_users"
     ROLL_UP = "roll_up"
     INDEX = "index_text"
+    SUMMARIZE = "summarize"
     SNAPSHOT = "snapshot_runs"
     JUDGE = "run_judges"
     EXPERIMENT = "run_experiments"
