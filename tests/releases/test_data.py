@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from django.apps import apps
 
 from tests.support import postgres
 from tests.support.api import eventually
@@ -107,3 +108,11 @@ def test_an_older_program_refuses_a_newer_database(embedded):
     for command in (["serve", "--port", "0"], ["worker"]):
         code, output = server.run(*command)
         assert (code, "written by a newer evalhub" in output) == (1, True)
+
+
+@pytest.mark.without_database
+def test_no_field_is_stored_by_sqlite_in_a_way_that_postgresql_would_misread_in_a_restore():
+    """SQLite has a duration in microseconds, which PostgreSQL would take for seconds."""
+    kinds = {field.get_internal_type() for model in apps.get_models() for field in model._meta.concrete_fields}
+
+    assert not kinds & {"DurationField", "GeneratedField"}

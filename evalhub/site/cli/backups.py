@@ -10,8 +10,8 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -23,10 +23,9 @@ from django.core.files import File
 from django.core.files.storage import default_storage
 from django.core.management.color import no_style
 from django.db import DatabaseError, connection, connections, transaction
+from django.db.models import Model
 from django.template.defaultfilters import pluralize
 
-from evalhub.db import insert_rows
-from evalhub.db.bulk import Values
 from evalhub.lib.drafts import publishing, scratch_file
 from evalhub.lib.secrets import reseal
 from evalhub.media import storage
@@ -35,14 +34,18 @@ from evalhub.media.models import Media
 from evalhub.projects.models import Project
 from scoring.analytics.models import Rollup, StaleSlot
 
-from .schema import explaining_failures, migrate
+from .schema import explaining_failures, measure_large_tables, migrate
 
 _DATABASE, _KEY, _SOURCE = "evalhub.sqlite3", "secret-key", "backup"
 # One member for all files, since a zip's list of members is held in memory.
 _MEDIA = "media.tar"
 # A journal would be a second file, named after the first. A copy that fails is thrown away, and needs none.
 _WITHOUT_JOURNAL = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF"
-_ROWS_PER_STEP, _BYTES_PER_STEP = 500, 8 * 2**20
+_SPOOLED_IN_MEMORY = 8 * 2**20
+_FOREIGN_KEYS = (
+    "SELECT conrelid::regclass::text, quote_ident(conname), pg_get_constraintdef(oid) FROM pg_constraint "
+    "WHERE contype = 'f' AND conrelid = ANY(%s::regclass[])"
+)
 
 
 def backup(path: Path) -> None:
@@ -145,7 +148,7 @@ def restore(path: Path) -> None:
             if connection.vendor == "sqlite":
                 _put_database(file)
             else:
-                _copy_tables()
+                _copy_tables(source)
     except (zipfile.BadZipFile, zlib.error, tarfile.TarError, KeyError, EOFError) as error:
         raise click.ClickException(f"Cannot read {path} as a backup of evalhub: {error}") from None
     except (OSError, sqlite3.Error, DatabaseError) as error:
@@ -178,7 +181,7 @@ def _put_media(archive: zipfile.ZipFile) -> None:
         while entry := tar.next():
             if content := tar.extractfile(entry):
                 # A storage may rewind what it is given, which a stream cannot do.
-                with tempfile.SpooledTemporaryFile(_BYTES_PER_STEP, dir=str(settings.DATA_DIR)) as file:
+                with tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY, dir=str(settings.DATA_DIR)) as file:
                     shutil.copyfileobj(content, file)
                     default_storage.save(entry.name, File(file))
             tar.members.clear()  # type: ignore[attr-defined]
@@ -196,28 +199,42 @@ def _put_database(file: IO[bytes]) -> None:
         path.unlink()
 
 
-def _copy_tables() -> None:
+def _copy_tables(source: sqlite3.Connection) -> None:
     migrate()
     models = [one for one in apps.get_models(include_auto_created=True) if one._meta.managed and not one._meta.proxy]
+    tables = [model._meta.db_table for model in models]
     with transaction.atomic(), connection.cursor() as cursor:
-        for statement in connection.ops.sql_flush(no_style(), [model._meta.db_table for model in models]):
+        for statement in connection.ops.sql_flush(no_style(), tables):
             cursor.execute(statement)
         # Triggers mark each score and observation that is copied. A worker then makes the roll-ups and the index anew.
         derived = (Rollup, StaleSlot, *apps.get_app_config("search").get_models())
-        for model in (one for one in models if one not in derived):
-            for step in _in_steps(model._base_manager.using(_SOURCE).order_by("pk").values().iterator(10)):
-                insert_rows(model, step)
+        with _without_foreign_keys(tables):
+            for model in (one for one in models if one not in derived):
+                _copy_rows(model, source)
         for statement in connection.ops.sequence_reset_sql(no_style(), models):
             cursor.execute(statement)
-        cursor.execute("ANALYZE")
+    measure_large_tables()
 
 
-def _in_steps(rows: Iterable[Values]) -> Iterator[list[Values]]:
-    step, size = [], 0
-    for row in rows:
-        step.append(row)
-        size += len(repr(row))
-        if len(step) == _ROWS_PER_STEP or size > _BYTES_PER_STEP:
-            yield step
-            step, size = [], 0
-    yield step
+@contextmanager
+def _without_foreign_keys(tables: list[str]) -> Iterator[None]:
+    """PostgreSQL checks a key that is added in one pass. Otherwise it would remember each row, and look it up alone."""
+    with connection.cursor() as cursor:
+        keys = cursor.execute(_FOREIGN_KEYS, [tables]).fetchall()
+        for table, name, _ in keys:
+            cursor.execute(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
+        yield
+        for table, name, definition in keys:
+            cursor.execute(f"ALTER TABLE {table} ADD CONSTRAINT {name} {definition}")
+
+
+def _copy_rows(model: type[Model], source: sqlite3.Connection) -> None:
+    """PostgreSQL reads each value as SQLite spells it. The plus keeps Python from making a time or a bool of it."""
+    table, columns = f'"{model._meta.db_table}"', [f'"{field.column}"' for field in model._meta.concrete_fields]
+    with (
+        connection.cursor() as cursor,
+        connection.wrap_database_errors,
+        cursor.copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy,
+    ):
+        for row in source.execute(f"SELECT +{', +'.join(columns)} FROM {table} NOT INDEXED"):
+            copy.write_row(row)

@@ -70,7 +70,7 @@ def migrate(alias: str = DEFAULT_DB_ALIAS) -> None:
             command.activity = "starting"
             run()
             if connection.vendor == "postgresql" and command.begun:
-                _measure_large_tables(alias)
+                measure_large_tables(alias)
 
 
 class _Migrate(Command):
@@ -106,8 +106,8 @@ class _Migrate(Command):
             thread.join()
 
 
-def _measure_large_tables(alias: str) -> None:
-    """PostgreSQL would know nothing of a new column's values until a tenth of its table had changed."""
+def measure_large_tables(alias: str = DEFAULT_DB_ALIAS) -> None:
+    """PostgreSQL would plan without knowing the new rows for a while, and a new column until a tenth had changed."""
     with connections[alias].cursor() as cursor:
         cursor.execute(_LARGE_TABLES, [connections[alias].introspection.django_table_names()])
         for (table,) in cursor.fetchall():
