@@ -21,4 +21,6 @@ def fold(text: str) -> str:
         text = unicodedata.normalize("NFC", _IGNORED.sub("", text))
         for variant, plain in _ALIKE.items():
             text = text.replace(variant, plain)
+    if text.isprintable() and "  " not in text:
+        return text.strip()
     return " ".join(_CONTROL.sub(" ", text).split())

@@ -1,19 +1,19 @@
 """The database's full-text index of passages: FTS5 on SQLite, and a GIN index of a tsvector on PostgreSQL.
 
-Its words are grams: the three characters from each position on, or two for Chinese, Japanese and Korean. Each begins
-with its project's id, so a search reads nothing of other projects. The grams only narrow a search down, and the
-passage's text decides, which is why both databases give the same answers.
+Its words are grams: the three characters from each position on, or two for Chinese, Japanese and Korean. A gram that
+would end in a space takes two more, which tells a phrase from its words in another order. Each gram begins with its
+project's id, so a search reads nothing of other projects. The grams only narrow a search down, and the passage's text
+decides, which is why both databases give the same answers.
 """
 
-import re
+from collections.abc import Collection
+from itertools import accumulate, pairwise
 from typing import Any
 
+import msgspec
 from django.db import connection
 
-from evalhub.lib.text import dump_json
-
-_GRAM = re.compile("(?=([\u2e80-\U0010ffff].|...))")
-_SPACE = "¶"
+_SPACE, _FIRST_WIDE = ord("¶"), 0x2E80
 _MOST_GRAMS = 16
 _HOLDERS = {
     "sqlite": "SELECT json_group_array(DISTINCT observation_id) FROM search_grams "
@@ -21,29 +21,53 @@ _HOLDERS = {
     "CROSS JOIN search_occurrence ON passage_id = passage.id WHERE search_grams MATCH %s AND instr(text, %s)",
     # OFFSET holds the planner to a look-up for each passage.
     "postgresql": "SELECT coalesce(json_agg(DISTINCT observation_id), '[]')::text "
-    "FROM search_passages(%s::tsquery, %s) AS found, "
+    "FROM search_passages(%s::tsquery, %s, NULL) AS found, "
     "LATERAL (SELECT observation_id FROM search_occurrence WHERE passage_id = found OFFSET 0) AS holders",
 }
 
 
-def of_passage(project_id: int, text: str) -> str:
-    """On PostgreSQL, the function `search_grams` does this. Thanks to the padding, a gram begins at every character."""
-    return f"{project_id}:" + f" {project_id}:".join(set(_grams(f"{text}  ")))
+def of_passages(project_id: int, texts: Collection[str]) -> list[str]:
+    """On PostgreSQL, the function `search_grams` does this."""
+    return _written(project_id, [_marked(f"{text}\n") for text in texts])
 
 
-def _grams(text: str) -> list[str]:
-    return _GRAM.findall(text.replace(" ", _SPACE).replace("\n", _SPACE))
+def _written(project_id: int, texts: list[str]) -> list[str]:
+    """The grams of each text, with spaces between them. The texts are marked, and padded with four characters."""
+    import numpy as np
+
+    letters = np.frombuffer(("".join(texts) + "¶" * 4).encode("utf-32-le"), "<u4")
+    starts = np.flatnonzero(letters != _SPACE)
+    scope = [ord(letter) for letter in f" {project_id}:"]
+    grams = np.empty((len(starts), len(scope) + 5), "<u4")
+    grams[:, : len(scope)] = scope
+    first, second, third, fourth, fifth = (letters[starts + place] for place in range(5))
+    is_wide = first >= _FIRST_WIDE
+    is_short = is_wide | (third != _SPACE)
+    grams[:, -5], grams[:, -4], grams[:, -3] = first, second, np.where(is_wide, ord(" "), third)
+    grams[:, -2], grams[:, -1] = np.where(is_short, ord(" "), fourth), np.where(is_short, ord(" "), fifth)
+    whole = grams.tobytes().decode("utf-32-le")
+    ends = np.searchsorted(starts, list(accumulate(map(len, texts), initial=0))) * grams.shape[1]
+    return [whole[start:end] for start, end in pairwise(ends.tolist())]
+
+
+def _marked(text: str) -> str:
+    """A space would end the index's word, so ¶ stands for it. No gram reaches from one line into the next."""
+    return text.replace("¶", "§").replace(" ", "¶").replace("\n", "¶¶¶¶")
 
 
 def define_function(connection: Any, **_: object) -> None:
     """FTS5 keeps no text here, so the trigger that deletes a passage must name its grams again."""
     if connection.vendor == "sqlite":
-        connection.connection.create_function("grams_of_passage", 2, of_passage, deterministic=True)
+        connection.connection.create_function(
+            "grams_of_passage", 2, lambda project_id, text: of_passages(project_id, [text])[0], deterministic=True
+        )
 
 
-def prepare(project_id: int, text: str) -> str:
-    """What `add` needs for a passage. It is worked out before the transaction."""
-    return of_passage(project_id, text) if connection.vendor == "sqlite" else ""
+def prepare(project_id: int, texts: Collection[str]) -> dict[str, str]:
+    """What `add` needs for each of these passages. It is best worked out before the transaction."""
+    if texts and connection.vendor == "sqlite":
+        return dict(zip(texts, of_passages(project_id, texts), strict=True))
+    return dict.fromkeys(texts, "")
 
 
 def add(prepared: dict[int, str]) -> None:
@@ -52,7 +76,7 @@ def add(prepared: dict[int, str]) -> None:
         with connection.cursor() as cursor:
             cursor.execute(
                 "INSERT INTO search_grams (rowid, grams) SELECT CAST(key AS integer), value FROM json_each(%s)",
-                [dump_json(prepared)],
+                [msgspec.json.encode(prepared).decode()],
             )
 
 
@@ -65,8 +89,9 @@ def holders(project_id: int, needle: str) -> set[int]:
 
 def _query(project_id: int, needle: str) -> str:
     """Some grams from all along the needle, each in quotes. A needle that is shorter than a gram is a gram's start."""
-    grams = list(dict.fromkeys(_grams(needle)))
-    words = [f"{project_id}:{gram}" for gram in grams[:: len(grams) // _MOST_GRAMS + 1] or [needle]]
+    (written,) = _written(project_id, [_marked(needle) + "\0" * 4])
+    grams = [gram for gram in dict.fromkeys(written.split()) if "\0" not in gram]
+    words = grams[:: len(grams) // _MOST_GRAMS + 1] or [f"{project_id}:{_marked(needle)}"]
     if connection.vendor == "sqlite":
         quoted = ['"' + word.replace('"', '""') + '"' for word in words]
         return " AND ".join(quoted) + ("" if grams else "*")

@@ -10,6 +10,7 @@ from django.db.models import Count, Exists, Max, OuterRef
 from django.utils import timezone
 
 from evalhub.db import among, insert_missing_rows, insert_rows, write_transaction
+from evalhub.db.flushing import unflushed
 from evalhub.projects.models import Project
 from evalhub.traces.models import Observation
 from evalhub.work.scheduler import stopping
@@ -31,7 +32,7 @@ _OCCURRENCE_SIZE = 15
 # Between two transactions, so that SQLite's other writers get their turn.
 _PAUSE_SECONDS = 0.01
 _LONGEST_REST_SECONDS = 3
-_FLOOD_SPANS, _FLOOD_SECONDS = 2000, 2
+_FLOOD_SPANS, _FLOOD_SECONDS, _FLOOD_SAMPLE = 2000, 2, 20
 
 
 def due_keys() -> list[int]:
@@ -55,7 +56,9 @@ def index_some(key: int) -> None:
 def _is_flooded() -> bool:
     """Whether so many spans have just arrived that the index should fall behind rather than slow them down."""
     recent = timezone.now() - timedelta(seconds=_FLOOD_SECONDS)
-    return Observation.objects.filter(pk=newest_id() - _FLOOD_SPANS, received_at__gt=recent).exists()
+    # Ids have gaps. An old span that was sent again looks new, so one row alone does not decide.
+    earlier = Observation.objects.order_by("-pk").values_list("received_at", flat=True)[_FLOOD_SPANS:]
+    return sum(received_at > recent for received_at in earlier[:_FLOOD_SAMPLE]) > _FLOOD_SAMPLE / 2
 
 
 def beyond_size(ids: Iterable[int], size: int) -> Iterator[int]:
@@ -98,11 +101,13 @@ def _index(project_id: int, ids: set[int], transaction_size: int) -> None:
     passages = read_passages(ids)
     digests = {text: _digest(text) for text in set().union(*passages.values())}
     known = _stored(project_id, digests.values())
-    prepared = {text: grams.prepare(project_id, text) for text, digest in digests.items() if digest not in known}
     # The occurrences of a changed observation that are still right.
     kept: dict[int, set[int]] = {pk: set() for pk in ids}
-    for part in _parts(passages, set(prepared), transaction_size):
-        with write_transaction(project_id, _INDEX):
+    new = {text for text, digest in digests.items() if digest not in known}
+    for part, first_seen in _parts(passages, new, transaction_size):
+        prepared = grams.prepare(project_id, first_seen)
+        # What a power cut undoes is done again, since the changes are deleted after it.
+        with unflushed(), write_transaction(project_id, _INDEX):
             waiting = set(seen.all())
             wanted = [(pk, text) for pk, text in part if pk in waiting]
             stored = _store(project_id, {digests[text]: text for _, text in wanted}, prepared)
@@ -112,7 +117,7 @@ def _index(project_id: int, ids: set[int], transaction_size: int) -> None:
         for pk, passage in pairs:
             kept[pk].add(passage)
     counts = Occurrence.objects.values_list("observation_id").annotate(count=Count("passage_id"))
-    with write_transaction(project_id, _INDEX):
+    with unflushed(), write_transaction(project_id, _INDEX):
         # Another worker may be storing the text of a later change, which must stay.
         settled = set(seen.all()).difference(changes.exclude(is_seen).values_list("observation_id", flat=True))
         for pk, count in counts.filter(among("observation", settled)):
@@ -121,20 +126,26 @@ def _index(project_id: int, ids: set[int], transaction_size: int) -> None:
         Change.objects.filter(is_seen).delete()
 
 
-def _parts(passages: dict[int, set[str]], new: set[str], most: int) -> Iterator[list[tuple[int, str]]]:
-    """Yield observations' ids with their passages, as many at a time as one short transaction can write."""
+def _parts(
+    passages: dict[int, set[str]], new: set[str], most: int
+) -> Iterator[tuple[list[tuple[int, str]], list[str]]]:
+    """Yield as much as one short transaction can write: observations' ids with their passages, and the new passages."""
     part: list[tuple[int, str]] = []
+    first_seen: list[str] = []
     size = 0
     for pk, texts in passages.items():
         for text in texts:
             if size > most:
-                yield part
-                part, size = [], 0
+                yield part, first_seen
+                part, first_seen, size = [], [], 0
                 time.sleep(_PAUSE_SECONDS)
             part.append((pk, text))
-            size += _OCCURRENCE_SIZE + (len(text) if text in new else 0)
-            new.discard(text)
-    yield part
+            size += _OCCURRENCE_SIZE
+            if text in new:
+                new.remove(text)
+                first_seen.append(text)
+                size += len(text)
+    yield part, first_seen
 
 
 def _store(project_id: int, texts: dict[int, str], prepared: dict[str, str]) -> dict[int, int]:
@@ -143,7 +154,8 @@ def _store(project_id: int, texts: dict[int, str], prepared: dict[str, str]) -> 
     new = {digest: text for digest, text in texts.items() if digest not in stored}
     rows = [{"digest": digest, "text": text} for digest, text in new.items()]
     added = dict(zip(new, insert_rows(Passage, rows, shared={"project_id": project_id}), strict=True))
-    grams.add({added[digest]: prepared.get(text) or grams.prepare(project_id, text) for digest, text in new.items()})
+    prepared |= grams.prepare(project_id, [text for text in new.values() if text not in prepared])
+    grams.add({added[digest]: prepared[text] for digest, text in new.items()})
     return stored | added
 
 
@@ -152,4 +164,4 @@ def _stored(project_id: int, digests: Iterable[int]) -> dict[int, int]:
 
 
 def _digest(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big", signed=True)
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "big", signed=True)

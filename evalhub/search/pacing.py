@@ -15,7 +15,7 @@ class Pace(NamedTuple):
     rest: float
 
 
-FULL = Pace(200, 150_000, 0)
+FULL = Pace(1000, 150_000, 0)
 BESIDE_LIVE_WORK = Pace(50, 40_000, 3)
 BESIDE_BULK_WORK = Pace(25, 20_000, 20)
 

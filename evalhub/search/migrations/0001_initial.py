@@ -10,7 +10,8 @@ _CREATE = {
         "DROP TABLE search_occurrence",
         "CREATE TABLE search_occurrence (observation_id bigint NOT NULL, passage_id bigint NOT NULL, "
         "PRIMARY KEY (observation_id, passage_id)) WITHOUT ROWID",
-        "CREATE VIRTUAL TABLE search_grams USING fts5(grams, content = '', detail = none, columnsize = 0, "
+        # Without the sizes of its rows, FTS5 would refuse a query for all of them, as tools send that dump a database.
+        "CREATE VIRTUAL TABLE search_grams USING fts5(grams, content = '', detail = none, "
         f"""tokenize = "ascii tokenchars '{_PUNCTUATION}'")""",
     ],
     "postgresql": [
@@ -18,21 +19,27 @@ _CREATE = {
         """CREATE FUNCTION search_grams(project bigint, passage text) RETURNS tsvector
         LANGUAGE plpgsql IMMUTABLE STRICT COST 10000 AS $$
         DECLARE
-            letters text[] := string_to_array(replace(replace(passage, ' ', '¶'), chr(10), '¶') || '¶¶', NULL);
+            marked text := replace(replace(replace(passage, '¶', '§'), ' ', '¶'), chr(10), '¶¶¶¶');
+            letters text[] := string_to_array(marked || '¶¶¶¶', NULL);
             scope text := project::text || ':';
         BEGIN
             RETURN array_to_tsvector(ARRAY(
-                SELECT CASE WHEN ascii(a) >= 11904 THEN scope || a || b ELSE scope || a || b || c END
-                FROM (SELECT unnest(letters) AS a, unnest(letters[2:]) AS b, unnest(letters[3:]) AS c) AS three
-                WHERE c IS NOT NULL
+                SELECT CASE WHEN ascii(a) >= 11904 THEN scope || a || b WHEN c <> '¶' THEN scope || a || b || c
+                    ELSE scope || a || b || c || d || e END
+                FROM (
+                    SELECT unnest(letters) AS a, unnest(letters[2:]) AS b, unnest(letters[3:]) AS c,
+                        unnest(letters[4:]) AS d, unnest(letters[5:]) AS e
+                ) AS five
+                WHERE a <> '¶'
             ));
         END $$""",
         "CREATE INDEX passage_grams ON search_passage USING gin (search_grams(project_id, text))",
         "ALTER INDEX passage_grams ALTER COLUMN 1 SET STATISTICS 0",
         # With a scan, or with too little memory for an exact bitmap, the grams of each row would be worked out again.
-        """CREATE FUNCTION search_passages(grams tsquery, needle text) RETURNS SETOF bigint
+        """CREATE FUNCTION search_passages(grams tsquery, needle text, most bigint) RETURNS SETOF bigint
         LANGUAGE sql STABLE SET enable_seqscan = off SET work_mem = '256MB' SET jit = off AS $$
             SELECT id FROM search_passage WHERE search_grams(project_id, text) @@ grams AND strpos(text, needle) > 0
+            LIMIT most
         $$""",
     ],
 }
