@@ -64,8 +64,9 @@ class _Conversation:
 class Agents:
     """Each turn is a trace: an agent with a retrieval, a tool call and a model call, which repeats the history."""
 
-    def __init__(self, spans: int, seed: int = 1, days: float = DAYS) -> None:
-        """The spans cover the days up to now."""
+    def __init__(self, spans: int, seed: int = 1, days: float = DAYS, *, small: bool = False) -> None:
+        """The spans cover the days up to now. Small ones have short answers, and no history, document or image."""
+        self._small = small
         self._texts, self._turns, self._seconds = Texts(), spans // 4, days * 86_400
         self._chance = self._texts.chance
         self._chance.seed(seed)
@@ -121,15 +122,17 @@ class Agents:
 
     def _steps(self, talk: _Conversation) -> Iterator[tuple[str, dict[str, Any]]]:
         chance, texts = self._chance, self._texts
-        question, answer = " ".join([texts.text(talk.script, 12), *talk.planted]), texts.text(talk.script, 45)
+        question = " ".join([texts.text(talk.script, 12), *talk.planted])
+        answer = texts.text(talk.script, 12 if self._small else 45)
         yield talk.agent, {"type": "agent", "input": question, "output": answer}
-        yield "retrieve", {"type": "retriever", "input": question, "output": chance.sample(texts.documents, 2)}
+        documents = [text[: 20 if self._small else None] for text in chance.sample(texts.documents, 2)]
+        yield "retrieve", {"type": "retriever", "input": question, "output": documents}
         call = {"type": "tool", "input": {"order": f"A-{chance.randrange(10**7)}"}, "output": {"status": "shipped"}}
         failure = {"level": "ERROR", "status_message": "The service timed out."} if chance.random() < _ERRORS else {}
         yield self._pick(_TOOLS), call | failure
         asked: dict[str, Any] = {"role": "user", "content": question}
-        sent, reply = [*talk.history, asked], {"role": "assistant", "content": answer}
-        if chance.random() < _IMAGES:
+        sent, reply = [*([] if self._small else talk.history), asked], {"role": "assistant", "content": answer}
+        if chance.random() < _IMAGES and not self._small:
             url = "data:image/png;base64," + base64.b64encode(chance.randbytes(100_000)).decode()
             sent.append({"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]})
         usage = {"input": 60 * len(sent) + chance.randrange(100), "output": chance.randint(40, 120)}

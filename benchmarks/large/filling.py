@@ -1,6 +1,7 @@
 """Fills a server through its API with agents' traffic, and scores it as a team would."""
 
 import random
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from uuid import uuid4
 
@@ -19,7 +20,7 @@ _LIVE = """def evaluate(ctx):
     return EvaluationResult(scores=[Score(name="quality", value=length % 97 / 96), Score(name="tone", value=tone)])
 """
 # A batch runs this on every observation.
-EVERYWHERE = """def evaluate(ctx):
+_EVERYWHERE = """def evaluate(ctx):
     return EvaluationResult(scores=[Score(name="concise", value=len(str(ctx.observation.output)) % 10 > 0)])
 """
 _SPANS_PER_FEEDBACK = 200
@@ -27,14 +28,26 @@ _HOUR = 3600
 
 
 def fill(api: Api, spans: int) -> None:
+    add_rule(api)
+    send_and_wait(api, Agents(spans).requests())
+    score_newest(api, spans)
+    send_feedback(api, spans // _SPANS_PER_FEEDBACK)
+
+
+def add_rule(api: Api) -> None:
     api.rule(api.evaluator(_LIVE, name="quality"), filter=[where("type", "any of", ["GENERATION"])])
-    send(api, Agents(spans).requests())
+
+
+def send_and_wait(api: Api, bodies: Iterable[bytes]) -> None:
+    send(api, bodies)
     eventually(lambda: not api.call("GET", "/api/public/health")["oldestJobSeconds"], _HOUR)
-    assert api.finished(api.batch(api.evaluator(EVERYWHERE, name="concise")), _HOUR)["completed"] == spans
-    _send_feedback(api, spans // _SPANS_PER_FEEDBACK)
 
 
-def _send_feedback(api: Api, count: int) -> None:
+def score_newest(api: Api, spans: int) -> None:
+    assert api.finished(api.batch(api.evaluator(_EVERYWHERE, name="concise"), limit=spans), _HOUR)["completed"] == spans
+
+
+def send_feedback(api: Api, count: int) -> None:
     """Users' thumbs, on the newest traces."""
     chance, cursor = random.Random(1), ""
     while count > 0 and cursor is not None:
