@@ -171,6 +171,31 @@ class ReplacedResult(models.Model):
         return self.item_id
 
 
+class Snapshot(models.Model):
+    """What was read of a run, packed. `snapshots.py` says when it holds."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    # A reader may store it while the run is being deleted, which must not fail for that.
+    experiment = models.OneToOneField(Experiment, models.CASCADE, related_name="+", db_constraint=False)
+    # The totals, which are all that a list needs.
+    head = models.BinaryField()
+    contents = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"Snapshot of experiment {self.experiment_id}"
+
+
+class RunChange(models.Model):
+    """A mark that a run has changed since its last snapshot. Triggers add it, and the next snapshot removes it."""
+
+    # Deleting a run or a project adds marks, so the database must not insist on either.
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False, db_constraint=False)
+    experiment = models.ForeignKey(Experiment, models.CASCADE, related_name="+", db_constraint=False)
+
+    def __str__(self) -> str:
+        return f"Change of experiment {self.experiment_id}"
+
+
 class JudgingQuerySet(models.QuerySet["Judging"]):
     def between(self, one: Experiment, other: Experiment) -> Self:
         """Every pair is asked in both orders, so a judging holds whichever run is the baseline."""

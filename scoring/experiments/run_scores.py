@@ -14,7 +14,7 @@ from .measures import Measure, Ruler, mean_of
 from .models import Experiment
 
 if TYPE_CHECKING:
-    from .results import Result
+    from .contents import Result
 
 _LABEL = Case(When(data_type=DataType.CATEGORICAL.value, then=F("text")), output_field=TextField())
 _COLUMNS = ("trace_id", "span_id", "number", _LABEL, "execution_id", "name", "data_type", "source", "evaluator_id")
@@ -39,9 +39,9 @@ class RunScores:
         self.scored: set[int] = set()
         # By the ids of a result and an evaluator: the version and the execution that last scored it.
         self.latest: dict[tuple[int, int], tuple[int, int]] = {}
+        self.evaluator_ids: set[int] = set()
         given, types = self._read(items, scores)
-        evaluator_ids = {ruler.evaluator_id for _, ruler in given} - {None}
-        names = dict(Evaluator.objects.filter(pk__in=evaluator_ids).values_list("pk", "name"))
+        names = dict(Evaluator.objects.filter(pk__in=self.evaluator_ids).values_list("pk", "name"))
         keys = {result.pk: key for key, own in items.items() for result in own}
         by_name = defaultdict(list)
         for (name, ruler), values in given.items():
@@ -77,6 +77,7 @@ class RunScores:
                             by = result.pk, evaluator_id
                             self.latest[by] = max(self.latest.get(by, (0, 0)), (version_id, execution_id))
             self.scored.update(values)
+            self.evaluator_ids |= {evaluator_id} - {None}
         return {which: values for which, values in given.items() if any(values)}, types
 
     def _ranked(self, measures: list[Measure]) -> list[Measure]:
@@ -100,16 +101,17 @@ class RunScores:
             kept.setdefault(one.ruler._replace(version_id=None), one)
         return list(kept.values())
 
-    def named(self, preferred: Mapping[str, Ruler] | None = None) -> dict[str, Measure]:
-        """The measure that counts has the score's name. Any others have their ruler in brackets after it."""
-        found: dict[str, Measure] = {}
-        for name, measures in self.measures.items():
-            first = next((one for one in measures if one.ruler == (preferred or {}).get(name)), measures[0])
-            found[name] = first
-            for other in (one for one in measures if one is not first):
-                label = f"{name} ({other.ruler.label})"
-                found[f"{label} #{other.ruler.evaluator_id}" if label in found else label] = other
-        return found
+
+def named(by_name: Mapping[str, list[Measure]], preferred: Mapping[str, Ruler] | None = None) -> dict[str, Measure]:
+    """The measure that counts has the score's name. Any others have their ruler in brackets after it."""
+    found: dict[str, Measure] = {}
+    for name, measures in by_name.items():
+        first = next((one for one in measures if one.ruler == (preferred or {}).get(name)), measures[0])
+        found[name] = first
+        for other in (one for one in measures if one is not first):
+            label = f"{name} ({other.ruler.label})"
+            found[f"{label} #{other.ruler.evaluator_id}" if label in found else label] = other
+    return found
 
 
 def _result_ids(measure: Measure) -> set[int]:

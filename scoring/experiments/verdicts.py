@@ -67,7 +67,7 @@ class Verdict:
 def decide(subject: Results | Comparison, limits: Sequence[Limit] = ()) -> Verdict:
     """Judge a run alone, or a comparison's candidate. A pass must also hold when the results are read less kindly."""
     verdict = _assess(subject, limits)
-    reruns = [Rerun(run) for run in verdict.runs if run.replaced]
+    reruns = [Rerun(run) for run in verdict.runs if run.totals.replaced]
     for rerun in reruns:
         _note_rerun(verdict, rerun)
     if verdict.outcome == PASSED:
@@ -346,7 +346,7 @@ def _figure(verdict: Verdict, name: str) -> float | None:
     if not measure or not measure.means:
         if (figure := (judged | run.run_numbers).get(name)) is None:
             numbers = [key for key, one in run.scores.items() if one.is_number]
-            known = [*numbers, *run.run_numbers, *judged, LATENCY, *([] if run.cost is None else [COST])]
+            known = [*numbers, *run.run_numbers, *judged, LATENCY, *([] if run.totals.cost is None else [COST])]
             verdict.doubts.append(f"The run has no number for “{name}”. It has {', '.join(known)}.")
         return figure
     if 2 * len(measure.means) < (wanted := _items_to_score(run, measure)):

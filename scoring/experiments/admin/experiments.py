@@ -10,6 +10,7 @@ from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.html import format_html
+from unfold.views import ChangeList
 
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui import display
@@ -20,21 +21,9 @@ from scoring.scores.services import set_lower_is_better
 
 from .. import services
 from ..models import Experiment, ExperimentQuerySet
-from ..results import Results
+from ..results import Results, overviews
 from .comparing import redirect_to
 from .starting import ExperimentForm, estimate, initial_values
-
-
-def _cells(experiment: Experiment) -> dict[str, str]:
-    """Two columns show the results. They are read once, and let go before the next run's are read."""
-    if "cells" not in vars(experiment):
-        results = Results(experiment)
-        summary = {"scores": list(results.distributions.values())}
-        vars(experiment)["cells"] = {
-            "items": render_to_string("experiments/counts.html", {"counts": results.counts}),
-            "scores": render_to_string("scoring/headlines.html", {"summary": summary}),
-        }
-    return vars(experiment)["cells"]
 
 
 def _open(request: ProjectRequest, object_id: str) -> HttpResponse:
@@ -109,6 +98,12 @@ class ExperimentAdmin(ProjectAdmin[Experiment, ExperimentForm]):
         editor_page("<pk>/headers/", _correct_headers, "correct_experiment_headers"),
     )
 
+    def get_changelist_instance(self, request: ProjectRequest) -> ChangeList:
+        changelist = super().get_changelist_instance(request)
+        for run in overviews(list(changelist.result_list)):
+            vars(run.experiment)["overview"] = run
+        return changelist
+
     def add_view(
         self, request: ProjectRequest, form_url: str = "", extra_context: Context | None = None
     ) -> HttpResponse:
@@ -140,10 +135,11 @@ class ExperimentAdmin(ProjectAdmin[Experiment, ExperimentForm]):
         return display.link(reverse("admin:dataset_runs", args=[dataset.pk]), display.clipped(dataset.name, "narrow"))
 
     def items(self, experiment: Experiment) -> str:
-        return _cells(experiment)["items"]
+        return render_to_string("experiments/counts.html", {"counts": vars(experiment)["overview"].counts})
 
     def scores(self, experiment: Experiment) -> str:
-        return format_html("<div>{}</div>", _cells(experiment)["scores"])
+        summary = {"scores": list(vars(experiment)["overview"].score_totals().values())}
+        return format_html("<div>{}</div>", render_to_string("scoring/headlines.html", {"summary": summary}))
 
     started = display.time_column("created_at", "Started")
 
@@ -153,7 +149,9 @@ class ExperimentAdmin(ProjectAdmin[Experiment, ExperimentForm]):
 
     @admin.action(description="Cancel", permissions=["change"])
     def cancel(self, request: ProjectRequest, experiments: ExperimentQuerySet) -> None:
-        running = [run for run in experiments.started_here().filter(stopped="") if Results(run).is_running]
+        running = [
+            run.experiment for run in overviews([*experiments.started_here().filter(stopped="")]) if run.is_running
+        ]
         for run in running:
             services.stop_experiment(run)
             self.log_change(request, run, "Cancelled.")

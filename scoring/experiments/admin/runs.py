@@ -28,11 +28,13 @@ from evaluators.services import set_active
 from scoring.executions.assignment_field import AssignmentsField
 from scoring.executions.assignments import load_assignments
 
-from ..results import Results
+from ..models import Experiment
+from ..overviews import Overview, ScoreTotals
+from ..results import overviews
 from ..services import set_dataset_assignments
 from .comparing import redirect_to
 
-_ITEMS_PER_PAGE = 100_000
+_RUNS_PER_PAGE = 100
 _MAX_SCORES = 12
 
 
@@ -42,24 +44,25 @@ def _runs(request: ProjectRequest, pk: str) -> HttpResponse:
         return redirect_to(dataset.experiments.filter(public_id__in=ticked))
     if "compare" in request.GET:
         messages.warning(request, "Tick the runs to compare first.")
-    per_page = min(max(_ITEMS_PER_PAGE // max(dataset.active_items().count(), 1), 5), 100)
-    shown = Paginator(dataset.experiments.order_by("-created_at", "-pk"), per_page).get_page(request.GET.get("page"))
-    runs = [Results(experiment) for experiment in shown]
-    names = sorted({name for run in runs for name in run.scores})[:_MAX_SCORES]
-    rows = [(run, [run.distributions.get(name) for name in names]) for run in runs]
+    newest = dataset.experiments.order_by("-created_at", "-pk")
+    shown = Paginator(newest, _RUNS_PER_PAGE).get_page(request.GET.get("page"))
+    runs = overviews(list(shown))
+    names = sorted({name for run in runs for name in run.score_totals()})[:_MAX_SCORES]
+    rows = [(run, [run.score_totals().get(name) for name in names]) for run in runs]
     charts = [chart for name in names if len(runs) > 1 and (chart := _chart(name, runs[::-1]))]
     return show_tab(request, dataset, "experiments/runs.html", page=shown, names=names, rows=rows, charts=charts)
 
 
-def _chart(name: str, runs: list[Results]) -> Chart | None:
-    points = [
-        Point(found.mean, f"{run.experiment}: {found.headline}, n = {found.n:,}", run.experiment.get_absolute_url())
-        if (found := run.distributions.get(name)) and found.mean is not None
-        else None
-        for run in runs
-    ]
-    unit = "" if any(run.scores[name].data_type == DataType.NUMERIC for run in runs if name in run.scores) else "%"
+def _chart(name: str, runs: list[Overview]) -> Chart | None:
+    scores = [run.score_totals().get(name) for run in runs]
+    points = [score and _point(run.experiment, score) for run, score in zip(runs, scores, strict=True)]
+    unit = "" if any(score.distribution["dataType"] == DataType.NUMERIC for score in scores if score) else "%"
     return Chart(name, [run.experiment.name for run in runs], {name: points}, unit) if any(points) else None
+
+
+def _point(experiment: Experiment, score: ScoreTotals) -> Point | None:
+    label = f"{experiment}: {score.headline}, n = {score.n:,}"
+    return None if score.mean is None else Point(score.mean, label, experiment.get_absolute_url())
 
 
 class EvaluatorsForm(MergingForm, Form):

@@ -22,7 +22,7 @@ from ..comparison import Comparison
 from ..finding import find_runs
 from ..limits import Kind, Limit, lower_scores
 from ..models import Experiment, ExperimentQuerySet
-from ..results import Results
+from ..results import Results, overviews
 from ..services import set_dataset_assignments
 from ..verdicts import decide
 from . import pairwise
@@ -101,8 +101,7 @@ class ExperimentResultsViewSet(ProjectViewSet):
     def list(self, request: Request) -> Response:
         is_behind = self._is_behind()
         page = self.paginate_queryset(self._runs().filter(**self.query)) or []
-        # A serializer's own data refers to it, and would keep every run's results in memory.
-        response = self.get_paginated_response([dict(self.get_serializer(Results(run)).data) for run in page])
+        response = self.get_paginated_response(self.get_serializer(overviews(page), many=True).data)
         response.data["meta"]["itemsArriving"] = is_behind
         return response
 

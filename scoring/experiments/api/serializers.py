@@ -8,7 +8,7 @@ from scoring.executions.serializers import DelaySerializer
 from scoring.scores.summaries import DistributionJson
 
 from ..comparison import BETTER, CANNOT_TELL, UNDETECTED, WORSE
-from ..results import Counts, Results
+from ..overviews import Counts, Overview, ScoreTotals
 from ..verdicts import FAILED, PASSED
 
 _QUIET = "How long ago its sender's last result arrived. Null for a run that was started in the browser."
@@ -48,32 +48,33 @@ class ExperimentResultsSerializer(Serializer):
     delay = DelaySerializer(allow_null=True)
     items = serializers.SerializerMethodField(help_text="Each repetition of an item counts.")
     repetitions = serializers.IntegerField(help_text="How often most items were run.")
-    flaky = _Count(help_text="The items whose repetitions disagree.")
-    replaced = serializers.IntegerField(help_text="The earlier results that running it again has replaced.")
+    flaky = serializers.IntegerField(source="totals.flaky", help_text="The items whose repetitions disagree.")
+    replaced = serializers.IntegerField(
+        source="totals.replaced", help_text="The earlier results that running it again has replaced."
+    )
     scores = serializers.SerializerMethodField()
     runScores = RunScoreSerializer(many=True)
-    latencyMs = Number(allow_null=True)
-    cost = Number(allow_null=True)
+    latencyMs = Number(source="totals.latency_ms", allow_null=True)
+    cost = Number(source="totals.cost", allow_null=True)
     createdAt = Time(source="experiment.created_at")
     updatedAt = Time(source="experiment.updated_at")
 
-    def get_items(self, results: Results) -> Counts:
-        return results.counts
+    def get_items(self, run: Overview) -> Counts:
+        return run.counts
 
-    def get_scores(self, results: Results) -> list[_ScoreSummary]:
-        return [_summary(results, name) for name in results.scores]
+    def get_scores(self, run: Overview) -> list[_ScoreSummary]:
+        return [_summary(run, score) for score in run.score_totals().values()]
 
 
-def _summary(results: Results, name: str) -> _ScoreSummary:
-    measure = results.scores[name]
-    k, pass_at_k, pass_all_k = results.reliability(name) or (None, None, None)
+def _summary(run: Overview, score: ScoreTotals) -> _ScoreSummary:
+    k, pass_at_k, pass_all_k = score.reliabilities[run.is_lower_better(score.distribution["name"])] or (None,) * 3
     return {
-        **measure.overall.as_json(),
-        "name": name,
-        "items": len(measure.values),
-        "scoredBy": measure.ruler.label,
-        "differentVersions": measure.is_mixed,
-        "flaky": len(measure.flaky),
+        **score.distribution,
+        "name": score.name,
+        "items": score.items,
+        "scoredBy": score.scored_by,
+        "differentVersions": score.is_mixed,
+        "flaky": score.flaky,
         "k": k,
         "passAtK": pass_at_k,
         "passAllK": pass_all_k,
