@@ -6,6 +6,7 @@ project's id, so a search reads nothing of other projects. The grams only narrow
 decides, which is why both databases give the same answers.
 """
 
+import sys
 from collections.abc import Collection
 from itertools import accumulate, pairwise
 from typing import Any
@@ -15,14 +16,16 @@ from django.db import connection
 
 _SPACE, _FIRST_WIDE = ord("¶"), 0x2E80
 _MOST_GRAMS = 16
+# The ids of observations, once for each passage that has the text. PostgreSQL gives only the newest for each.
 _HOLDERS = {
-    "sqlite": "SELECT json_group_array(DISTINCT observation_id) FROM search_grams "
+    "sqlite": "SELECT json_group_array(observation_id) FROM (SELECT observation_id FROM search_grams "
     "CROSS JOIN search_passage AS passage ON passage.id = search_grams.rowid "
-    "CROSS JOIN search_occurrence ON passage_id = passage.id WHERE search_grams MATCH %s AND instr(text, %s)",
-    # OFFSET holds the planner to a look-up for each passage.
-    "postgresql": "SELECT coalesce(json_agg(DISTINCT observation_id), '[]')::text "
-    "FROM search_passages(%s::tsquery, %s, NULL) AS found, "
-    "LATERAL (SELECT observation_id FROM search_occurrence WHERE passage_id = found OFFSET 0) AS holders",
+    "CROSS JOIN search_occurrence ON passage_id = passage.id "
+    "WHERE search_grams MATCH %(grams)s AND instr(text, %(needle)s) LIMIT %(in_all)s)",
+    "postgresql": "SELECT array_to_json(ARRAY(SELECT observation_id "
+    "FROM search_passages(%(grams)s::tsquery, %(needle)s, %(in_all)s) AS found, LATERAL (SELECT observation_id "
+    "FROM search_occurrence WHERE passage_id = found ORDER BY observation_id DESC LIMIT %(newest)s) AS holders "
+    "LIMIT %(in_all)s))::text",
 }
 
 
@@ -80,17 +83,33 @@ def add(prepared: dict[int, str]) -> None:
             )
 
 
-def holders(project_id: int, needle: str) -> set[int]:
-    """The ids of the observations that have the folded text in an indexed passage."""
+def holders(project_id: int, needle: str, newest: int) -> list[int]:
+    """The ids of so many of the newest observations that have the folded text in an indexed passage, newest first."""
+    return sorted(set(_read_holders(project_id, needle, newest, sys.maxsize)), reverse=True)[:newest]
+
+
+def few_holders(project_id: int, needle: str, few: int) -> list[int] | None:
+    """All such ids, or None if there may be more than a few. The start of a gram takes too long to try."""
+    if not _whole_grams(project_id, needle):
+        return None
+    return ids if len(ids := _read_holders(project_id, needle, few + 1, few + 1)) <= few else None
+
+
+def _read_holders(project_id: int, needle: str, newest: int, in_all: int) -> list[int]:
+    parameters = {"grams": _query(project_id, needle), "needle": needle, "newest": newest, "in_all": in_all}
     with connection.cursor() as cursor:
-        cursor.execute(_HOLDERS[connection.vendor], [_query(project_id, needle), needle])
-        return set(map(int, filter(None, cursor.fetchone()[0][1:-1].split(","))))
+        cursor.execute(_HOLDERS[connection.vendor], parameters)
+        return msgspec.json.decode(cursor.fetchone()[0], type=list[int])
+
+
+def _whole_grams(project_id: int, needle: str) -> list[str]:
+    (written,) = _written(project_id, [_marked(needle) + "\0" * 4])
+    return [gram for gram in dict.fromkeys(written.split()) if "\0" not in gram]
 
 
 def _query(project_id: int, needle: str) -> str:
     """Some grams from all along the needle, each in quotes. A needle that is shorter than a gram is a gram's start."""
-    (written,) = _written(project_id, [_marked(needle) + "\0" * 4])
-    grams = [gram for gram in dict.fromkeys(written.split()) if "\0" not in gram]
+    grams = _whole_grams(project_id, needle)
     words = grams[:: len(grams) // _MOST_GRAMS + 1] or [f"{project_id}:{_marked(needle)}"]
     if connection.vendor == "sqlite":
         quoted = ['"' + word.replace('"', '""') + '"' for word in words]

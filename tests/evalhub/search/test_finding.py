@@ -4,9 +4,12 @@ import random
 import unicodedata
 
 import pytest
+from django.db.models import Q
 
+from evalhub.lib.limits import OverLimitError
 from evalhub.projects.services import create_project
-from evalhub.search import finding
+from evalhub.search import indexed, waiting
+from evalhub.search.finding import find, text_search
 from evalhub.search.folding import fold
 from evalhub.search.models import Change
 from tests.support.spans import span, with_output
@@ -34,7 +37,7 @@ SPANS = {
 }
 SEARCHES = {
     "#1": ["注文", "猫", "注", "キャンセル", "ｷｬﾝｾﾙ", "い"],
-    "#2": ["can't", "CAN\u2019T", "won\u2019t happen", "og i"],
+    "#2": ["i can", "t log in", "an't l", "can't", "CAN\u2019T", "won\u2019t happen", "og i"],
     "#3": ["คืนเงิน", "مرحبا", "بكم"],
     "#4": ["istanbul", "IŞIK", "STRASSE", "straße", "οδος"],
     "#5": ["café", "CAFE\u0301", "cafe", "한국", "がっ"],
@@ -46,7 +49,7 @@ SEARCHES = {
     "#11": ["unsent words", "こん"],
     None: [
         *("assistant", "role", "content", "sku", "plan", "function", "base64", BASE64[20:40]),
-        *("cafe OR vip", "a%b", "x' & 'y", "かっ", "\u0301", "\0", "猫\ud800"),
+        *("in log", "cafe OR vip", "a%b", "x' & 'y", "かっ", "\u0301", "\0", "猫\ud800"),
     ],
 }
 
@@ -61,10 +64,18 @@ def test_words_are_found_in_any_script_before_and_after_indexing(api, index, fou
     assert {text: found(text) for text in expected} == expected
 
 
-@pytest.mark.parametrize("common", [0, 2], ids=["each row is tested", "the matches are listed"])
-def test_a_search_agrees_with_a_plain_reference(api, api_of, index, found, monkeypatch, common):
-    monkeypatch.setattr(finding, "_COMMON", common)
-    chance = random.Random(common)
+WAYS = {
+    "each row is tested": {"_FEW": 0, "_COMMON": 0},
+    "the matches are listed": {},
+    "the newest are listed and the others tested": {"_FEW": 2, "_ENOUGH": 2, "_MOST": 3},
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_search_agrees_with_a_plain_reference(api, api_of, index, found, monkeypatch, way):
+    for name, value in WAYS[way].items():
+        monkeypatch.setattr(indexed, name, value)
+    chance = random.Random(way)
     letters = "ghGHİ\u0131ßé\u0301 \t'\u2019\"\\%_*:&|!()^¶注文が한ก้ع😀\u2e7f\u2e80\x01"
     words = ["~" + "".join(chance.choices(letters, k=chance.randint(1, 12))) for _ in range(50)]
     api_of(create_project("Other", None)).ingest(span(input=chat(*words)))
@@ -84,19 +95,51 @@ def test_a_search_agrees_with_a_plain_reference(api, api_of, index, found, monke
             index()
 
 
-@pytest.mark.parametrize("listed", [3, 100])
-def test_what_waits_beyond_a_searchs_reading_is_compared_as_it_is_stored(
-    api, project, index, found, monkeypatch, listed
-):
-    monkeypatch.setattr(finding, "_READ", 2)
-    monkeypatch.setattr(finding, "_LISTED", listed)
-    api.ingest(span("indexed", input=chat("I can't 注文")))
+@pytest.mark.parametrize("most", [1, 100], ids=["too many to list", "listed"])
+def test_a_common_text_is_found_within_a_filter(api, project, index, monkeypatch, most):
+    for name, value in {"_FEW": 1, "_EVERY": 1, "_NEWEST": 6, "_FILTERED": 2, "_MOST": most}.items():
+        monkeypatch.setattr(indexed, name, value)
+    for start, name in enumerate("abcdef"):
+        api.ingest(span(name, output="word" if name in "adef" else "other", start=1e9 + start))
     index()
-    api.ingest(first := span("a", input=chat("I can\u2019t 注文")), *(span(name, output="no") for name in "bcdef"))
-    api.ingest(span("g", output="CAN'T 注文"))
 
-    assert found("can't") == found("注文") == ["a", "g", "indexed"]
-    assert found(first["traceId"]) == found(first["traceId"][3:]) == ["a"]
-    assert finding.find(project.pk, "注文").is_behind
+    for names, expected in (("abc", "a"), ("bc", ""), ("f", "f"), ("cdef", "def")):
+        rows = project.observations.filter(within := Q(name__in=list(names)), text_search(project.pk, "word", within))
+        assert sorted(row.name for row in rows) == list(expected)
+
+
+@pytest.fixture
+def behind(api, index, monkeypatch):
+    """One span is indexed and seven wait, which is more than a page reads. Returns the first of those."""
+    monkeypatch.setattr(waiting, "_READ", 2)
+    api.ingest(span("indexed", input=chat("I can't 注文 café")))
     index()
-    assert not finding.find(project.pk, "注文").is_behind
+    api.ingest(first := span("a", input=chat("I can\u2019t 注文 café")), *(span(name, output="no") for name in "bcdef"))
+    api.ingest(span("g", output="CAN'T 注文 café"))
+    return first
+
+
+def on_a_page(project, text):
+    search = find(project.pk, text, for_a_page=True)
+    return sorted(row.name for row in project.observations.filter(search.condition)), search.is_behind
+
+
+def test_what_waits_is_searched_as_the_index_would(behind, project, index, found):
+    assert found("can't") == found("注文") == found("cafe") == ["a", "g", "indexed"]
+    assert found(behind["traceId"]) == found(behind["traceId"][3:]) == ["a"]
+    assert found("content") == []
+    assert on_a_page(project, "can't") == on_a_page(project, "注文") == (["a", "g", "indexed"], True)
+    assert on_a_page(project, "content") == ([], True)
+    index()
+    assert on_a_page(project, "cafe") == (["a", "g", "indexed"], False)
+
+
+def test_when_too_much_waits_only_a_page_may_leave_some_out(behind, project, found, monkeypatch):
+    monkeypatch.setattr(waiting, "_MOST", 3)
+
+    assert on_a_page(project, "注文") == (["g", "indexed"], True)
+    assert on_a_page(project, behind["traceId"]) == (["a"], True)
+    with pytest.raises(OverLimitError, match="wait for the search index"):
+        found("注文")
+    within = Q(name__in=["a", "b"])
+    assert [row.name for row in project.observations.filter(within, text_search(project.pk, "cafe", within))] == ["a"]

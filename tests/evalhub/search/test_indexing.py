@@ -1,5 +1,8 @@
+from datetime import timedelta
+
 import pytest
 from django.db import connection
+from django.utils import timezone
 
 from evalhub.db.space import forget_deleted
 from evalhub.search import grams, indexing, tidying
@@ -24,7 +27,29 @@ def test_a_history_is_stored_once_and_goes_with_its_last_trace(api, project, ind
     delete_traces(project, project.observations.all())
     assert not Passage.objects.exists()
     assert not Occurrence.objects.exists()
-    assert grams.holders(project.pk, "question") == set()
+    assert grams.holders(project.pk, "question", 9) == []
+
+
+def test_a_document_and_a_traces_ids_are_stored_once(api, index, found):
+    documents = [f"document {number} " + "text " * 50 for number in range(3)]
+    root = span("root", user="ann", output=documents)
+    api.ingest(root, *(span(f"child{number}", parent=root, output=documents[number:]) for number in (1, 2)))
+    index()
+
+    assert (stored("document"), stored(root["traceId"])) == (3, 1)
+    assert (found("document 1"), found("ann")) == (["child1", "root"], ["child1", "child2", "root"])
+
+
+def test_a_flood_is_noticed_despite_gaps_in_the_ids_and_one_old_span_is_none(api, project, monkeypatch):
+    monkeypatch.setattr(indexing, "_FLOOD_SPANS", 4)
+    monkeypatch.setattr(indexing, "_FLOOD_SAMPLE", 3)
+    monkeypatch.setattr(indexing, "_FLOOD_SECONDS", 600)
+    api.ingest(*(span(name) for name in "abcdefgh"))
+    delete_traces(project, project.observations.filter(name="d"))
+    assert indexing._is_flooded()
+
+    project.observations.exclude(name="c").update(received_at=timezone.now() - timedelta(hours=1))
+    assert not indexing._is_flooded()
 
 
 def test_a_changed_span_and_an_heir_are_found_by_their_new_text_only(api, index, found):
@@ -64,7 +89,7 @@ def test_what_is_older_than_the_index_is_found_and_then_indexed(api, project, in
 
     assert found("old") == list("abcde")
     index()
-    assert (Backlog.objects.count(), len(grams.holders(project.pk, "old"))) == (0, 5)
+    assert (Backlog.objects.count(), len(grams.holders(project.pk, "old", 9))) == (0, 5)
 
 
 @pytest.mark.skipif(connection.vendor != "sqlite", reason="It is about SQLite's file.")
@@ -87,4 +112,4 @@ def test_no_gram_outlasts_an_erasure(api, project, index, found, monkeypatch, sm
     assert forget_deleted()
     assert (has_scraps(), found(f"{2999 * 7919:x}")) == (False, ["kept"])
     index()
-    assert len(grams.holders(project.pk, f"{2999 * 7919:x}")) == 1
+    assert len(grams.holders(project.pk, f"{2999 * 7919:x}", 9)) == 1
