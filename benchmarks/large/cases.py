@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from evalhub.lib.text import dump_json
 from tests.support.api import Api
 from tests.support.pages import Pages
+from tests.support.server import KEYS
 
 
 class Case(NamedTuple):
@@ -16,10 +17,11 @@ class Case(NamedTuple):
     body: Any = None
 
     def send(self, api: Api, pages: Pages) -> bytes:
-        if self.body is None:
-            answer = (api if self.path.startswith("/") else pages).get(self.path)
-        elif self.path.startswith("/"):
-            answer = api.post(self.path, json=self.body)
+        if self.path.startswith("/"):
+            key = {"X-API-Key": KEYS[1]} if self.path.startswith("/api/langsmith") else {}
+            answer = api.request("GET" if self.body is None else "POST", self.path, json=self.body, headers=key)
+        elif self.body is None:
+            answer = pages.get(self.path)
         else:
             answer = pages.post(self.path, data=self.body | {"csrfmiddlewaretoken": pages.cookies["evalhub_csrf"]})
         assert answer.is_success, f"{self.name}: {answer.status_code} {answer.text[:300]}"
