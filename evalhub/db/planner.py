@@ -1,18 +1,22 @@
-"""The fixed statistics that SQLite's query planner is given.
+"""The fixed statistics that SQLite's query planner is given, and conditions that are worded for the planners.
 
 Without statistics, SQLite takes `project_id = ?` to leave ten rows, and reads a whole project rather than look up
 500 spans. Measured ones would describe a database that has since grown a thousandfold.
 """
 
+from collections.abc import Collection
 from typing import Any
 
-from django.db import connections
+import msgspec
+from django.core.exceptions import EmptyResultSet
+from django.db import connections, models
 
 _ROWS = 1_000_000
 # How many values a column is taken to have. Any other is taken to be close to unique.
 _VALUES = {
     **dict.fromkeys(["project_id", "superseded", "revision", "overrides_key"], 1),
-    **dict.fromkeys(["is_root", "lane", "status", "is_fine"], 2),
+    **dict.fromkeys(["is_root", "lane", "status", "is_fine", "counted_for"], 2),
+    "trigger": 3,
     **dict.fromkeys(
         [
             "evaluator_id",
@@ -26,11 +30,49 @@ _VALUES = {
             "experiment_id",
             "name",
             "dimension",
+            "config_id",
+            "field",
+            "kind",
         ],
         10,
     ),
 }
 _PARTIAL_SHARE = 100
+
+
+class _Hidden(models.Func):
+    template = "(SELECT %(expressions)s)"
+
+
+def of_project(project_id: int) -> models.Q:
+    """Shown the id, PostgreSQL takes a project that is newer than its statistics for empty, and reads all of it."""
+    return models.Q(project=_Hidden(models.Value(project_id)))
+
+
+@models.TextField.register_lookup
+class _AnyOf(models.Lookup):
+    lookup_name = "any_of"
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        if not (texts := self.rhs[0].texts):
+            raise EmptyResultSet
+        column, parameters = self.process_lhs(compiler, connection)
+        if connection.vendor == "sqlite":
+            return f"{column} IN (SELECT value FROM json_each(%s))", [*parameters, msgspec.json.encode(texts).decode()]
+        return f"{column} = ANY(%s::text[])", [*parameters, texts]
+
+
+class _Texts:
+    """The ORM would look into each item of a list."""
+
+    def __init__(self, texts: Collection[str]) -> None:
+        self.texts = sorted(texts)
+
+
+def one_of(field: str, texts: Collection[str]) -> models.Q:
+    """As `in`, for many texts. They go as one parameter."""
+    return models.Q((f"{field}__any_of", [_Texts(texts)]))
 
 
 def describe_tables(using: str, **kwargs: Any) -> None:

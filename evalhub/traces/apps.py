@@ -11,6 +11,10 @@ class TracesConfig(AppConfig):
     name = "evalhub.traces"
 
     def ready(self) -> None:
+        from .summaries import triggers
+
+        pre_migrate.connect(triggers.remove, sender=self)
+        post_migrate.connect(triggers.install, sender=self)
         pre_migrate.connect(rebuild_only_dependents, sender=self)
         post_migrate.connect(describe_tables, sender=self)
         connection_created.connect(sqlite_lock.install)

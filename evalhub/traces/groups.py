@@ -58,6 +58,11 @@ class Groups:
             return ids[part]
         return list(self._in_order.values_list(self.column, flat=True)[part]) if part.start < self._count else []
 
+    def keyed(self) -> list[tuple[Any, str]]:
+        """Every group's id, after the value that it is sorted by."""
+        key = F(self.order if isinstance(self.order, str) else "key")
+        return list(self._in_order.order_by().annotate(sorted_by=key).values_list("sorted_by", self.column))
+
     @property
     def _is_plain(self) -> bool:
         """Whether indexes alone give the count and the order."""

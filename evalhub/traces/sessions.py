@@ -1,16 +1,20 @@
 """What the pages and the API say of sessions."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 
+from evalhub.db.planner import one_of
 from evalhub.masking.masks import stored_ids
 from evalhub.projects.models import Project
 
 from .filters.expressions import InCodeOrder
 from .groups import Edge, Groups
 from .models import Observation
+from .summaries.groups import SummarizedGroups, find_groups
+from .summaries.matches import narrowed
 
 _TOTALS = {
     "first": Min("start_time"),
@@ -38,12 +42,27 @@ class Session:
 
 
 def find_sessions(
-    project: Project, *having: QuerySet[Observation], order: Edge, period: list[tuple[str, datetime]] | None = None
-) -> Groups:
-    """The sessions with an observation in each of `having`, the newest first."""
-    condition = Q(*(Q(session_id__in=observations.values("session_id")) for observations in having))
-    # With `in_sessions`, SQLite would take the index of sessions even where the one of times gives the order.
-    return Groups(project.observations.exclude(session_id=""), "session_id", condition, period or [], order)
+    project: Project,
+    labelled: Q,
+    having: QuerySet[Observation] | None = None,
+    *,
+    order: Edge,
+    period: list[tuple[str, datetime]] | None = None,
+) -> Groups | SummarizedGroups:
+    """The newest first, of the sessions with an observation that is `labelled` so, and with one in `having`.
+
+    `labelled` may name only the session, the user and the environment.
+    """
+    has_one = Q() if having is None else Q(session_id__in=narrowed(having).values("session_id"))
+
+    def plainly(ids: Collection[str] | None) -> Groups:
+        # With `in_sessions`, SQLite would take the index of sessions even where the one of times gives the order.
+        rows = project.observations.filter(~Q(session_id="") if ids is None else one_of("session_id", ids))
+        condition = Q(session_id__in=rows.filter(labelled).values("session_id")) if labelled else Q()
+        return Groups(rows, "session_id", condition & has_one, period or [], order)
+
+    labels = labelled.referenced_base_fields - {"session_id"}
+    return find_groups(project.pk, "session_id", plainly, lambda: labelled & has_one, labels)
 
 
 def read_sessions(project: Project, ids: list[str]) -> list[Session]:

@@ -19,25 +19,15 @@ class BoundedPaginator(Paginator):
 
     def __init__(self, rows: QuerySet[Model], per_page: int, *, bound: int | None) -> None:
         super().__init__(rows, per_page)
-        self._rows, self._bound = rows, bound
-        self._first_keys: list[int] | None = None
+        self._rows, self.bound = rows, bound
 
     @cached_property
     def count(self) -> int:
-        if self._bound is None:
-            return self._rows.count()
-        counted = self._rows.values_list("pk", flat=True)[: self._bound + 1]
-        if self._bound <= COUNTED_AHEAD:
-            self._first_keys = list(counted)
-        # This asks the database only if the keys were not read.
-        found = counted.count()
-        return AtLeast(self._bound) if found > self._bound else found
+        found = self.count_up_to(None if self.bound is None else self.bound + 1)
+        return found if self.bound is None or found <= self.bound else AtLeast(self.bound)
 
-    def keys_of(self, number: int, rows: QuerySet[Model]) -> list[int]:
-        """The primary keys of that page's rows. Counting finds the first page's, so a rare filter is run only once."""
-        if number == 1 and self._first_keys is not None:
-            return self._first_keys[: self.per_page]
-        return list(rows.values_list("pk", flat=True))
+    def count_up_to(self, limit: int | None) -> int:
+        return self._rows.count() if limit is None else self._rows.values("pk")[:limit].count()
 
     @property
     def has_more(self) -> bool:

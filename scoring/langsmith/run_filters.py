@@ -1,6 +1,7 @@
 """Turns LangSmith's filter on runs into conditions of the one filter compiler."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
@@ -66,9 +67,9 @@ _SPENT = by_name(
 )
 
 
-def run_filter(project_id: int, text: str) -> Q:
-    """Raises ValidationError."""
-    return _all(project_id, [parse(text)])
+def run_filter(project_id: int, text: str, within: Q | None = None) -> Q:
+    """`within` is the query's other conditions, which a search goes by. Raises ValidationError."""
+    return _all(lambda needle: text_search(project_id, needle, within or Q()), [parse(text)])
 
 
 def with_ids(field: str, ids: list[UUID]) -> Q:
@@ -93,7 +94,7 @@ def _where(column: str, type: str, operator: str, value: object, key: object = "
     return Filter.parse([entry(column, type, operator, value) | {"key": key}], LIST_COLUMNS | _SPENT).q()
 
 
-def _all(project_id: int, calls: list[Call]) -> Q:
+def _all(search: Callable[[str], Q], calls: list[Call]) -> Q:
     """The conditions of one and(), in which a key and its values belong together."""
     flat = list(calls)
     for call in flat:
@@ -103,11 +104,11 @@ def _all(project_id: int, calls: list[Call]) -> Q:
     for index, call in enumerate(plain):
         field = call.arguments[0] if call.arguments and isinstance(call.arguments[0], str) else ""
         if call.name == "or":
-            conditions.append(any_of([_all(project_id, [one]) for one in call.operands]))
+            conditions.append(any_of([_all(search, [one]) for one in call.operands]))
         elif call.name == "not":
-            conditions.append(~_all(project_id, call.operands))
+            conditions.append(~_all(search, call.operands))
         elif call.name == "search" and len(call.arguments) == 1 and field:
-            conditions.append(text_search(project_id, field))
+            conditions.append(search(field))
         elif field in _KEYS.values():
             keys[field] = call
             conditions.append(_keyed(call, None))

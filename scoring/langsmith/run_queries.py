@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import Annotated, Literal
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from msgspec import Meta
 from rest_framework.exceptions import NotFound
 
@@ -15,7 +15,9 @@ from evalhub.lib.ids import parse_id
 from evalhub.projects.models import Project
 from evalhub.search.finding import text_search
 from evalhub.traces.filters.columns import any_of
+from evalhub.traces.filters.expressions import NamedBy
 from evalhub.traces.models import Observation
+from evalhub.traces.summaries.matches import Matches, narrowed
 
 from .examples import items_of
 from .reading import Strict, read
@@ -70,11 +72,20 @@ def select_runs(project: Project, query: RunSelection) -> QuerySet[Observation]:
         conditions.append(FAILED if query.error else ~FAILED)
     bounds = (("start_time__gte", query.start_time), ("start_time__lte", query.end_time))
     conditions += [Q(bound) for bound in bounds if bound[1]]
-    conditions += [text_search(project.pk, query.query), run_filter(project.pk, query.filter) if query.filter else Q()]
-    same_trace = Observation.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
-    for text, others in ((query.trace_filter, same_trace.roots()), (query.tree_filter, same_trace)):
-        conditions += [Q(Exists(others.filter(run_filter(project.pk, text))))] if text else []
+    within = Q(*conditions)
+    conditions.append(text_search(project.pk, query.query, within))
+    conditions += [run_filter(project.pk, query.filter, within)] if query.filter else []
+    for text, place in ((query.trace_filter, Q(is_root__in=[True])), (query.tree_filter, Q())):
+        conditions += [_in_trace_with(place & run_filter(project.pk, text))] if text else []
     return everything.filter(*conditions)
+
+
+def _in_trace_with(condition: Q) -> Q:
+    def traces(project_id: int) -> QuerySet[Observation, tuple[str, str]]:
+        return narrowed(Observation.objects.filter(condition, project=project_id)).values_list("trace_id", Value(""))
+
+    same_trace = Observation.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
+    return Q(NamedBy(Q(Exists(same_trace.filter(condition))), traces))
 
 
 def page_of_runs(
@@ -84,7 +95,8 @@ def page_of_runs(
     keyset = Keyset("start_time" if oldest_first else "-start_time")
     moment, _, pk = cursor.partition("_")
     rows = keyset.after(runs, Position(read(datetime, moment), parse_id(pk)) if cursor else None)
-    found = list(rows.values_list("pk", "size")[: limit + 1])
+    keys = Matches(rows).keys(0, limit + 1)
+    found = list(keyset.after(Observation.objects.filter(among("pk", keys)), None).values_list("pk", "size"))
     sizes = accumulate((size for _, size in found), initial=0)
     ids = [pk for (pk, _), before in zip(found[:limit], sizes, strict=False) if before < _MAX_PAGE_SIZE]
     page = list(keyset.after(Observation.objects.filter(among("pk", ids)).select_related("content"), None))

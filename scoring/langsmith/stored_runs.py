@@ -5,13 +5,15 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Count, Max, Q, QuerySet, Sum
+from django.db.models import Q, QuerySet, Sum
 
 from evalhub.db import read_rows
 from evalhub.lib.text import decode
 from evalhub.media.attached import without_attachments
 from evalhub.projects.models import Project
+from evalhub.traces.filters.of_traces import among
 from evalhub.traces.models import Observation
+from evalhub.traces.summaries.matches import Matches, narrowed
 
 from .attachments import Attachments
 from .examples import example_ids
@@ -160,20 +162,25 @@ def as_run(row: Observation) -> Json:
 
 def run_stats(project: Project, runs: QuerySet[Observation]) -> Json:
     """A root stands for its whole trace in the tokens and the cost."""
-    totals = runs.aggregate(
-        count=Count("pk"), errors=Count("pk", filter=Q(level=Observation.Level.ERROR)), last=Max("start_time")
-    )
-    counted = Q(trace_id__in=runs.filter(is_root=True).values("trace_id")) | Q(pk__in=runs.values("pk"))
-    spent = project.observations.filter(counted).aggregate(**{f"_{name}": Sum(f) for name, f in SPENT.items()})
+    runs = narrowed(runs)
+    matches, roots = Matches(runs), runs.filter(is_root=True)
+    count, sums = matches.count(), {f"_{name}": Sum(field) for name, field in SPENT.items()}
+    # With "or", one query would read the whole project.
+    rootless = runs.filter(among(roots, wanted=False), is_root=False)
+    spent = [rows.aggregate(**sums) for rows in (project.observations.filter(among(roots)), rootless)]
     latencies = sorted(runs.filter(HAS_ENDED).values_list("latency_ms", flat=True))
     return {
-        "run_count": totals["count"],
-        "error_rate": totals["errors"] / totals["count"] if totals["count"] else None,
-        "last_run_start_time": totals["last"],
+        "run_count": count,
+        "error_rate": Matches(runs.filter(level=Observation.Level.ERROR)).count() / count if count else None,
+        "last_run_start_time": next((run.start_time for run in matches[0:1]), None),
         **{f"latency_p{percent}": _percentile_seconds(latencies, percent) for percent in (50, 99)},
-        **{name: spent[f"_{name}"] for name in SPENT},
+        **{name: _sum_of_known([part[f"_{name}"] for part in spent]) for name in SPENT},
         "feedback_stats": feedback_stats(project.scores.filter(trace_id__in=runs.values("trace_id"))),
     }
+
+
+def _sum_of_known(values: list[float | None]) -> float | None:
+    return sum(known) if (known := [value for value in values if value is not None]) else None
 
 
 def _percentile_seconds(milliseconds: list[float], percent: int) -> float | None:

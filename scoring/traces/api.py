@@ -1,11 +1,8 @@
 """`/traces` and `/sessions`."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any, cast
 
 from django.db.models import Q, QuerySet
-from django.db.models.expressions import Combinable
 from django.template.defaultfilters import pluralize
 from rest_framework import serializers
 from rest_framework.exceptions import NotFound
@@ -20,15 +17,14 @@ from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.traces.api.parameters import Environments, Exactly, MaskableId
 from evalhub.traces.filters import Condition, Filter
-from evalhub.traces.filters.columns import COMPARISONS
-from evalhub.traces.filters.expressions import InCodeOrder
-from evalhub.traces.filters.of_traces import IS_PUBLIC, stated_times, timestamp_of, value_of
-from evalhub.traces.groups import Edge, Groups
+from evalhub.traces.groups import Groups
 from evalhub.traces.ids import stored_id
 from evalhub.traces.services import delete_traces
 from evalhub.traces.sessions import find_session, find_sessions, read_sessions, traces_of
+from evalhub.traces.summaries.groups import SummarizedGroups
 
 from .filters import scored_trace_columns
+from .finding import ORDERS, find_traces
 from .serializers import (
     GROUPS,
     ListedTraceSerializer,
@@ -39,21 +35,6 @@ from .serializers import (
 )
 
 _TRACES_PER_QUERY = 500
-_TEXTS = {
-    "name": "trace_name",
-    "userId": "user_id",
-    "sessionId": "session_id",
-    "release": "release",
-    "version": "version",
-}
-_ORDERS: dict[str, Edge | Combinable] = {
-    "timestamp": "first",
-    "id": InCodeOrder("trace_id"),
-    **{name: InCodeOrder(value_of(field)) for name, field in _TEXTS.items()},
-    "public": IS_PUBLIC,
-    # Nothing is bookmarked, so all traces tie.
-    "bookmarked": "first",
-}
 # These only check a filter. A request takes those of its own project.
 _COLUMNS = scored_trace_columns(0)
 # The condition that each parameter stands for: its column, its type and its operator.
@@ -66,7 +47,7 @@ _CONDITIONS = {
 }
 
 
-def _page_of(view: ProjectViewSet, groups: Groups) -> list[str]:
+def _page_of(view: ProjectViewSet, groups: Groups | SummarizedGroups) -> list[str]:
     return view.paginate_queryset(cast(QuerySet[Any, str], groups)) or []
 
 
@@ -87,7 +68,7 @@ class TraceQuery(_PeriodQuery, FieldsQuery):
     release = Exactly()
     version = Exactly()
     tags = serializers.ListField(child=Exactly(), required=False, max_length=20)
-    orderBy = Choice([f"{name}.{way}" for name in _ORDERS for way in ("asc", "desc")], default="timestamp.desc")
+    orderBy = Choice([f"{name}.{way}" for name in ORDERS for way in ("asc", "desc")], default="timestamp.desc")
     filter = FilterParameter(_COLUMNS)
 
     def validate(self, query: dict[str, Any]) -> dict[str, Any]:
@@ -113,17 +94,7 @@ class TraceViewSet(ProjectViewSet):
 
     def list(self, request: Request) -> Response:
         order, _, way = self.query["order_by"].partition(".")
-        project, conditions = self.project, self.query["filter"].conditions
-        times = [one for one in conditions if one.type == "datetime"]
-        columns = scored_trace_columns(
-            self.project.pk, max((one.value for one in times if ">" in one.operator), default=None)
-        )
-        others = [replace(one, column=columns[one.column.name]).q() for one in conditions if one not in times]
-        period = [(COMPARISONS[one.operator].lookup_name, one.value) for one in times]
-        predate = partial(timestamp_of, project.pk) if stated_times(project.pk).exists() else None
-        traces = Groups(
-            project.observations.all(), "trace_id", Q(*others), period, _ORDERS[order], way == "desc", predate
-        )
+        traces = find_traces(self.project, self.query["filter"], order, descending=way == "desc")
         page = read_traces(self.project, _page_of(self, traces), self.query.get("fields") or GROUPS)
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
@@ -155,10 +126,8 @@ class SessionViewSet(ProjectViewSet):
     def list(self, request: Request) -> Response:
         query, bounds = self.query, {"gte": "from_timestamp", "lt": "to_timestamp"}
         period = [(lookup, query[name]) for lookup, name in bounds.items() if name in query]
-        having = (
-            [self.project.observations.filter(environment__in=query["environment"])] if "environment" in query else []
-        )
-        ids = _page_of(self, find_sessions(self.project, *having, order="first", period=period))
+        labelled = Q(environment__in=query["environment"]) if "environment" in query else Q()
+        ids = _page_of(self, find_sessions(self.project, labelled, order="first", period=period))
         return self.get_paginated_response(self.get_serializer(read_sessions(self.project, ids), many=True).data)
 
     @describe(answer=SessionWithTracesSerializer)

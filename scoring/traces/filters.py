@@ -1,11 +1,13 @@
 """The columns by which lists of traces are filtered on their scores. Every current score in a trace counts."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from django.db.models import Count, F, Q, QuerySet, Sum
 
+from evalhub.db.planner import one_of
 from evalhub.traces.filters import Column, Columns
 from evalhub.traces.filters.columns import Number, by_name
 from evalhub.traces.filters.of_traces import among, trace_columns
@@ -43,9 +45,11 @@ class _Booleans(_OfScores):
         return among(self.scores.filter(name=key, data_type="BOOLEAN", number=value), wanted=operator == "=")
 
 
-def scored_trace_columns(project_id: int, since: datetime | None = None) -> Columns:
-    scores = Score.objects.current().filter(project_id=project_id)
-    return trace_columns(project_id, since) | by_name(
+def scored_trace_columns(
+    project_id: int, since: datetime | None = None, only: Collection[str] | None = None
+) -> Columns:
+    scores = Score.objects.current().filter(Q() if only is None else one_of("trace_id", only), project_id=project_id)
+    return trace_columns(project_id, since, only) | by_name(
         _Mean("scores_avg", "Mean score", scores=scores),
         _Mean("scores", "Mean score", scores=scores),
         _Categories("score_categories", "Categorical score", scores=scores),

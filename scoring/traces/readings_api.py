@@ -97,7 +97,10 @@ class ReadingViewSet(ProjectViewSet):
         own = Q(trace_id=member.trace_id, **({"span_id": member.span_id} if kind == TargetKind.OBSERVATION else {}))
         if kind == TargetKind.SESSION:
             traces = self.project.observations.filter(session_id=member.session_id).values("trace_id")
-            own = Q(session_id=member.session_id) | Q(trace_id__in=traces)
+            # With "or", neither index would be used.
+            ids = self.project.scores.values("pk")
+            of_session = ids.filter(session_id__gt="", session_id=member.session_id)
+            own = Q(pk__in=of_session.union(ids.filter(trace_id__in=traces), all=True))
         return self._answer_part(self.project.scores.listed().filter(own).order_by("timestamp", "pk"))
 
     def _target(self) -> tuple[Observation, str]:

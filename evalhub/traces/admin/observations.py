@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, cast
 from urllib.parse import urlencode
 
 from django.contrib import admin, messages
-from django.contrib.admin.views.main import ALL_VAR, ORDER_VAR
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpResponse, HttpResponseBadRequest, JsonResponse
@@ -28,6 +27,8 @@ from ..conversation import input_preview, output_preview
 from ..filters.columns import LIST_COLUMNS
 from ..models import Observation
 from ..signals import showing
+from ..summaries.matches import Matches, narrowed
+from ..surveys import Survey
 from .download import Export
 from .selection import SelectionForm, with_previews
 
@@ -42,6 +43,15 @@ class HandOver(NamedTuple):
     url: str
 
 
+class _Paginator(BoundedPaginator):
+    def __init__(self, rows: QuerySet[Observation], per_page: int, *, bound: int | None) -> None:
+        super().__init__(rows, per_page, bound=bound)
+        self.matches = Matches(rows)
+
+    def count_up_to(self, limit: int | None) -> int:
+        return self.matches.count(limit)
+
+
 class _List(ChangeList):
     result_list: Any
     can_show_all: bool
@@ -52,9 +62,12 @@ class _List(ChangeList):
 
     def get_results(self, request: ProjectRequest) -> None:
         super().get_results(request)
-        paginator = cast(BoundedPaginator, self.paginator)
+        paginator = cast(_Paginator, self.paginator)
         self.can_show_all &= not paginator.has_more
-        self.result_list = with_previews(paginator.keys_of(self.page_num, self.result_list))
+        is_whole = (self.show_all and self.can_show_all) or not self.multi_page
+        start = 0 if is_whole else (self.page_num - 1) * self.list_per_page
+        stop = int(paginator.count) if is_whole else min(start + self.list_per_page, paginator.count)
+        self.result_list = with_previews(paginator.matches.keys(start, stop))
         showing.send(Observation, project=request.project, rows=self.result_list)
 
 
@@ -67,7 +80,7 @@ def _selection(request: ProjectRequest) -> _Selection:
     """The admin asks for its rows several times in one request, and the search runs once."""
     if "selection" not in vars(request):
         form = SelectionForm(request.GET)
-        for_a_page = request.method == "GET" and not {ORDER_VAR, ALL_VAR} & set(request.GET)
+        for_a_page = request.POST.get("select_across") != "1"
         vars(request)["selection"] = _Selection(form, form.observations(request.project, for_a_page=for_a_page))
     return vars(request)["selection"]
 
@@ -112,10 +125,10 @@ class ObservationAdmin(ProjectAdmin[Observation, ProjectModelForm]):
     def get_paginator(
         self, request: ProjectRequest, queryset: QuerySet[Observation], per_page: int
     ) -> BoundedPaginator:
-        """A search for a common text tests row after row, so it counts only two pages ahead."""
-        paginator = super().get_paginator(request, queryset, per_page)
-        if _selection(request).form.search.is_common and paginator._bound:
-            return BoundedPaginator(queryset, per_page, bound=paginator._bound - COUNTED_AHEAD + 2 * per_page)
+        """A search for a common text tests row after row, as some filters do, so they count only two pages ahead."""
+        paginator = _Paginator(queryset, per_page, bound=super().get_paginator(request, queryset, per_page).bound)
+        if paginator.bound and (_selection(request).form.search.is_common or paginator.matches.is_slow):
+            paginator.bound += 2 * per_page - COUNTED_AHEAD
         return paginator
 
     def changelist_view(self, request: ProjectRequest, extra_context: Context | None = None) -> HttpResponse:
@@ -163,14 +176,18 @@ class ObservationAdmin(ProjectAdmin[Observation, ProjectModelForm]):
         return format_html('<span title="{}">{}</span>', display.money(row.cost), f"{row.total_tokens:,}")
 
     def export(self, request: ProjectRequest, rows: QuerySet[Observation], extension: str) -> HttpResponseBase:
-        return self.export_class(request.project, rows).response(extension)
+        return self.export_class(request.project, narrowed(rows)).response(extension)
 
     @admin.action(description="Delete their traces", permissions=["change"])
     def delete_traces(self, request: ProjectRequest, rows: QuerySet[Observation]) -> HttpResponse | None:
-        count = rows.order_by().values("trace_id").distinct().count()
+        survey = Survey(rows, "trace_id")
+        traces = f"{'' if survey.is_exact else 'about '}{survey.count():,} trace{pluralize(survey.count())}"
         consequence = "All their observations go, with their scores and executions. This cannot be undone."
-        if asking := self.ask(request, Question(f"Delete {count:,} trace{pluralize(count)}?", consequence, "Delete")):
+        if asking := self.ask(request, Question(f"Delete {traces}?", consequence, "Delete")):
             return asking
+        if services.delete_traces_soon(request.project, rows):
+            self.message_user(request, "The traces are being deleted in the background.")
+            return None
         count = services.delete_traces(request.project, rows)
         self.message_user(request, f"Deleted {count:,} trace{pluralize(count)}, with their scores and executions.")
         return None

@@ -18,6 +18,7 @@ from ..filters import COLUMNS, Entry, Filter, entry
 from ..filters.columns import ALIASES, LIST_COLUMNS
 from ..filters.grammar import MAX_TEXT_LENGTH
 from ..models import Observation
+from ..summaries.matches import Matches
 
 ROOTS_ONLY = entry("isRootObservation", "boolean", "=", True)
 _EXCERPT_LENGTH = 30_000
@@ -56,9 +57,9 @@ class SelectionForm(Form):
         """A wrong URL selects nothing, and the form's errors explain why."""
         if not self.is_valid():
             return project.observations.none()
-        conditions = Filter.parse(self.entries + period_entries(self.cleaned_data["period"]), LIST_COLUMNS)
-        self.search = find(project.pk, self.cleaned_data["q"], for_a_page=for_a_page)
-        return project.observations.filter(conditions.q(), self.search.condition)
+        condition = Filter.parse(self.entries + period_entries(self.cleaned_data["period"]), LIST_COLUMNS).q()
+        self.search = find(project.pk, self.cleaned_data["q"], condition, for_a_page=for_a_page)
+        return project.observations.filter(condition, self.search.condition)
 
     def as_parameters(self) -> dict[str, str]:
         """The query of a page that starts from this selection. An error stays, as dropping it would select more."""
@@ -88,7 +89,7 @@ def _excerpt(column: str) -> Case:
 
 
 def newest(observations: QuerySet[Observation], count: int) -> list[int]:
-    return list(observations.order_by("-start_time", "-pk").values_list("pk", flat=True)[:count])
+    return Matches(observations.order_by("-start_time", "-pk")).keys(0, count)
 
 
 def chosen_observations(project: Project, parameters: QueryDict) -> QuerySet[Observation]:

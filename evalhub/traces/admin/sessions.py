@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from django.core.paginator import Paginator
-from django.db.models import F, QuerySet
+from django.db.models import F, Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -14,7 +14,6 @@ from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.pages import show
 
 from ..filters.expressions import search
-from ..models import Observation
 from ..sessions import Session, find_session, find_sessions, read_sessions, traces_of
 from ..signals import showing
 from .selection import SelectionForm
@@ -26,13 +25,11 @@ def sessions(request: ProjectRequest) -> HttpResponse:
     if "id" in request.GET:
         return _session(request, clean(request.GET["id"]))
     project = request.project
-    having: list[QuerySet[Observation]] = []
-    if text := clean(request.GET.get("q", "")).strip()[:200]:
-        having.append(project.observations.filter(search(F("session_id"), text) | search(F("user_id"), text)))
+    text = clean(request.GET.get("q", "")).strip()[:200]
+    labelled = search(F("session_id"), text) | search(F("user_id"), text) if text else Q()
     selection = SelectionForm({"filter": request.GET.get("filter", "")})
-    if selection.data["filter"]:
-        having.append(selection.observations(project))
-    ids = cast(Sequence[str], find_sessions(project, *having, order="last"))
+    having = selection.observations(project) if selection.data["filter"] else None
+    ids = cast(Sequence[str], find_sessions(project, labelled, having, order="last"))
     page = Paginator(ids, _PER_PAGE).get_page(request.GET.get("page"))
     rows = read_sessions(project, list(page))
     showing.send(Session, project=project, rows=rows)

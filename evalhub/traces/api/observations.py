@@ -1,6 +1,8 @@
 """`/observations` and `/v2/observations`."""
 
-from django.db.models import Case, F, When
+from typing import Any, cast
+
+from django.db.models import Case, F, QuerySet, When
 from rest_framework import serializers
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
@@ -11,12 +13,13 @@ from evalhub.api.filtering import FilterParameter, combined
 from evalhub.api.pagination import CursorPages, NumberedPages
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
-from evalhub.db.keyset import Keyset
+from evalhub.db.keyset import Keyset, Position
 
 from ..filters.columns import LIST_COLUMNS
 from ..filters.of_traces import IS_PUBLIC, value_of
 from ..ids import stored_id
 from ..models import Observation
+from ..summaries.matches import Matches
 from .parameters import Environments, ExactId, Exactly, MaskableId
 from .serializers import ALL_GROUPS, ObservationSerializer, ObservationV1Serializer
 
@@ -53,8 +56,18 @@ class ObservationQuery(ObservationV1Query):
             raise serializers.ValidationError("Input and output are served as the text that was sent.")
 
 
+def _sifted(rows: QuerySet[Any, Any]) -> QuerySet[Any, Any]:
+    """For a paginator, which only counts and slices."""
+    return cast(QuerySet[Any, Any], Matches(rows))
+
+
+class _SiftingKeyset(Keyset):
+    def after(self, rows: QuerySet[Any, Any], position: Position | None) -> QuerySet[Any, Any]:
+        return _sifted(super().after(rows, position))
+
+
 class _NewestFirst(CursorPages):
-    keyset = Keyset("-start_time")
+    keyset = _SiftingKeyset("-start_time")
     max_limit = 1000
 
 
@@ -81,10 +94,8 @@ class ObservationV1ViewSet(ProjectViewSet):
     lookup_value_converter = "path"
 
     def list(self, request: Request) -> Response:
-        # Unlike `sent`, this lets the database count the rows and skip pages of them in an index.
-        stand_ins = self.project.observations.stand_ins()
-        rows = self.project.observations.filter(combined(self.query)).exclude(pk__in=stand_ins)
-        return self.answer_page(rows.order_by("-start_time", "-pk").prefetch_related("content"))
+        rows = self.project.observations.sent().filter(combined(self.query))
+        return self.answer_page(_sifted(rows.order_by("-start_time", "-pk").prefetch_related("content")))
 
     @describe(query=InTraceQuery)
     def retrieve(self, request: Request, span_id: str) -> Response:

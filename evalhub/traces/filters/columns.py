@@ -109,8 +109,11 @@ class List(Column):
     types = ("arrayOptions",)
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        held = [Q(Holds(self.field, item)) for item in value]
+        held = [self.holds(item) for item in value]
         return Q(*held) if operator == "all of" else any_of(held) if operator == "any of" else ~any_of(held)
+
+    def holds(self, item: str) -> Q:
+        return Q(Holds(self.field, item))
 
     def seen(self, project: Project, key: str) -> Iterable[str]:
         return (item for items in self._recent(project) for item in items)
@@ -159,7 +162,7 @@ class Metadata(Column):
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
         text = self.actual(key)
         if type == "numberObject":
-            return Q(COMPARISONS[operator](as_number(text), Value(value)))
+            return Q(IsNull(text, False), COMPARISONS[operator](as_number(text), Value(value)))
         if operator in ("is set", "is not set"):
             return Q(IsNull(text, operator == "is not set"))
         if operator == "matches":

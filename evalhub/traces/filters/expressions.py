@@ -5,7 +5,20 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from django.db.models import BooleanField, Case, Expression, FloatField, Func, Q, Subquery, TextField, Value, When
+from django.db.models import (
+    BooleanField,
+    Case,
+    Expression,
+    ExpressionWrapper,
+    FloatField,
+    Func,
+    Q,
+    QuerySet,
+    Subquery,
+    TextField,
+    Value,
+    When,
+)
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast, Left, Right, StrIndex
 from django.db.models.lookups import Exact, GreaterThan, IContains, Regex
@@ -75,6 +88,17 @@ class Later(Expression):
 
     def resolve_expression(self, *args: Any, **kwargs: Any) -> Any:
         return self.make().resolve_expression(*args, **kwargs)
+
+
+class NamedBy(ExpressionWrapper):
+    """A condition that holds only for observations that some other rows name. If those are few, lists start from them.
+
+    `names` gives a project's such rows as pairs of a trace's id and a span's. An empty span's id stands for any span.
+    """
+
+    def __init__(self, condition: Q, names: Callable[[int], QuerySet[Any, tuple[str, str]]]) -> None:
+        super().__init__(condition, BooleanField())
+        self.names = names
 
 
 class InCodeOrder(ByVendor):

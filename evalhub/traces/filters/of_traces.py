@@ -3,6 +3,7 @@
 The expressions and the conditions need only `project` and `trace_id`, so they serve observations and scores alike.
 """
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -29,17 +30,40 @@ from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce, Least
 from django.db.models.lookups import Exact
 
+from evalhub.db.planner import one_of
+
 from ..models import Observation, ObservationQuerySet, Trace
 from . import derived
 from .columns import Column, Columns, Flag, JSONObject, List, Metadata, Number, Options, Text, Time, by_name
 from .expressions import ByVendor, Later, Milliseconds, TextAt, ValueAt
 
+_LEVELS = Observation.Level.values
 LATENCY_MS = Milliseconds(Max("end_time")) - Milliseconds(Min("start_time"))
 SPENDING = {
     **{f"{side}Tokens": Coalesce(Sum(f"{side}_tokens"), 0) for side in ("input", "output", "total")},
     **{f"{side}Cost": Coalesce(Sum(derived.cost_of(side)), 0.0) for side in ("input", "output")},
     "totalCost": Coalesce(Sum("cost"), 0.0),
 }
+# The totals of a trace's observations that are columns of traces.
+TOTALS: dict[str, Combinable] = {
+    "latency": LATENCY_MS / 1000.0,
+    **SPENDING,
+    **{f"{level.lower()}Count": Count("pk", filter=Q(level=level, is_stand_in=None)) for level in _LEVELS},
+}
+_WORST_RANK = Max(Case(*(When(level=level, then=rank) for rank, level in enumerate(_LEVELS))))
+# A trace has the most severe of its observations' levels.
+WORST_LEVEL = Case(*(When(Exact(_WORST_RANK, rank), then=Value(level)) for rank, level in enumerate(_LEVELS)))
+# The field of each column that is a text.
+TEXTS = {
+    "name": "trace_name",
+    "userId": "user_id",
+    "sessionId": "session_id",
+    "version": "version",
+    "release": "release",
+    "environment": "environment",
+}
+# A trace event hands its other fields down to the observations, but not these.
+STATED_ONLY = ("version", "environment")
 _PUBLIC: Exact[str] = Exact(TextAt("labels", "public"), "true")
 _SAME_TRACE = {"project": OuterRef("project"), "trace_id": OuterRef("trace_id")}
 
@@ -76,14 +100,14 @@ def _is_set(field: str, blank: str) -> Q:
     return Q((f"{field}__gt", "")) & (~Q((field, blank)) if blank else Q())
 
 
-def _blank(field: str) -> str:
+def blank_of(field: str) -> str:
     """The value that yields to any other."""
     return "default" if field == "environment" else ""
 
 
 def value_of(field: str) -> Expression:
     """A text of the trace as `trace_fields` gives it."""
-    blank = _blank(field)
+    blank = blank_of(field)
 
     def make() -> Expression:
         rank = Case(When(is_root=True, parent_span_id="", then=0), When(is_root=True, then=1), default=2)
@@ -161,7 +185,7 @@ class _Text(_OfTraces, Text):
 
         Where the root has no value and the others have several, each of those counts.
         """
-        blank = _blank(self.field)
+        blank = blank_of(self.field)
         if_blank, is_set = _holds(operator, value, blank), _is_set(self.field, blank)
 
         def decides(field: str) -> Q:
@@ -171,9 +195,8 @@ class _Text(_OfTraces, Text):
         rows = decides(self.field) & (Q(is_root=True) | Q(~Exists(_members().roots().filter(is_set))))
         if self.field == "trace_name":
             rows |= Q(decides("name"), ~is_set, ~Exists(_members().filter(is_set)), is_root=True)
-        if self.field not in ("version", "environment"):
+        if self.field not in STATED_ONLY:
             return among(self.observations.filter(rows), wanted=not if_blank)
-        # A trace event hands its other fields down to the observations, but not these.
         stated = self.traces.filter(timestamp__isnull=False).alias(label=ValueAt("labels", self.field))
         unstated = self.observations.filter(rows, ~Exists(stated.filter(_is_set("label", blank), **_SAME_TRACE)))
         return among(unstated, stated.filter(decides("label")), wanted=not if_blank)
@@ -186,12 +209,13 @@ class _Tags(_OfTraces, List):
         return Q(*(among(rows, wanted=operator != "none of") for rows in tagged))
 
 
-class _Metadata(_OfTraces, Metadata):
-    def q(self, type: str, operator: str, value: Any, key: str) -> Q:
+class TraceMetadata(_OfTraces, Metadata):
+    def q(self, type: str, operator: str, value: Any, key: str, narrow: Callable[[Any], Any] = QuerySet.all) -> Q:
+        """`narrow` may turn the query of the roots into a quicker one."""
         wanted, operator = operator != "is not set", operator.replace("is not set", "is set")
         stated, in_json = self.traces.alias(metadata=ValueAt("content", "metadata")), JSONObject("", "", "metadata")
         is_stated = Exists(stated.filter(in_json.q("stringObject", "is set", None, key), **_SAME_TRACE))
-        roots = self.observations.roots().filter(super().q(type, operator, value, key), ~is_stated)
+        roots = narrow(self.observations.roots().filter(super().q(type, operator, value, key))).filter(~is_stated)
         return among(roots, stated.filter(in_json.q(type, operator, value, key)), wanted=wanted)
 
 
@@ -206,13 +230,8 @@ class _Total(_OfTraces, Number):
 
 class _Level(_OfTraces, Text):
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        """A trace has the most severe of its observations' levels."""
-        levels = Observation.Level.values
-        ranks = self.observations.values("trace_id").annotate(
-            rank=Max(Case(*(When(level=level, then=rank) for rank, level in enumerate(levels))))
-        )
-        worst = Case(*(When(rank=rank, then=Value(level)) for rank, level in enumerate(levels)))
-        return among(ranks.alias(worst=worst).filter(Text("", "", "worst").q(type, operator, value, key)))
+        levels = self.observations.values("trace_id").annotate(worst=WORST_LEVEL)
+        return among(levels.filter(Text("", "", "worst").q(type, operator, value, key)))
 
 
 class _Public(_OfTraces, Flag):
@@ -225,31 +244,19 @@ class _Never(Flag):
         return Q(pk__in=[]) if value == (operator == "=") else Q()
 
 
-def trace_columns(project_id: int, since: datetime | None = None) -> Columns:
-    """With `since`, the conditions are right only for traces that began then or later, and are quicker."""
-    observations = Observation.objects.filter(Q(start_time__gte=since) if since else Q(), project_id=project_id)
-    of: dict[str, Any] = {"observations": observations, "traces": Trace.objects.filter(project_id=project_id)}
-    texts = {
-        "name": "trace_name",
-        "userId": "user_id",
-        "sessionId": "session_id",
-        "version": "version",
-        "release": "release",
-        "environment": "environment",
-    }
-    counts = {
-        f"{level.lower()}Count": Count("pk", filter=Q(level=level, is_stand_in=None))
-        for level in Observation.Level.values
-    }
-    totals = {"latency": LATENCY_MS / 1000.0, **SPENDING, **counts}
+def trace_columns(project_id: int, since: datetime | None = None, only: Collection[str] | None = None) -> Columns:
+    """With `since` or `only`, the conditions are quicker, and right only for traces from then on or with those ids."""
+    own = Q(project_id=project_id) & (Q() if only is None else one_of("trace_id", only))
+    observations = Observation.objects.filter(own, Q(start_time__gte=since) if since else Q())
+    of: dict[str, Any] = {"observations": observations, "traces": Trace.objects.filter(own)}
     return by_name(
         Options("id", "Trace id", "trace_id"),
         Time("timestamp", "Time", "start_time"),
-        *(_Text(name, name, field, **of) for name, field in texts.items()),
+        *(_Text(name, name, field, **of) for name, field in TEXTS.items()),
         _Tags("tags", "Tags", "tags", **of),
-        _Metadata("metadata", "Metadata", "metadata_index", **of),
+        TraceMetadata("metadata", "Metadata", "metadata_index", **of),
         _Level("level", "Level", choices=tuple(Observation.Level.values), **of),
         _Public("public", "Public", **of),
         _Never("bookmarked", "Bookmarked"),
-        *(_Total(name, name, total=total, **of) for name, total in totals.items()),
+        *(_Total(name, name, total=total, **of) for name, total in TOTALS.items()),
     )

@@ -1,0 +1,88 @@
+"""Lists of traces and of sessions from their summaries, joined by the few whose summaries do not hold."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.db.models import Count, F, Max, Min, Q, QuerySet
+from django.db.models.expressions import Combinable
+
+from evalhub.db.planner import of_project, one_of
+
+from ..filters.expressions import InCodeOrder
+from ..groups import Edge, Groups
+from .models import GroupSummary, SessionSummary, TraceSummary
+from .stale import MAX_GROUPS, GroupColumn, stale_ids
+
+# The value that a group is sorted by, and its id.
+_Keyed = tuple[Any, str]
+_MODELS: dict[str, type[TraceSummary | SessionSummary]] = {"trace_id": TraceSummary, "session_id": SessionSummary}
+
+
+@dataclass
+class SummarizedGroups:
+    """It is counted and sliced as `Groups` is, with the same answers."""
+
+    summaries: QuerySet[GroupSummary]
+    column: GroupColumn
+    order: Edge | Combinable
+    descending: bool
+    # The groups that match, among those that `summaries` leaves out.
+    others: list[_Keyed]
+
+    def count(self) -> int:
+        return self._found["count"] + len(self.others)
+
+    def __getitem__(self, part: slice) -> list[str]:
+        """A page of the second half is read from the end."""
+        total = self.count()
+        start, stop = min(part.start, total), min(part.stop, total)
+        if start == stop:
+            return []
+        if start <= total - stop:
+            return self._read(start, stop, self.descending)
+        return self._read(total - stop, total - start, not self.descending)[::-1]
+
+    @cached_property
+    def _found(self) -> dict[str, Any]:
+        """How many summaries match, and between which times, so that no page looks beyond those."""
+        time = "last" if self.order == "last" else "first"
+        found = self.summaries.aggregate(count=Count("*"), low=Min(time), high=Max(time))
+        return found | {"bounds": Q((f"{time}__range", (found["low"], found["high"])))}
+
+    def _read(self, start: int, stop: int, descending: bool) -> list[str]:
+        # Each of the others that comes before the page moves it one summary earlier.
+        skipped, sign = max(start - len(self.others), 0), "-" if descending else ""
+        rows = self.summaries.filter(self._found["bounds"]) if self._found["count"] else self.summaries.none()
+        rows = rows.annotate(key=F(self.order) if isinstance(self.order, str) else self.order)
+        rows = rows.alias(tie=InCodeOrder(self.column)).order_by(f"{sign}key", f"{sign}tie")
+        read = list(rows.values_list("key", self.column)[skipped:stop])
+        # The others before the first that was read are not at their places here, but they are before the page.
+        merged = sorted([*read, *self.others], reverse=descending)
+        return [id for _, id in merged[start - skipped : stop - skipped]]
+
+
+def find_groups(
+    project_id: int,
+    column: GroupColumn,
+    plainly: Callable[[Collection[str] | None], Groups],
+    condition: Callable[[], Q],
+    labels: Collection[str] = (),
+    order: Combinable | None = None,
+) -> Groups | SummarizedGroups:
+    """`plainly` finds the groups from their observations: those with some ids, or with None all of them.
+
+    `condition` says the same of summaries, and `labels` names the texts that it and the order go by. `order` is needed
+    where the groups' own does not suit summaries.
+    """
+    summaries: QuerySet[Any] = _MODELS[column].objects.filter(of_project(project_id))
+    if (ids := stale_ids(project_id, column)) is not None and labels:
+        mixed = summaries.filter(Q(*((name, None) for name in labels), _connector=Q.OR), is_mixed__isnull=False)
+        ids.update(mixed.values_list(column, flat=True)[: MAX_GROUPS + 1])
+    if ids is None or len(ids) > MAX_GROUPS:
+        return plainly(None)
+    others = plainly(ids)
+    period = [(f"first__{lookup}", moment) for lookup, moment in others.period]
+    summaries = summaries.filter(condition(), *map(Q, period)).exclude(one_of(column, ids))
+    return SummarizedGroups(summaries, column, order or others.order, others.descending, others.keyed() if ids else [])
