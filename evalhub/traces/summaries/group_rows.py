@@ -3,10 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
-from django.db.models import F, Max, Min, Q, QuerySet
+from django.db.models import Case, F, Max, Min, Q, QuerySet, TextField, Value, When
+from django.db.models.functions import Cast
 
 from evalhub.db.planner import of_project, one_of
 
@@ -26,25 +27,33 @@ _LABELS = tuple(TEXTS.values())
 _TOTALS = {name: "".join(f"_{c.lower()}" if c.isupper() else c for c in name) for name in TOTALS}
 
 
-@dataclass
-class _Said:
-    """What the observations of a trace say of it. Each label's values are in the order of `_LABELS`."""
+class _Said(NamedTuple):
+    """What an observation says of its trace."""
 
-    by_roots: list[tuple[str, ...]] = field(default_factory=list)
-    by_others: list[tuple[str, ...]] = field(default_factory=list)
-    root_names: set[str] = field(default_factory=set)
-    tags: set[str] = field(default_factory=set)
+    is_root: bool
+    # Only a root's name counts.
+    name: str
+    # As JSON.
+    tags: str
+    # In the order of `_LABELS`.
+    labels: tuple[str, ...]
 
-    def label(self, name: str, stated: Row) -> str | None:
-        """The one value that both filters and orders go by, if there is one."""
-        place, blank = _LABELS.index(name), blank_of(name)
-        unset = {"", blank}
-        values = {one[place] for one in self.by_roots} - unset or {one[place] for one in self.by_others} - unset
-        if not values and name == "trace_name":
-            values = self.root_names
-        if (label := stated.get("labels", {}).get(name)) and label != blank:
-            values = {label} if name in STATED_ONLY and stated["timestamp"] else {label, *(values or [blank])}
-        return _single(values or {blank})
+
+def _label(name: str, said: Collection[_Said], stated: Row) -> str | None:
+    """The one value that both filters and orders go by, if there is one."""
+    place, blank = _LABELS.index(name), blank_of(name)
+    unset, roots = {"", blank}, [one for one in said if one.is_root]
+    values = {one.labels[place] for one in roots} - unset or {one.labels[place] for one in said} - unset
+    if not values and name == "trace_name":
+        values = {root.name for root in roots}
+    if (label := stated.get("labels", {}).get(name)) and label != blank:
+        values = {label} if name in STATED_ONLY and stated["timestamp"] else {label, *(values or [blank])}
+    return _single(values or {blank})
+
+
+def _described(said: frozenset[_Said], stated: Row) -> Row:
+    tags = sorted({tag for one in said for tag in json.loads(one.tags)})
+    return _with_labels({name: _label(name, said, stated) for name in _LABELS}) | {"tags": "".join(map(_line, tags))}
 
 
 def _single(values: set[str]) -> str | None:
@@ -65,23 +74,21 @@ def _line(tag: str) -> str:
 
 
 def summaries_of_traces(project_id: int, ids: Collection[str]) -> list[Row]:
-    members, traces = _members(project_id, "trace_id", ids), defaultdict[str, _Said](_Said)
-    for id, is_root, name, tags, *labels in members.values_list("trace_id", "is_root", "name", "tags", *_LABELS):
-        said = traces[id]
-        (said.by_roots if is_root else said.by_others).append(tuple(labels))
-        said.root_names.update([name] if is_root else [])
-        said.tags.update(tags)
+    members, said = _members(project_id, "trace_id", ids), defaultdict(set)
+    name = Case(When(is_root=True, then="name"), default=Value(""), output_field=TextField())
+    for id, *row in members.values_list("trace_id", "is_root", name, Cast("tags", TextField()), *_LABELS).distinct():
+        said[id].add(_Said(row[0], row[1], row[2], tuple(row[3:])))
     events = Trace.objects.filter(of_project(project_id), one_of("trace_id", ids))
     stated = {row["trace_id"]: row for row in events.values("trace_id", "timestamp", "labels")}
     totals = members.values_list("trace_id").annotate(start=Min("start_time"), worst=WORST_LEVEL, **TOTALS)
-    rows = []
+    # Most traces have no events, and the turns of a session are alike.
+    rows, without_events = [], cache(lambda said: _described(said, {}))
     for id, start, level, *numbers in totals:
-        said, own = traces[id], dict(stated.get(id, {}))
+        own, event = frozenset(said[id]), dict(stated.get(id, {}))
         rows.append(
-            {"trace_id": id, "first": min(start, own.get("timestamp") or start), "level": level}
-            | {"tags": "".join(map(_line, sorted(said.tags)))}
+            {"trace_id": id, "first": min(start, event.get("timestamp") or start), "level": level}
             | dict(zip(_TOTALS.values(), numbers, strict=True))
-            | _with_labels({name: said.label(name, own) for name in _LABELS})
+            | (_described(own, event) if event else without_events(own))
         )
     return sorted(rows, key=lambda row: row["first"])
 

@@ -7,10 +7,11 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, TypeVar
 
+from django.db import connection
 from django.db.models import F, TextField
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast
@@ -53,14 +54,23 @@ def hash_of(text: str) -> str:
     return str(zlib.crc32(text.encode(errors="replace")) % _HASHES)
 
 
-def as_float(value: float | datetime) -> float:
-    return value.timestamp() if isinstance(value, datetime) else float(value)
+def as_float(value: float | datetime | str) -> float:
+    """SQLite itself gives a time without its zone, or as text."""
+    if isinstance(value, str):
+        value = datetime.fromisoformat(value)
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    return float(value)
 
 
 def postings_of(project_id: int, block: int) -> list[Row]:
     texts = [Cast(name, TextField()) for name in (*TEXTS, METADATA)]
-    if not (rows := list(rows_in(project_id, [block]).values_list("pk", *texts, *NUMBERS.values()))):
-        return []
+    query = rows_in(project_id, [block]).values_list("pk", *texts, *NUMBERS.values()).query
+    with connection.cursor() as cursor:
+        # The ORM would take longer to convert the values than the database to read them.
+        cursor.execute(*query.sql_with_params())
+        if not (rows := cursor.fetchall()):
+            return []
     ids, *others = zip(*rows, strict=True)
     columns = dict(zip([*TEXTS, METADATA, *NUMBERS], others, strict=True))
     return [
