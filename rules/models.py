@@ -32,6 +32,14 @@ class RuleQuerySet(models.QuerySet["Rule"]):
         return self.exclude(target=REQUEST)
 
 
+class _Existing(models.Manager["Rule"]):
+    def get_queryset(self) -> models.QuerySet["Rule"]:
+        return super().get_queryset().filter(deleted_at=None)
+
+
+RuleManager = _Existing.from_queryset(RuleQuerySet)
+
+
 class Rule(models.Model):
     """Which of the arriving observations get scored, and by which evaluators. Or else which ones a check runs."""
 
@@ -69,7 +77,10 @@ class Rule(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
 
-    objects = RuleQuerySet.as_manager()
+    # It is gone for everyone from this time on, while a worker deletes its matches.
+    deleted_at = models.DateTimeField(null=True, editable=False)
+
+    objects = RuleManager()
 
     def __str__(self) -> str:
         return self.name
@@ -121,8 +132,11 @@ class RuleExecution(models.Model):
 
     rule = models.ForeignKey(Rule, models.CASCADE, related_name="+", db_index=False)
     execution = models.ForeignKey(Execution, models.CASCADE, related_name="rule_links")
+    # The id of the evaluator under which the rule counts it. Null once its observation has other content.
+    counted_for = models.BigIntegerField(null=True)
 
     class Meta:
+        indexes = [models.Index(fields=["rule", "counted_for"], name="link_counted")]
         constraints = [models.UniqueConstraint(fields=["rule", "execution"], name="one_link_per_rule")]
 
     def __str__(self) -> str:
@@ -155,7 +169,10 @@ class Match(models.Model):
                 fields=["group", "rule"], condition=models.Q(group__gt=""), name="one_match_per_group"
             ),
         ]
-        indexes = [models.Index(fields=["due_at"], condition=models.Q(due_at__isnull=False), name="match_due")]
+        indexes = [
+            models.Index(fields=["due_at"], condition=models.Q(due_at__isnull=False), name="match_due"),
+            models.Index(fields=["rule"], condition=models.Q(is_sampled=False), name="match_sampled_out"),
+        ]
 
     def __str__(self) -> str:
         return f"Match of rule {self.rule_id}"

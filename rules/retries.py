@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 from django.dispatch import receiver
 
-from evalhub.db import among, insert_missing_rows, insert_rows
+from evalhub.db import among, insert_rows
 from scoring.batches.chunks import caught_up
 from scoring.executions import gates
 from scoring.executions.overrides import Overrides
@@ -15,6 +15,7 @@ from scoring.executions.retrying import PresentOverrides, Retries, finding_overr
 from scoring.executions.targets import Target
 from scoring.models import Execution, GateCondition
 
+from .links import add_links
 from .models import Rule, RuleAssignment, RuleExecution
 
 
@@ -35,8 +36,7 @@ def take_what_was_missed(batch_id: int, targets: Collection[Target], **_: object
         among("observation_id", (target.observation_id for target in targets)), batch_items__batch=batch_id
     )
     for rule_id in Rule.objects.filter(batches=batch_id).values_list("pk", flat=True):
-        rows = [{"execution_id": pk} for pk in executions.values_list("pk", flat=True)]
-        insert_missing_rows(RuleExecution, rows, shared={"rule_id": rule_id})
+        add_links([(rule_id, pk) for pk in executions.values_list("pk", flat=True)])
 
 
 @receiver(finding_overrides)
@@ -54,14 +54,14 @@ def take_retries(retries: Retries, **_: object) -> None:
             # A batch retries it with values that the rule has corrected already.
             continue
         key = overrides.key if overrides.key in by_key else old_key
-        new_links.append({"rule_id": link.rule_id, "execution_id": by_key[key]})
+        new_links.append((link.rule_id, by_key[key]))
         if key != old_key:
             moved.append((link, key))
             if old_key in by_key:
                 # Another rule still has the old values, so the failure goes on as that rule's alone.
                 left.append(link.pk)
     RuleExecution.objects.filter(among("pk", left)).delete()
-    insert_missing_rows(RuleExecution, new_links)
+    add_links(new_links)
     _follow_gates(moved)
 
 

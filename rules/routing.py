@@ -22,6 +22,8 @@ from scoring.review.filling import fill_review_queues
 from scoring.scores.checked import align_checked
 from scoring.scores.superseding import supersede_outdated
 
+from .deletion import clear_deleted_rules, deleted_rules
+from .links import stop_counting_outdated
 from .models import Match, Rule, RuleAssignment, RuleExecution
 
 # How long a negative condition on a field of the trace waits for the root, and how often it looks.
@@ -52,7 +54,8 @@ def due_projects() -> list[int]:
     now = timezone.now()
     arrivals = Arrival.objects.filter(project=OuterRef("pk"), due_at__lte=now)
     quiet = Match.objects.filter(due_at__lte=now).values("rule__project")
-    return list(Project.objects.filter(Exists(arrivals) | Q(pk__in=quiet)).values_list("pk", flat=True))
+    is_due = Exists(arrivals) | Q(pk__in=quiet) | Q(pk__in=deleted_rules().values("project"))
+    return list(Project.objects.filter(is_due).values_list("pk", flat=True))
 
 
 def route(project_id: int) -> None:
@@ -66,6 +69,7 @@ def route(project_id: int) -> None:
     limit = min(max(_MAX_EXECUTIONS // max(len(evaluators), 1), 100), _MAX_ARRIVALS)
     _route_arrivals(project_id, rules, limit)
     _queue_quiet_groups(project_id, rules, limit)
+    clear_deleted_rules(project_id)
 
 
 def as_flag(condition: Q) -> ExpressionWrapper:
@@ -95,7 +99,9 @@ def _route_arrivals(project_id: int, rules: list[Rule], limit: int) -> None:
     with write_transaction(project_id, SCORES):
         # A trace may have been deleted in the meantime, and its arrivals with it.
         present = set(Arrival.objects.filter(among("pk", arrivals)).values_list("observation_id", flat=True))
-        supersede_outdated([pk for pk, row in rows.items() if row.revision > 1])
+        revised = [pk for pk, row in rows.items() if row.revision > 1]
+        supersede_outdated(revised)
+        stop_counting_outdated(revised)
         requests = _Requests()
         matches = []
         for rule in rules:
@@ -184,8 +190,8 @@ class _Requests:
 
     def __init__(self) -> None:
         self._alike: dict[object, tuple[Request, dict[Target, None]]] = {}
-        # Each rule's id with the configuration and the targets that it wants.
-        self._wanted: list[tuple[int, tuple[int, str], list[Target]]] = []
+        # Each assignment with the configuration and the targets that it wants.
+        self._wanted: list[tuple[RuleAssignment, tuple[int, str], list[Target]]] = []
 
     def add(self, rule: Rule, arrival_times: dict[Target, datetime]) -> None:
         if not arrival_times:
@@ -197,10 +203,14 @@ class _Requests:
                 key = (request.configuration.key, request.conditions)
                 targets = [target for target, time in arrival_times.items() if time >= since]
                 self._alike.setdefault(key, (request, {}))[1].update(dict.fromkeys(targets))
-                self._wanted.append((rule.pk, request.configuration.key, targets))
+                self._wanted.append((stored, request.configuration.key, targets))
 
     def queue(self) -> None:
         requests = [request._replace(targets=list(targets)) for request, targets in self._alike.values()]
         ids = ensure_executions(requests, BY_RULE).ids
-        links = [{"rule_id": pk, "execution_id": ids[key, one]} for pk, key, targets in self._wanted for one in targets]
+        links = [
+            {"rule_id": stored.rule_id, "execution_id": ids[key, one], "counted_for": stored.evaluator_id}
+            for stored, key, targets in self._wanted
+            for one in targets
+        ]
         insert_missing_rows(RuleExecution, links)

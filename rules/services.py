@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from evalhub.projects import audit
 from evalhub.traces.filters import Filter
+from evalhub.work.wakeups import Work, wake
 from evaluators.models import Evaluator
 from scoring.batches.services import start_batch
 from scoring.executions.assignments import Assignment, validate_assignments, without_evaluators
@@ -86,8 +87,12 @@ def attach(rule: Rule, evaluator: Evaluator) -> None:
 
 @transaction.atomic
 def delete_rule(rule: Rule) -> None:
+    """It is gone at once. A worker deletes its matches, which may be millions, and then its row."""
     audit.record(rule.project_id, f"Deleted the rule “{rule}”")
-    rule.delete()
+    Rule.objects.filter(pk=rule.pk).update(deleted_at=timezone.now(), enabled=False)
+    rule.stored_assignments.all().delete()
+    rule.batches.clear()
+    wake(Work.ROUTE)
 
 
 @transaction.atomic

@@ -4,7 +4,7 @@ from functools import partial
 
 from evalhub.work.scheduler import Scheduler
 from evalhub.work.wakeups import Work
-from scoring.batches import advancing, chunks
+from scoring.batches import advancing, chunks, results
 from scoring.executions import code_worker, judge_worker
 from scoring.retention import housekeeping
 
@@ -23,6 +23,7 @@ batch = Scheduler(
 )
 queuing = Scheduler(Work.QUEUE_BATCHES, 1, advancing.due_batches, advancing.advance_batch)
 chunk_runner = Scheduler(Work.CHUNK, 3, chunks.due_chunks, chunks.run_chunk)
+summing = Scheduler(Work.SUM_UP, 1, results.due_batches, results.sum_up)
 judges = Scheduler(Work.JUDGE, 32, judge_worker.due_projects, judge_worker.judge_project)
 experiments = Scheduler(Work.EXPERIMENT, 8, due_experiments, run_experiment)
 pairwise = Scheduler(Work.PAIRWISE, 4, due_judgings, judge_pairs)
@@ -36,6 +37,7 @@ SCHEDULERS = [
     live,
     queuing,
     chunk_runner,
+    summing,
     batch,
     judges,
     experiments,

@@ -6,6 +6,8 @@ from django.contrib.auth.models import User
 from django.db import models
 from django.utils import timezone
 
+from evalhub.db import JSONTextField
+
 
 class Role(models.IntegerChoices):
     """Each role may do all that the ones below it may."""
@@ -126,3 +128,13 @@ class Submission(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class TraceDeletion(models.Model):
+    """A part of a large deletion. A worker deletes the traces of these observations, and then this row."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="trace_deletions")
+    observation_ids = JSONTextField()
+
+    def __str__(self) -> str:
+        return f"Deletion {self.pk}"

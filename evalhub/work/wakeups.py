@@ -47,6 +47,7 @@ class Work(StrEnum):
     BATCH = "run_batch"
     UPKEEP = "tidy"
     ERASE = "erase_users"
+    SUM_UP = "sum_up"
     ROLL_UP = "roll_up"
     INDEX = "index_text"
     SUMMARIZE = "summarize"

@@ -134,8 +134,8 @@ def missed_traffic(request: ProjectRequest, evaluator: Evaluator) -> str:
     if not evaluator.missed_since or evaluator.is_blocked or request.role < Role.EDITOR:
         return ""
     offers = [
-        (rule, count, reverse("admin:scoring_batch_add", query={"rule": rule.pk, "missed": evaluator.pk}))
-        for rule, count in count_missed(evaluator)
+        (rule, size, reverse("admin:scoring_batch_add", query={"rule": rule.pk, "missed": evaluator.pk}))
+        for rule, size in count_missed(evaluator)
     ]
     is_running = request.project.batches.filter(missed_by=evaluator, finished_at=None).exists()
     if not offers and not is_running:

@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.ui.extending import extends
 from evalhub.ui.pages import find
 from scoring.executions.admin import ExecutionAdmin
+from scoring.executions.finding import within
 from scoring.executions.list_filters import RowFilter
 from scoring.models import Execution
 
-from ..figures import live_executions
-from ..models import Rule
+from ..figures import counted_links
+from ..models import Rule, RuleExecution
 
 
 class RuleFilter(RowFilter):
@@ -24,7 +25,9 @@ class RuleFilter(RowFilter):
     def queryset(self, request: Any, queryset: QuerySet[Execution]) -> QuerySet[Execution]:
         if not self.value():
             return queryset
-        return queryset.filter(pk__in=live_executions(find(request, Rule.objects, self.value())).values("pk"))
+        rule = find(request, Rule.objects, self.value())
+        own = counted_links(rule).filter(execution=OuterRef("pk")).values("counted_for")
+        return queryset.filter(within(RuleExecution.objects.filter(rule=rule)), evaluator=Subquery(own))
 
 
 @extends(Execution)

@@ -11,11 +11,11 @@ from evalhub.projects.middleware import ProjectRequest
 from evalhub.traces.admin.selection import newest, with_previews
 from evalhub.ui.pages import find
 from evaluators.models import Evaluator
-from scoring.batches.selection import count_targets, matching_observations
+from scoring.batches.selection import estimate_targets
 from scoring.executions.estimates import estimate_costs
 
 from ..checks.counting import KEPT, check_figures
-from ..figures import forecast, funnel, live_counts
+from ..figures import LiveFigures, forecast
 from ..models import Rule
 from ..services import draft_batch
 from .forms import RuleForm
@@ -51,10 +51,9 @@ def preview(request: ProjectRequest) -> HttpResponse:
         "problems": mistakes,
     }
     if data.get("period"):
-        past = draft_batch(rule, data["period_entries"])
-        chosen, matching = count_targets(past)
-        costs = estimate_costs(assignments, matching_observations(past), rule.target, chosen)
-        context["backfill"] = {"chosen": chosen, "matching": matching, "cost_estimates": costs}
+        size = estimate_targets(draft_batch(rule, data["period_entries"]))
+        costs = estimate_costs(assignments, size.observations, rule.target, size.chosen)
+        context["backfill"] = {"size": size, "cost_estimates": costs}
     return render(request, "rules/preview.html", context)
 
 
@@ -65,5 +64,6 @@ def counts(request: ProjectRequest, pk: str) -> HttpResponse:
         return render(
             request, "rules/check_counts.html", {"rule": rule, "periods": [day, month], "causes": month.causes}
         )
-    context = {"rule": rule, "counts": live_counts(rule), "funnel": funnel(rule)}
+    live = LiveFigures(rule)
+    context = {"rule": rule, "counts": live.counts(), "funnel": live.funnel()}
     return render(request, "rules/counts.html", context | {"behind": rule.evaluators.exclude(missed_since=None)})

@@ -57,7 +57,7 @@ def stops_of(observation: Observation) -> list[CheckStop]:
     )
     spans = [observation.span_id, ""] if observation.is_root else [observation.span_id]
     stops = CheckStop.objects.filter(
-        rule__project=observation.project_id, trace_id=observation.trace_id, span_id__in=spans
+        rule__project=observation.project_id, rule__deleted_at=None, trace_id=observation.trace_id, span_id__in=spans
     )
     return list(stops.filter(~Exists(scored), ~Exists(stopped)).select_related("rule", "evaluator").order_by("pk"))
 

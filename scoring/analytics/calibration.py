@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 
 from evalhub.projects.models import Project
 from evaluators.contract.results import Status
@@ -20,6 +20,7 @@ from scoring.scores.selection import ScoreSelection
 from scoring.scores.summaries import Summary, summarize_results
 
 from ..models import Score
+from .kinds import kinds_of, size_of
 from .statistics import LabelAgreement, number_agreement
 
 # A target is named by its trace, span and session ids.
@@ -40,13 +41,14 @@ def chosen(project: Project, choice: str, variant: str | None = None, *, as_trut
     source, _, name = choice.partition(":")
     sources = [source] if source in SOURCES_IN_ORDER and name else SOURCES_IN_ORDER[:: -1 if as_truth else 1]
     everything = ScoreSelection(project_id=project.pk, name=name if sources == [source] else choice, with_trials=True)
-    sourced = [everything.where(source=one) for one in sources]
-    found = next((one for one in sourced if one.scores().exists()), sourced[0])
-    return found.where(variant=next(iter(variants_of(found)), "") if variant is None else variant)
+    kinds = kinds_of(everything)
+    source = next((one for one in sources if any(kind.source == one for kind in kinds)), sources[0])
+    usual = min((kind.variant for kind in kinds if kind.source == source), default="")
+    return everything.where(source=source, variant=usual if variant is None else variant)
 
 
 def variants_of(selection: ScoreSelection) -> list[str]:
-    return sorted(selection.where(variant=None).scores().values_list("variant", flat=True).distinct())
+    return sorted({kind.variant for kind in kinds_of(selection.where(variant=None))})
 
 
 def comparable(selection: ScoreSelection) -> QuerySet[Score]:
@@ -94,8 +96,11 @@ class Calibration:
 
     @classmethod
     def of(cls, project: Project, reference: ScoreSelection, candidate: ScoreSelection) -> "Calibration":
-        ones, others = comparable(reference), comparable(candidate)
-        return cls.between(project, values_of(beside(ones, others)), values_of(beside(others, ones)))
+        is_swapped = size_of(reference) > size_of(candidate)
+        few, many = map(comparable, (candidate, reference) if is_swapped else (reference, candidate))
+        # Both queries start from the side that has fewer scores.
+        sides = [few.filter(Exists(many.filter(trace_id=OuterRef("trace_id")))), beside(many, few)]
+        return cls.between(project, *map(values_of, sides[::-1] if is_swapped else sides))
 
     @classmethod
     def between(cls, project: Project, reference: Values, candidate: Values) -> "Calibration":

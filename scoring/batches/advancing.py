@@ -14,7 +14,7 @@ from scoring.executions.keys import Key
 from scoring.executions.targets import GROUP_FIELDS, group_name
 from scoring.models import Batch, Execution, Lane, TargetKind
 
-from .counting import Counts, count_executions
+from .counting import COUNTED_AT_ONCE, Counts, count_executions
 from .selection import matching_observations
 from .services import withdraw_some
 
@@ -27,6 +27,8 @@ _WINDOW = 2000
 # Counting takes at most this share of the time.
 _COUNTING_SHARE = 0.02
 _MIN_RECOUNT_SECONDS = 0.5
+# Summing up its results takes about this many times as long as counting a batch.
+_SUMMING_FACTOR = 5
 
 
 def due_batches() -> list[int]:
@@ -123,6 +125,10 @@ def _recount(batch: Batch) -> None:
         same.update(**counts.columns(), recount_at=timezone.now() + timedelta(seconds=pause))
         if is_ending and not counts.pending and _is_over(batch):
             same.update(finished_at=timezone.now(), status=_final_status(batch, counts))
+        if counts.total > COUNTED_AT_ONCE or batch.results:
+            due = timezone.now() + timedelta(seconds=0 if is_ending or batch.finished_at else pause * _SUMMING_FACTOR)
+            stored.exclude(sum_up_at__lte=due).update(sum_up_at=due)
+            wake(Work.SUM_UP)
 
 
 def _final_status(batch: Batch, counts: Counts) -> str:

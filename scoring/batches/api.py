@@ -3,6 +3,7 @@
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
+from msgspec.structs import asdict
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -19,10 +20,11 @@ from scoring.executions.estimates import estimate_costs
 from scoring.executions.serializers import Assignments, DelaySerializer
 from scoring.models import Batch
 from scoring.scores.filters import LIST_COLUMNS
-from scoring.scores.summaries import DistributionJson, Summary, summarize_executions
+from scoring.scores.summaries import DistributionJson
 
 from .counting import freshly_counted
-from .selection import count_targets, matching_observations
+from .results import ScoreResult, results_of
+from .selection import estimate_targets
 from .services import cancel_batches, retry_batch, start_batch
 
 
@@ -81,18 +83,20 @@ class BatchEstimate(Serializer):
     matching = serializers.IntegerField()
     targets = serializers.IntegerField(help_text="Those of the matching that sampling and the limit leave.")
     executions = serializers.IntegerField(help_text="Without rerun, those that have completed before are reused.")
+    isExact = serializers.BooleanField(help_text="False if the matches are so many that a sample stood for them.")
     judges = JudgeEstimate(many=True)
 
 
 class BatchResult(Serializer):
     evaluatorId = Id()
-    errors_ = serializers.IntegerField(source="summary.errors")
-    skipped = serializers.IntegerField(source="summary.skipped")
+    errors_ = serializers.IntegerField()
+    skipped = serializers.IntegerField()
     scores = serializers.SerializerMethodField()
+    asOf = Time(allow_null=True, help_text="Set while a worker has yet to sum up a large batch's latest changes.")
 
     @extend_schema_field(list[DistributionJson])  # type: ignore[arg-type]
-    def get_scores(self, result: dict[str, Summary]) -> list[DistributionJson]:
-        return [distribution.as_json() for distribution in result["summary"].scores]
+    def get_scores(self, result: dict[str, list[ScoreResult]]) -> list[DistributionJson]:
+        return [score.as_json for score in result["scores"]]
 
 
 class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectViewSet):
@@ -125,17 +129,18 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ProjectView
         if not (assignments := validate_assignments(self.assignments)):
             raise serializers.ValidationError("Choose at least one evaluator.")
         batch = self.with_body(Batch(project=self.project))
-        targets, matching = count_targets(batch)
-        judges = estimate_costs(assignments, matching_observations(batch), batch.target, targets)
+        targets, matching, is_exact, observations = estimate_targets(batch)
+        judges = estimate_costs(assignments, observations, batch.target, targets)
         sizes = {"matching": matching, "targets": targets, "executions": targets * len(assignments)}
-        return self.answer(sizes | {"judges": judges})
+        return self.answer(sizes | {"judges": judges, "is_exact": is_exact})
 
     @action(["get"], detail=True, pagination_class=Unpaged)
     @describe(answer=BatchResult, many=True)
     def results(self, request: Request, pk: str) -> Response:
         """Each evaluator's scores so far, as the batch's page sums them up."""
-        summaries = summarize_executions(self.get_object().executions, only_current=False)
-        return self.answer_page({"evaluator_id": key, "summary": summaries[key]} for key in sorted(summaries))
+        summed = results_of(self.get_object())
+        as_of = summed.summed_at if summed.is_behind else None
+        return self.answer_page(asdict(result) | {"as_of": as_of} for result in summed.evaluators)
 
     @action(["post"], detail=True)
     def cancel(self, request: Request, pk: str) -> Response:

@@ -9,7 +9,7 @@ from evaluators.contract.results import Status
 from scoring.models import Batch, SkipCause
 
 # A batch of up to this many executions is counted whenever it is shown.
-_COUNTED_AT_ONCE = 5000
+COUNTED_AT_ONCE = 5000
 
 
 class Counts(NamedTuple):
@@ -58,6 +58,6 @@ def count_executions(batch: Batch) -> Counts:
 
 def freshly_counted(batch: Batch) -> Batch:
     """Return the batch with counts that agree with its executions now, if it is small enough to wait for."""
-    if (batch.is_stale or not batch.finished_at) and batch.total <= _COUNTED_AT_ONCE:
+    if (batch.is_stale or not batch.finished_at) and batch.total <= COUNTED_AT_ONCE:
         vars(batch).update(count_executions(batch).columns())
     return batch

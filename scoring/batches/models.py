@@ -73,6 +73,9 @@ class Batch(models.Model):
     # Whether any of its executions has changed since, and the earliest time to count again.
     is_stale = models.BooleanField(default=False)
     recount_at = models.DateTimeField(default=timezone.now)
+    # For a large batch, what `results.py` last summed up, and when it is to do so again, if anything has changed.
+    results = JSONTextField(null=True)
+    sum_up_at = models.DateTimeField(null=True)
 
     created_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField("started", default=timezone.now)
@@ -178,6 +181,9 @@ class BatchItem(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["batch", "execution"], name="one_item_per_execution")]
+        indexes = [
+            models.Index(fields=["batch", "execution"], condition=models.Q(unrun_cause__gt=""), name="item_unrun")
+        ]
 
     def __str__(self) -> str:
         return f"Execution {self.execution_id} of batch {self.batch_id}"

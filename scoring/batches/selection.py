@@ -1,12 +1,15 @@
 """Which targets a batch is about."""
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, TextField, Value
+from typing import NamedTuple
+
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 
 from evalhub.search.finding import text_search
 from evalhub.traces.filters import Filter
 from evalhub.traces.models import Observation
 from evalhub.traces.sampling import sampling_point
+from evalhub.traces.surveys import Survey
 from evaluators.contract.results import Status
 from evaluators.models import Evaluator
 from scoring.executions.targets import GROUP_FIELDS, awaited_groups, group_name
@@ -35,20 +38,37 @@ def matching_observations(batch: Batch) -> QuerySet[Observation]:
     return rows.filter(pk__lte=batch.last_observation_id) if batch.pk else rows
 
 
-def count_targets(batch: Batch, *within: Q) -> tuple[int, int]:
-    """How many targets will be evaluated, and how many match. `within` narrows the observations further."""
-    observations = matching_observations(batch).filter(*within)
-    if batch.target == TargetKind.OBSERVATION:
-        counts = observations.aggregate(all=Count("pk"), sampled=Count("pk", Q(sampling_point__lt=batch.sampling)))
-        sampled, matched = counts["sampled"], counts["all"]
-    elif batch.sampling >= 1:
-        sampled = matched = observations.values(GROUP_FIELDS[batch.target]).distinct().count()
-    else:
-        sampled = matched = 0
-        for identifier in observations.values_list(GROUP_FIELDS[batch.target], flat=True).distinct().iterator():
-            sampled += sampling_point(identifier) < batch.sampling
-            matched += 1
-    return min(sampled, batch.limit or sampled), matched
+def count_targets(batch: Batch) -> int:
+    """Exactly how many targets will be evaluated."""
+    observations = matching_observations(batch)
+    if (field := GROUP_FIELDS.get(batch.target)) is None:
+        return observations.filter(sampling_point__lt=batch.sampling).values("pk")[: batch.limit].count()
+    groups = observations.values_list(field, flat=True).distinct()
+    if batch.sampling >= 1:
+        return groups[: batch.limit].count()
+    sampled = sum(sampling_point(identifier) < batch.sampling for identifier in groups.iterator())
+    return min(sampled, batch.limit or sampled)
+
+
+class Estimate(NamedTuple):
+    """The size of a batch that has not started. That of a large one rests on a sample."""
+
+    # How many targets will be evaluated, and how many match.
+    chosen: int
+    matching: int
+    is_exact: bool
+    observations: QuerySet[Observation]
+
+
+def survey_targets(batch: Batch, *within: Q) -> Survey:
+    """`within` narrows the observations further."""
+    return Survey(matching_observations(batch).filter(*within), GROUP_FIELDS.get(batch.target))
+
+
+def estimate_targets(batch: Batch) -> Estimate:
+    survey = survey_targets(batch)
+    sampled = survey.count_sampled(batch.sampling)
+    return Estimate(min(sampled, batch.limit or sampled), survey.count(), survey.is_exact, survey.observations)
 
 
 def _is_missed(batch: Batch, evaluator: Evaluator) -> Q:

@@ -34,7 +34,7 @@ def measure_batch(batch: Batch, assignments: Sequence[Assignment]) -> Batch:
     """Name an unsaved batch and count its work. Counting runs the user's filter, so no transaction may be open."""
     batch.name = batch.name or ", ".join(assignment.evaluator.name for assignment in assignments)
     batch.last_observation_id = Observation.objects.aggregate(last=Max("pk"))["last"] or 0
-    batch.total = count_targets(batch)[0] * len(assignments)
+    batch.total = count_targets(batch) * len(assignments)
     return batch
 
 

@@ -15,6 +15,7 @@ from evalhub.media.models import Claim, ItemUse
 from evalhub.projects.models import Project
 from evalhub.traces.ingest.upkeep import Waiting, waiting_pieces_of
 from evalhub.traces.models import Trace
+from evalhub.traces.summaries.matches import narrowed
 from evaluators.models import Evaluator
 from scoring.experiments.models import ReplacedResult, RunItem
 from scoring.review.models import QueueItem
@@ -49,7 +50,7 @@ class Belongings:
     @cached_property
     def traces(self) -> set[str]:
         """Those in which any span has the user, or of which only the trace's own event or a piece has arrived."""
-        spans = self.project.observations.filter(user_id__in=self.user_ids)
+        spans = narrowed(self.project.observations.filter(user_id__in=self.user_ids))
         said = Trace.objects.filter(self._quoting("labels"), project=self.project).values_list("trace_id", "labels")
         named = {trace_id for trace_id, labels in said if labels.get("user_id") in self.user_ids}
         return named.union(spans.values_list("trace_id", flat=True), (one.trace_id for one in self.pieces)) - {""}

@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.contrib.admin.models import LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
-from django.db.models import F, Max
+from django.db.models import F, Max, Q
 from django.utils import timezone
 
 from evalhub.datasets.models import Item
@@ -22,12 +22,14 @@ from evalhub.projects import audit
 from evalhub.projects.models import Project
 from evalhub.traces.models import Assembly, Content
 from evalhub.traces.services import delete_whole
+from evalhub.traces.summaries.filling import catch_up
 from evalhub.work.leases import WorkList
 from evalhub.work.scheduler import stopping
 from evalhub.work.wakeups import Work, wake
 from evaluators.models import Evaluator
 from scoring.analytics.models import StaleSlot
 from scoring.analytics.rollups.filling import roll_up
+from scoring.batches.results import sum_up
 from scoring.executions import transitions
 from scoring.experiments.intake import link_experiment_items
 from scoring.experiments.models import ReplacedResult, RunItem
@@ -85,6 +87,13 @@ def _steps(erasure: Erasure) -> Iterator[None]:
     earlier = marks.filter(pk__lte=marks.aggregate(last=Max("pk", default=0))["last"])
     while earlier.exists():
         roll_up(project.pk)
+        yield
+    # The summaries of observations have their users, tags and metadata.
+    yield from catch_up(project.pk)
+    # The stored results of batches have labels and the messages of errors.
+    changed = project.batches.filter(Q(is_stale=True) | Q(sum_up_at__isnull=False), results__isnull=False)
+    for batch_id in changed.values_list("pk", flat=True):
+        sum_up(batch_id)
         yield
     if Media.objects.filter(project=project, check_at__lte=timezone.now()).exists():
         wake(Work.UPKEEP)

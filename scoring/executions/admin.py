@@ -24,7 +24,7 @@ from scoring.models import Execution, TestRun
 
 from .delays import reason_for_delay
 from .list_filters import BatchFilter, CountedFilter, EvaluatorFilter, KindFilter, SinceFilter, StatusFilter
-from .models import ExecutionQuerySet
+from .models import HAS_MESSAGES, ExecutionQuerySet
 from .retrying import retry_executions
 from .targets import Target, load_targets
 
@@ -87,6 +87,10 @@ class ExecutionAdmin(_OutcomeAdmin):
     def get_queryset(self, request: ProjectRequest) -> QuerySet[Execution]:
         executions = cast(ExecutionQuerySet, super().get_queryset(request))
         return executions.with_shown_status().prefetch_related("scores", "observation", "version__evaluator")
+
+    def get_search_results(self, request: ProjectRequest, queryset: QuerySet[Execution], term: str) -> Any:
+        found, has_repeats = super().get_search_results(request, queryset, term)
+        return found.filter(HAS_MESSAGES) if term.strip() else found, has_repeats
 
     def form_context(self, request: ProjectRequest, execution: Execution, form: Any) -> dict[str, Any]:
         program, scores = execution.program, list(execution.scores.order_by("pk"))

@@ -16,6 +16,7 @@ from evaluators.contract.results import Status
 from evaluators.models import Evaluator
 from scoring.models import Batch, Execution, JudgeCall
 
+from .finding import of_batch, with_status
 from .serializers import ExecutionSerializer, ExecutionWithCallsSerializer
 
 
@@ -42,7 +43,10 @@ class ExecutionViewSet(mixins.ListModelMixin, ProjectViewSet):
         if ids := {key: lookups.pop(key) for key in ("span_id", "trace_id") if key in lookups}:
             lookups["observation__in"] = list(self.project.observations.filter(**ids).values_list("pk", flat=True))
         batch = lookups.pop("batch", None)
-        return (executions.of_batch(batch.pk) if batch else executions.with_shown_status()).filter(**lookups)
+        executions = of_batch(executions, batch.pk) if batch else executions.with_shown_status()
+        if (status := lookups.pop("shown_status", None)) is None:
+            return executions.filter(**lookups)
+        return with_status(executions.filter(**lookups), status, self.project, batch and batch.pk)
 
     @describe(answer=ExecutionWithCallsSerializer)
     def retrieve(self, request: Request, pk: str) -> Response:

@@ -11,7 +11,8 @@ from evalhub.lib.ids import parse_id
 from evalhub.lib.text import clean
 from evaluators.contract.results import Status
 from evaluators.judges import JUDGE
-from scoring.models import Execution
+
+from .finding import of_batch, with_status
 
 _MAX_CHOICES = 200
 
@@ -42,7 +43,7 @@ class BatchFilter(RowFilter):
 
     def queryset(self, request: Any, queryset: Any) -> QuerySet[Any]:
         """It comes before the filter by status, which then goes by the statuses that the batch shows."""
-        return queryset.of_batch(parse_id(self.value())) if self.value() else queryset
+        return of_batch(queryset, parse_id(self.value())) if self.value() else queryset
 
 
 class CountedFilter(RowFilter):
@@ -54,7 +55,7 @@ class CountedFilter(RowFilter):
     def queryset(self, request: Any, queryset: Any) -> QuerySet[Any]:
         if self.value() == "live":
             return queryset.live()
-        return queryset.resolved() if self.value() else queryset
+        return queryset.unscored(request.project.evaluators.all()).resolved() if self.value() else queryset
 
 
 class SinceFilter(RowFilter):
@@ -79,13 +80,8 @@ class StatusFilter(RowFilter):
         return [(status.value, status.title()) for status in Status]
 
     def queryset(self, request: Any, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        """The rare statuses are found through the indexes that hold only them."""
-        evaluators = request.project.evaluators.all()
-        if self.value() == Status.PENDING:
-            queryset = queryset.filter(pk__in=Execution.objects.pending(evaluators).values("pk"))
-        elif self.value() in (Status.ERROR, Status.SKIPPED) and BatchFilter.parameter_name not in request.GET:
-            queryset = queryset.filter(pk__in=Execution.objects.unscored(evaluators).values("pk"))
-        return queryset.filter(shown_status=self.value()) if self.value() else queryset
+        batch_id = parse_id(request.GET.get(BatchFilter.parameter_name))
+        return with_status(queryset, clean(status), request.project, batch_id) if (status := self.value()) else queryset
 
 
 class KindFilter(RowFilter):

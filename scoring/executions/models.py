@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any, Self, TypedDict
 
@@ -15,6 +15,9 @@ from evaluators.kinds import Scorer
 from evaluators.models import LANGUAGE_CHOICES, Evaluator, Version
 
 from .overrides import NO_OVERRIDES, Overrides
+
+# The condition of a partial index, which a search repeats.
+HAS_MESSAGES = models.Q(error_message__gt="") | models.Q(skip_reason__gt="") | models.Q(logs__gt="")
 
 
 class TargetKind(models.TextChoices):
@@ -140,10 +143,14 @@ class ExecutionQuerySet(models.QuerySet["Execution"]):
             _shown_as(Status.SKIPPED, unrun_cause__gt=""),
         )
 
-    def live(self) -> WithShownStatus:
-        """Those that the figures of live traffic count. One that only a batch runs again shows as it ended."""
+    def with_live_status(self) -> WithShownStatus:
+        """One that only a batch runs again shows as it ended."""
         is_pending = _shown_as(Status.PENDING, due_at__isnull=False, wanted_by__in=[WantedBy.RULE, WantedBy.ALWAYS])
-        return self.standing().filter(is_live=True).with_shown_status(is_pending)
+        return self.with_shown_status(is_pending)
+
+    def live(self) -> WithShownStatus:
+        """Those that the figures of live traffic count."""
+        return self.standing().filter(is_live=True).with_live_status()
 
     def pending(self, evaluators: Iterable[object]) -> Self:
         return self.filter(version__in=Version.objects.filter(evaluator__in=evaluators), due_at__isnull=False)
@@ -154,6 +161,11 @@ class ExecutionQuerySet(models.QuerySet["Execution"]):
         COMPLETED sorts before the other statuses, so "greater than" leaves it out in a way that an index can follow.
         """
         return self.filter(evaluator__in=list(evaluators), status__gt=Status.COMPLETED.value, finished_at__isnull=False)
+
+    def unusual(self, evaluators: Collection[int]) -> Self:
+        """Those that are pending or unscored. All others have simply completed."""
+        every = Execution.objects.values("pk")
+        return self.filter(pk__in=every.pending(evaluators).union(every.unscored(evaluators), all=True))
 
     def standing(self) -> Self:
         """Those that figures count: neither replaced by a later execution, nor cancelled before they ran."""
@@ -257,6 +269,9 @@ class Execution(EvaluatorOutcome):
             ),
             models.Index(fields=["project", "id"], name="execution_project"),
             models.Index(fields=["evaluator", "id"], name="execution_evaluator"),
+            models.Index(fields=["project", "trigger", "id"], name="execution_trigger"),
+            models.Index(fields=["project", "id"], condition=models.Q(is_live=True), name="execution_live_log"),
+            models.Index(fields=["project", "id"], condition=HAS_MESSAGES, name="execution_messages"),
         ]
 
     def __str__(self) -> str:

@@ -18,6 +18,7 @@ from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import OpenViewSet, ProjectViewSet, describe
 from evalhub.projects.models import Project
 from evalhub.traces.models import Arrival
+from evalhub.traces.summaries.matches import Matches
 from evaluators.contract.results import Status
 from evaluators.judges import JUDGE
 from evaluators.models import Version
@@ -92,7 +93,7 @@ class MetricsViewSet(ProjectViewSet):
         calls = project.judge_calls.aggregate(n=Count("*"), cost=Sum("cost"))
         ages = {name: (now - (queue["since"] or now)).total_seconds() for name, queue in found.items()}
 
-        yield self._gauge("spans", "Stored spans.", "", {"": project.observations.count()})
+        yield self._gauge("spans", "Stored spans.", "", {"": Matches(project.observations.all()).count()})
         yield self._gauge(
             "executions", "Stored executions.", "status", {status.lower(): n for status, n in statuses.items()}
         )

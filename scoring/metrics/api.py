@@ -15,6 +15,7 @@ from evalhub.lib.text import parse_json
 from evalhub.traces.filters import Filter
 
 from .figures import AGGREGATIONS, MAX_GROUPS, TIME, Metric, Question, answer
+from .summaries import SUMMARIES
 from .times import GRANULARITIES, unit_for
 from .views import VIEWS
 
@@ -98,6 +99,7 @@ class _Question(_Strict):
         _check("field to order by", (one["field"] for one in asked["order_by"]), fields)
         return Question(
             view=view,
+            summary=SUMMARIES[asked["view"]],
             dimensions=dimensions,
             metrics=metrics,
             filter=Filter.parse(asked["filters"], view.columns(self.project)),

@@ -5,28 +5,32 @@ import math
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice, pairwise
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
-from django.db.models import Aggregate, Count, Max, Min, QuerySet, Sum, Value
+from django.db.models import Aggregate, Count, F, Max, Min, QuerySet, Sum, Value
 from django.db.models.expressions import Combinable
 
 from evalhub.projects.models import Project
 from evalhub.traces.filters import Filter
 from evalhub.traces.filters.columns import List
+from evalhub.traces.summaries.matches import narrowed
 
-from .times import Start, name_of, names_between
-from .views import Measure, View
+from .summaries import Asked, Summary, Summed
+from .times import Span, name_of, names_between
+from .views import VIEWS, Measure, View
 
 TIME = "time_dimension"
 MAX_GROUPS = 50_000
 _PERCENTILES = {f"p{percent}": percent / 100 for percent in (50, 75, 90, 95, 99)}
-AGGREGATIONS = ("sum", "avg", "count", "uniq", "max", "min", *_PERCENTILES, "histogram")
+_ADDED, _RANKED = ("sum", "avg", "count"), (*_PERCENTILES, "histogram")
+AGGREGATIONS = (*_ADDED, "uniq", "max", "min", *_RANKED)
+_TOO_MANY = f"There are more than {MAX_GROUPS:,} groups. Use fewer dimensions or a shorter period."
 # The databases add in different orders, which changes the digits after these.
 _DIGITS = 12
 
@@ -47,6 +51,7 @@ class Metric(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Question:
     view: View
+    summary: Summary
     dimensions: list[str]
     metrics: list[Metric]
     filter: Filter
@@ -60,59 +65,118 @@ class Question:
     limit: int
 
 
+class _Part(NamedTuple):
+    """Some of the rows that are asked about, or their summaries."""
+
+    rows: QuerySet[Any]
+    time: str
+    dimensions: Mapping[str, Combinable]
+    measures: Mapping[str, Measure | Summed]
+
+
 def answer(project: Project, question: Question) -> list[Row]:
     """Raises ValidationError if there are too many groups."""
-    keys = {name: question.view.dimensions[name].value for name in question.dimensions}
+    keys = [*question.dimensions, *([TIME] if question.unit else [])]
+    found: dict[Key, dict[str, Any]] = {}
+    spread = {metric.measure for metric in question.metrics if not _totals(metric, question.view.measures)}
+    values: dict[tuple[str, Key], array[float]] = defaultdict(lambda: array("d"))
+    for part in _parts(project, question):
+        groups, aliases = _grouped(question, part)
+        totals = {name: total for metric in question.metrics for name, total in _totals(metric, part.measures).items()}
+        for group in groups.annotate(size=Count("*"), **totals)[: MAX_GROUPS + 1]:
+            _add(found.setdefault(tuple(group[alias] for alias in aliases), {}), {name: group[name] for name in totals})
+        if len(found) > MAX_GROUPS:
+            raise ValidationError(_TOO_MANY)
+        for name in spread:
+            _gather(values, name, groups, aliases, part.measures[name])
+    rows = []
+    for key, sums in found.items():
+        row = {name: _label(question, name, value) for name, value in zip(keys, key, strict=False)}
+        ranked = {name: sorted(values.pop((name, key), ())) for name in spread}
+        for metric in question.metrics:
+            row[metric.name] = _figure(question, metric, sums, ranked.get(metric.measure, ()))
+        rows.append(row)
+    return _in_order(question, rows + _empty_spans(question, rows), keys)[: question.limit]
+
+
+def _parts(project: Project, question: Question) -> list[_Part]:
+    """Between them they have each row once, and only those that pass the filter."""
+    view, summary = question.view, question.summary
+    period = {f"{view.time}__gte": question.start, f"{view.time}__lt": question.end}
+    rows, dimensions = view.rows(project, question.start), {name: one.value for name, one in view.dimensions.items()}
+    whole = _Part(rows.filter(**period), view.time, dimensions, view.measures)
+    used = {*question.dimensions, *(condition.column.name for condition in question.filter.conditions)}
+    asked = Asked(project, question.start, question.end, used, whole.rows)
+    if used <= summary.dimensions.keys() and _is_summed(question) and (divided := summary.divide(asked)):
+        summed = _Part(divided[0], summary.time, summary.dimensions, summary.measures)
+        return [_filtered(question, part) for part in (summed, *(whole._replace(rows=rest) for rest in divided[1]))]
+    whole = _filtered(question, whole)
+    return [whole._replace(rows=narrowed(whole.rows)) if view is VIEWS["observations"] else whole]
+
+
+def _is_summed(question: Question) -> bool:
+    """Whether the view's summary has what the metrics need. What was counted once in each part cannot be added up."""
+
+    def has(metric: Metric) -> bool:
+        if isinstance(measure := question.summary.measures.get(metric.measure), Summed):
+            return metric.aggregation in _ADDED or (bool(measure.packed) and metric.aggregation in _RANKED)
+        return measure is not None and metric.aggregation != "uniq"
+
+    return all(map(has, question.metrics)) and not (question.summary.is_hourly and question.unit == "minute")
+
+
+def _filtered(question: Question, part: _Part) -> _Part:
+    columns = [condition.column for condition in question.filter.conditions]
+    aliases = {column.field: part.dimensions[column.name] for column in columns if column.name in part.dimensions}
+    return part._replace(rows=part.rows.alias(**aliases).filter(question.filter.q()))
+
+
+def _grouped(question: Question, part: _Part) -> tuple[QuerySet[Any, Any], list[str]]:
+    keys = {name: part.dimensions[name] for name in question.dimensions}
     if question.unit:
-        keys[TIME] = Start(question.view.time, question.unit)
+        keys[TIME] = Span(part.time, question.unit)
     # Without a key, the constant leaves one group of all rows.
     aliases = {f"key_{name}": value for name, value in keys.items()} or {"key": Value(1)}
-    groups = _rows(project, question).annotate(**aliases).values(*aliases)
-
-    measures = question.view.measures
-    totals = {name: total for metric in question.metrics for name, total in _totals(metric, measures).items()}
-    found = list(groups.annotate(size=Count("*"), **totals)[: MAX_GROUPS + 1])
-    if len(found) > MAX_GROUPS:
-        raise ValidationError(f"There are more than {MAX_GROUPS:,} groups. Use fewer dimensions or a shorter period.")
-    spread = {metric.measure for metric in question.metrics if not _totals(metric, measures)}
-    values = {name: _sorted_values(groups, list(aliases), measures[name].value) for name in spread}
-
-    rows = []
-    for group in found:
-        key = tuple(group[alias] for alias in aliases)
-        row = {name: _label(question, name, value) for name, value in zip(keys, key, strict=False)}
-        for metric in question.metrics:
-            row[metric.name] = _figure(question, metric, group, values.get(metric.measure, {}).get(key, ()))
-        rows.append(row)
-    return _in_order(question, rows + _empty_spans(question, rows), list(keys))[: question.limit]
+    return part.rows.annotate(**aliases).values(*aliases), list(aliases)
 
 
-def _rows(project: Project, question: Question) -> QuerySet[Any]:
-    view = question.view
-    columns = [condition.column for condition in question.filter.conditions]
-    aliases = {column.field: view.dimensions[column.name].value for column in columns if column.name in view.dimensions}
-    period = {f"{view.time}__gte": question.start, f"{view.time}__lt": question.end}
-    return view.rows(project, question.start).alias(**aliases).filter(question.filter.q(), **period)
-
-
-def _totals(metric: Metric, measures: dict[str, Measure]) -> dict[str, Aggregate]:
+def _totals(metric: Metric, measures: Mapping[str, Measure | Summed]) -> dict[str, Aggregate]:
     """What the database must give for a metric. That is nothing for one that needs every value."""
-    value, is_id, scale = measures[metric.measure]
-    if is_id or metric.aggregation == "uniq":
-        return {metric.name: Count(value, distinct=True)}
-    total = Sum(value if scale == 1 else value * scale)
-    if metric.aggregation == "avg":
-        return {f"sum_{metric.measure}": total, f"count_{metric.measure}": Count(value)}
-    plain = {"sum": total, "count": Count(value), "max": Max(value), "min": Min(value)}
-    return {metric.name: plain[metric.aggregation]} if metric.aggregation in plain else {}
+    plain: dict[str, Aggregate]
+    if isinstance(measure := measures[metric.measure], Summed):
+        plain = {"sum": Sum(measure.total), "count": Sum(measure.count)}
+    elif measure.is_id or metric.aggregation == "uniq":
+        return {metric.name: Count(measure.value, distinct=True)}
+    else:
+        value, _, scale = measure
+        total = Sum(value if scale == 1 else value * scale)
+        plain = {"sum": total, "count": Count(value), "max": Max(value), "min": Min(value)}
+    wanted = ("sum", "count") if metric.aggregation == "avg" else (metric.aggregation,)
+    return {f"{name}_{metric.measure}": plain[name] for name in wanted if name in plain}
 
 
-def _sorted_values(groups: QuerySet[Any, Any], aliases: list[str], value: Combinable) -> dict[Key, Sequence[float]]:
-    values: dict[Key, array[float]] = defaultdict(lambda: array("d"))
-    for row in groups.annotate(measured=value).values_list(*aliases, "measured").iterator(10_000):
-        if row[-1] is not None:
-            values[row[:-1]].append(row[-1])
-    return {key: array("d", sorted(numbers)) for key, numbers in values.items()}
+def _add(totals: dict[str, Any], more: dict[str, Any]) -> None:
+    for name, number in more.items():
+        if number is not None:
+            join = {"max": max, "min": min}.get(name.partition("_")[0], add)
+            totals[name] = join(totals[name], number) if name in totals else number
+
+
+def _gather(
+    values: dict[tuple[str, Key], "array[float]"],
+    name: str,
+    groups: QuerySet[Any, Any],
+    aliases: list[str],
+    measure: Measure | Summed,
+) -> None:
+    """Add each value of the named measure to those of its group."""
+    is_packed = isinstance(measure, Summed)
+    rows = groups.annotate(measured=F(measure.packed or "") if isinstance(measure, Summed) else measure.value)
+    for row in rows.values_list(*aliases, "measured").iterator(10_000):
+        if is_packed:
+            values[name, row[:-1]].frombytes(row[-1])
+        elif row[-1] is not None:
+            values[name, row[:-1]].append(row[-1])
 
 
 def _figure(question: Question, metric: Metric, totals: dict[str, Any], values: Sequence[float]) -> Cell:

@@ -15,6 +15,7 @@ _UNITS = {
     "week": (10, "", timedelta(weeks=1)),
     "month": (7, "-01", timedelta(days=31)),
 }
+_MONDAY = "date(substr({}, 1, 10), 'weekday 0', '-6 days')"
 GRANULARITIES = ("auto", *_UNITS)
 # The longest period that "auto" splits by each unit.
 _AUTO = {
@@ -33,11 +34,22 @@ class Start(ByVendor):
     def __init__(self, column: str, unit: str) -> None:
         super().__init__(column)
         length = _UNITS[unit][0]
-        in_sqlite = "date(substr({}, 1, 10), 'weekday 0', '-6 days')" if unit == "week" else "replace({}, ' ', 'T')"
+        in_sqlite = _MONDAY if unit == "week" else "replace({}, ' ', 'T')"
         self.by_vendor = {
             "sqlite": f"substr({in_sqlite}, 1, {length})",
             "postgresql": f"left(replace(date_trunc('{unit}', {{}} AT TIME ZONE 'UTC')::text, ' ', 'T'), {length})",
         }
+
+
+class Span(ByVendor):
+    """It tells spans apart as `Start` does, but is quicker to group by. `name_of` reads it."""
+
+    output_field = TextField()
+
+    def __init__(self, column: str, unit: str) -> None:
+        super().__init__(column)
+        in_sqlite = _MONDAY if unit == "week" else f"substr({{}}, 1, {_UNITS[unit][0]})"
+        self.by_vendor = {"sqlite": in_sqlite, "postgresql": f"date_trunc('{unit}', {{}} AT TIME ZONE 'UTC')"}
 
 
 def unit_for(granularity: str, length: timedelta) -> str:
@@ -46,15 +58,16 @@ def unit_for(granularity: str, length: timedelta) -> str:
     return next((unit for unit, longest in _AUTO.items() if length < longest), "month")
 
 
-def name_of(start: str, unit: str) -> str:
-    return start + _UNITS[unit][1]
+def name_of(start: str | datetime, unit: str) -> str:
+    length, rest, _ = _UNITS[unit]
+    return str(start).replace(" ", "T")[:length] + rest
 
 
 def names_between(start: datetime, end: datetime, unit: str) -> Iterator[str]:
-    length, _, step = _UNITS[unit]
+    step = _UNITS[unit][2]
     moment = start - timedelta(days=start.weekday() if unit == "week" else 0)
     while True:
-        name = name_of(moment.isoformat()[:length], unit)
+        name = name_of(moment, unit)
         moment = datetime.fromisoformat(name).replace(tzinfo=UTC)
         if moment >= end:
             return

@@ -90,6 +90,11 @@ def _time_columns(field: str, *names: str) -> Columns:
     return by_name(*(Time(name, name, field) for name in names))
 
 
+SCORE_TYPES = {
+    "scores-numeric": ("NUMERIC", "BOOLEAN"),
+    "scores-boolean": ("BOOLEAN",),
+    "scores-categorical": ("CATEGORICAL",),
+}
 _COUNT = Measure(Value(1))
 _STREAMING_MS = derived.LATENCY_MS - derived.FIRST_TOKEN_MS
 _TAGS_OF_TRACE = Dimension(traces.TAGS, List)
@@ -158,9 +163,9 @@ _TRACES = View(
 )
 
 
-def _scores(*data_types: str, **values: Dimension) -> View:
+def _scores(name: str, **values: Dimension) -> View:
     return View(
-        rows=lambda project, since: project.scores.current().filter(data_type__in=data_types),
+        rows=lambda project, since: project.scores.current().filter(data_type__in=SCORE_TYPES[name]),
         time="timestamp",
         dimensions={
             "id": Dimension(_PUBLIC_ID),
@@ -194,7 +199,7 @@ _IS_TRUE = Dimension(ExpressionWrapper(Q(number=1), BooleanField()), Flag)
 VIEWS = {
     "traces": _TRACES,
     "observations": _OBSERVATIONS,
-    "scores-numeric": _scores("NUMERIC", "BOOLEAN", value=_VALUE),
-    "scores-boolean": _scores("BOOLEAN", value=_VALUE, booleanValue=_IS_TRUE),
-    "scores-categorical": _scores("CATEGORICAL", stringValue=Dimension(F("text"))),
+    "scores-numeric": _scores("scores-numeric", value=_VALUE),
+    "scores-boolean": _scores("scores-boolean", value=_VALUE, booleanValue=_IS_TRUE),
+    "scores-categorical": _scores("scores-categorical", stringValue=Dimension(F("text"))),
 }

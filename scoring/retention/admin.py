@@ -28,10 +28,10 @@ class RetentionAdmin(ProjectAdmin[Project, SettingsForm]):
     def confirm_save(self, request: ProjectRequest, obj: Project, form: SettingsForm, change: bool) -> Question | None:
         if not (days := obj.retention_days) or "retention_days" not in form.changed_data:
             return None
-        count = count_expiring_traces(obj, timezone.now() - timedelta(days=days))
+        count, is_exact = count_expiring_traces(obj, timezone.now() - timedelta(days=days))
         return Question(
             f"Keep traces for {days} days?",
-            f"This deletes {count:,} trace{pluralize(count)} now, with their scores. "
+            f"This deletes {'' if is_exact else 'about '}{count:,} trace{pluralize(count)} now, with their scores. "
             "Older traces that a dataset, an experiment or a review refers to are kept.",
             "Set the retention",
         )

@@ -6,14 +6,19 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 
 from evalhub.projects.models import Project
+from evalhub.traces.surveys import Survey
 from scoring.experiments.models import RunItem
 from scoring.models import Score
 from scoring.review.models import QueueItem
 
 
-def count_expiring_traces(project: Project, cutoff: datetime) -> int:
-    old = project.observations.filter(start_time__lt=cutoff).values_list("trace_id", flat=True)
-    return old.difference(*_holders(project, cutoff, old)).count()
+def count_expiring_traces(project: Project, cutoff: datetime) -> tuple[int, bool]:
+    """Their number, and whether that is exact. Where they are many, it rests on a sample."""
+    survey = Survey(project.observations.filter(start_time__lt=cutoff), "trace_id")
+    if not survey.is_exact:
+        return survey.count_without(traces_to_keep(project, cutoff, list(survey.some_groups))), False
+    old = survey.observations.values_list("trace_id", flat=True)
+    return old.difference(*_holders(project, cutoff, old)).count() if survey.count() else 0, True
 
 
 def traces_to_keep(project: Project, cutoff: datetime, traces: Collection[str]) -> set[str]:

@@ -16,10 +16,10 @@ from evalhub.lib.text import dump_json
 from evalhub.llm.models import Repricing
 from evalhub.llm.pricing.repricing import reprice_some
 from evalhub.media import sweeping
-from evalhub.projects.models import Project
+from evalhub.projects.models import Project, TraceDeletion
 from evalhub.traces.ingest.upkeep import forget_unclaimed_pieces
 from evalhub.traces.models import Assembly, Observation, Trace
-from evalhub.traces.services import delete_whole
+from evalhub.traces.services import delete_ordered_traces, delete_whole
 from evalhub.work.leases import Lease, WorkList
 from evalhub.work.scheduler import stopping
 from evaluators.models import Evaluator
@@ -42,6 +42,7 @@ def due_projects() -> list[int]:
     is_due = (
         Q(tidy_at__lte=timezone.now())
         | Q(pk__in=Repricing.objects.values("project"))
+        | Q(pk__in=TraceDeletion.objects.values("project"))
         | Q(pk__in=sweeping.due_projects())
     )
     return list(Project.objects.filter(is_due).values_list("pk", flat=True))
@@ -49,6 +50,7 @@ def due_projects() -> list[int]:
 
 def run_upkeep(project_id: int) -> None:
     reprice_some(project_id)
+    delete_ordered_traces(project_id)
     cases = Evaluator.objects.filter(project=project_id).values_list("cases", flat=True)
     sweeping.sweep(project_id, map(dump_json, cases.iterator(20)))
     with _PROJECTS.leasing() as lease:

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 from django.core.exceptions import ValidationError
@@ -13,9 +14,10 @@ from evalhub.db import among, write_transaction
 from evalhub.projects.models import Project
 from evaluators.contract.values import DataType
 from scoring.analytics.calibration import Calibration, beside, comparable, majority, values_of
+from scoring.analytics.kinds import kinds_of, size_of
 from scoring.analytics.trends import Trend
 from scoring.scores.dimensions import of_observation
-from scoring.scores.models import full_name
+from scoring.scores.models import SUM_SCALE, full_name
 from scoring.scores.selection import ScoreSelection
 from scoring.scores.services import save_config
 
@@ -57,8 +59,10 @@ def _shares_a_trace_with(judged: ScoreSelection) -> Exists:
 
 def _labels_of(judged: ScoreSelection) -> list[str]:
     """The commonest first."""
-    counts = judged.scores().values_list("label").annotate(n=Count("*"))
-    return [label for label, _ in sorted(counts, key=lambda pair: (-pair[1], pair[0]))[:_MAX_CATEGORIES]]
+    counts: Counter[str] = Counter()
+    for kind, tally in kinds_of(judged).items():
+        counts[kind.label] += tally.n
+    return sorted(counts, key=lambda label: (-counts[label], label))[:_MAX_CATEGORIES]
 
 
 @dataclass
@@ -159,12 +163,9 @@ class TrueRate:
         scores = self.judged.scores()
         times = beside(scores, self._labels).aggregate(first=Min("timestamp"), last=Max("timestamp"))
         first, last = (scores.order_by(by).values_list("timestamp", flat=True)[0] for by in ("timestamp", "-timestamp"))
-        # Counting may read a million scores, so it is left to where the labels span little of the time.
         if times["last"] - times["first"] > (last - first) * 0.75:
             return ""
-        outside = (
-            scores.filter(timestamp__lt=times["first"]).count() + scores.filter(timestamp__gt=times["last"]).count()
-        )
+        outside = self.n - size_of(self.judged.where(start=times["first"], end=times["last"] + timedelta.resolution))
         if outside <= self.n / 2:
             return ""
         share = f"{outside / self.n * 100:.0f} % of these scores"
@@ -245,20 +246,23 @@ class TrueRate:
         return self.label or "True"
 
     @property
-    def _passes(self) -> Q:
-        return Q(label=self.label) if self.label else Q(number=1)
+    def _other_numbers(self) -> QuerySet[Score]:
+        return self.judged.scores().exclude(number__in=(0, 1))
 
     @cached_property
     def _sizes(self) -> dict[bool, int]:
         """How many scores pass and how many fail. It is empty unless each does one or the other."""
         if (self.judged.data_type == DataType.CATEGORICAL) != bool(self.label):
             return {}
-        fails = ~self._passes if self.label else Q(number=0)
-        counts = self.judged.scores().aggregate(
-            n=Count("*"), passed=Count("name", filter=self._passes), failed=Count("name", filter=fails)
-        )
-        is_rate = 0 < counts["n"] == counts["passed"] + counts["failed"]
-        return {True: counts["passed"], False: counts["failed"]} if is_rate else {}
+        kinds = kinds_of(self.judged)
+        n = sum(tally.n for tally in kinds.values())
+        if self.label:
+            passed = sum(tally.n for kind, tally in kinds.items() if kind.label == self.label)
+        elif {kind.data_type for kind in kinds} == {DataType.BOOLEAN} or not self._other_numbers.exists():
+            passed = round(sum(tally.total for tally in kinds.values()) / SUM_SCALE)
+        else:
+            return {}
+        return {True: passed, False: n - passed} if n else {}
 
     @cached_property
     def _skewed(self) -> list[int]:

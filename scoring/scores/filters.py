@@ -19,7 +19,7 @@ from evalhub.ui.display import plain
 from evaluators.contract.values import DataType
 from scoring.models import Score
 
-from .models import full_name
+from .models import ScoreQuerySet, full_name
 from .selection import COLUMN, ScoreSelection
 
 _FLAGS = {"true": 1, "false": 0, "1": 1, "0": 0}
@@ -80,7 +80,15 @@ class Scores(Column):
     production_of: int | None = None
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
-        scores = Score.objects.current().filter(_named(key), project=OuterRef("project"), trace_id=OuterRef("trace_id"))
+        of_traces = Score.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
+        scores = self.matching(of_traces, type, operator, value, key)
+        of_trace = Q(Exists(scores.filter(span_id="")), stands_for_trace())
+        found = Q(Exists(scores.filter(span_id=OuterRef("span_id")))) | of_trace
+        return ~found if operator == "is not set" else found
+
+    def matching(self, scores: ScoreQuerySet, type: str, operator: str, value: Any, key: str) -> ScoreQuerySet:
+        """Those of the scores that have the name and the value. For "is not set", those that have the name."""
+        scores = scores.current().filter(_named(key))
         scores = scores.of_production(self.production_of) if self.production_of else scores
         if type == "numberObject":
             scores = scores.filter(**{f"number__{COMPARISONS[operator].lookup_name}": value})
@@ -94,9 +102,7 @@ class Scores(Column):
             as_flag = Text("", "", "flag").q("string", operator, value.lower(), "")
             as_text = Text("", "", "text").q("string", operator, value, "")
             scores = scores.alias(flag=Lower("text")).filter(is_flag & as_flag | ~is_flag & as_text)
-        of_trace = Q(Exists(scores.filter(span_id="")), stands_for_trace())
-        found = Q(Exists(scores.filter(span_id=OuterRef("span_id")))) | of_trace
-        return ~found if operator == "is not set" else found
+        return scores
 
     def seen(self, project: Project, key: str) -> Iterable[str]:
         scores = project.scores.order_by("-timestamp")

@@ -25,6 +25,12 @@ EVALUATOR_ID_PREFIX = "eval-"
 SUM_SCALE = 2.0**-40
 # Where no source is asked for, a name means the first of these that has scores.
 SOURCES_IN_ORDER = ["EVAL", "API", "ANNOTATION"]
+OF_EXPERIMENT = models.Q(experiment_id__gt="")
+SENT_TO_SPAN = models.Q(execution__isnull=True, span_id__gt="")
+OF_REVIEWER = models.Q(author__isnull=False) | models.Q(queue_id__gt="")
+IS_CORRECTION = models.Q(data_type=CORRECTION)
+# It has a comment, or a text that is more than its label.
+HAS_WORDS = models.Q(comment__gt="") | (models.Q(text__gt=models.F("label")) & ~models.Q(data_type="BOOLEAN"))
 
 
 class ScoreConfigQuerySet(models.QuerySet["ScoreConfig"]):
@@ -127,7 +133,7 @@ class ScoreQuerySet(models.QuerySet["Score"]):
 
     def corrections(self) -> Self:
         """The newest first."""
-        return self.filter(data_type=CORRECTION).order_by("-updated_at", "-pk")
+        return self.filter(IS_CORRECTION).order_by("-updated_at", "-pk")
 
     def sent(self) -> Self:
         """Those that belong to no execution: an application, a person or an inline check gave them."""
@@ -247,6 +253,14 @@ class Score(models.Model):
             ),
             models.Index(fields=["project", "session_id"], condition=models.Q(session_id__gt=""), name="score_session"),
             models.Index(fields=["project", "name"], condition=models.Q(source="ANNOTATION"), name="score_by_people"),
+            # These have few rows in most projects. A query repeats an index's condition, or the index is not used.
+            models.Index(fields=["project", "experiment_id"], condition=OF_EXPERIMENT, name="score_experiment"),
+            models.Index(fields=["project", "span_id"], condition=SENT_TO_SPAN, name="score_sent_to_span"),
+            models.Index(fields=["config", "timestamp"], condition=models.Q(config__isnull=False), name="score_config"),
+            models.Index(fields=["project", "timestamp"], condition=models.Q(superseded=True), name="score_superseded"),
+            models.Index(fields=["project", "timestamp"], condition=OF_REVIEWER, name="score_reviewer"),
+            models.Index(fields=["project", "timestamp"], condition=IS_CORRECTION, name="score_correction"),
+            models.Index(fields=["project", "timestamp"], condition=HAS_WORDS, name="score_words"),
         ]
 
     def __str__(self) -> str:

@@ -1,6 +1,8 @@
 """The further conditions of a `ScoreSelection` with which the causes of failures name their groups."""
 
 import re
+from collections.abc import Iterator
+from itertools import count
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -29,6 +31,7 @@ Used = Literal["model", "promptVersion", "prompt", "tool"]
 
 # Fibonacci hashing spreads ids evenly, whatever rhythm the traffic has.
 _GOLDEN, _RANGE = 2_654_435_761, 2**32
+LAST_LISTED_KEY = _RANGE // 4
 
 
 def _point(pk: _Number) -> _Number:
@@ -37,6 +40,23 @@ def _point(pk: _Number) -> _Number:
 
 def is_in_sample(pk: int, share: float) -> bool:
     return _point(pk) < int(share * _RANGE)
+
+
+def keys_in_sample(keys: range, share: float) -> Iterator[int]:
+    """Those of the keys that are in the sample, without trying each. The keys are below `LAST_LISTED_KEY`.
+
+    From one to the next there are at most three different steps: the least one that moves a point up by less than
+    the share, the least one that moves it down by less, and their sum.
+    """
+    bound = int(share * _RANGE)
+    up, down = (next(step for step in count(1) if sign * step * _GOLDEN % _RANGE < bound) for sign in (1, -1))
+    steps, key = (*sorted([up, down]), up + down), next(key for key in count(keys.start) if _point(key) < bound)
+    while key < keys.stop:
+        yield key
+        for step in steps:
+            if (key + step) * _GOLDEN % _RANGE < bound:
+                key += step
+                break
 
 
 class _Fits(Func):

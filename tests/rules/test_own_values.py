@@ -178,7 +178,7 @@ def test_catching_up_one_rule_leaves_what_the_other_missed(api, editor, work, ev
         values = {"evaluators": evaluator, f"parameter_{evaluator}-by": initial["evaluators"][0].parameters["by"]}
         assert editor.post(address, form | values | {"sampling": 100, "period": "all"}).status_code == 302
         work()
-        assert [(str(one.pk), count) for one, count in count_missed(Evaluator.objects.get())] == left
+        assert [(str(one.pk), size.chosen) for one, size in count_missed(Evaluator.objects.get())] == left
 
 
 def test_the_upgrade_gives_each_rule_its_own_executions(api, work, later, evaluator):

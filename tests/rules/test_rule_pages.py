@@ -69,7 +69,7 @@ def test_an_enabled_rule_without_evaluators_is_refused(editor, project):
 @pytest.mark.parametrize("page", [f"{LIST}add/", "/project/shop/scoring/batch/add/"])
 def test_a_batch_is_counted_outside_the_transaction_that_stores_it(api, editor, monkeypatch, page):
     depths = []
-    monkeypatch.setattr(batch_services, "count_targets", lambda _: depths.append(len(connection.atomic_blocks)) or [0])
+    monkeypatch.setattr(batch_services, "count_targets", lambda _: depths.append(len(connection.atomic_blocks)) or 0)
 
     editor.post(
         page, {"name": "r", "target": "observation", "sampling": 100, "period": "all", "evaluators": api.evaluator()}

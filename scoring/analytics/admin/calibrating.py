@@ -21,10 +21,12 @@ from scoring.review.admin.true_rate import card
 from scoring.review.blindness import open_questions
 from scoring.review.true_rate import TrueRate
 from scoring.scores.models import full_name
+from scoring.scores.selection import ScoreSelection
 from scoring.scores.summaries import summarize_recent
 
 from ...models import Score
 from ..calibration import MAX_JUDGED, Calibration, Key, by_version, check_agreement, chosen, comparable, variants_of
+from ..kinds import kinds_of
 from ..trends import score_names
 
 _MAX_LABELS = 15
@@ -51,11 +53,7 @@ class Pair(NamedTuple):
 def _choices(project: Project, sources: list[str]) -> list[tuple[str, str]]:
     """Each name with each of the sources that it has, in the order of the sources."""
     names = list(score_names(project))
-    present = set(
-        project.scores.current().filter(sent_id__isnull=False).values_list("source", "name").distinct()[:1000]
-    )
-    made = project.scores.filter(evaluator__isnull=False)
-    present |= {(Score.Source.EVAL.value, name) for name in names if made.filter(name=name).exists()}
+    present = {(kind.source, kind.name) for kind in kinds_of(ScoreSelection(project_id=project.pk, with_trials=True))}
     labels = dict(Score.Source.choices)
     return [(f"{s}:{n}", f"{n} ({labels[s]})") for s in sources for n in names if (s, n) in present]
 

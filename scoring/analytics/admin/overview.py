@@ -12,6 +12,7 @@ from evalhub.lib.text import dump_json
 from evalhub.projects.middleware import ProjectRequest
 from evalhub.projects.models import Project
 from evalhub.traces.filters import between
+from evalhub.traces.summaries.sums import count_between
 from evalhub.ui.pages import show
 from evaluators.contract.results import Status
 from evaluators.contract.values import DataType
@@ -43,10 +44,7 @@ def overview(request: ProjectRequest) -> HttpResponse:
     }
     trends = (one for one in all_trends(project, period, "trials" in form.parameters) if one.data_type != DataType.TEXT)
     cards = [Card(trend, form.parameters, lower, height=140) for trend in islice(trends, _MAX_CARDS)]
-    spans = [(period.previous_start, period.start), *period.buckets]
-    before, *traffic = (
-        project.observations.filter(start_time__gte=start, start_time__lt=end).count() for start, end in spans
-    )
+    before, *traffic = count_between(project.pk, [period.previous_start, *period.edges])
     waiting = Execution.objects.pending(project.evaluators.all())
     return show(
         request,

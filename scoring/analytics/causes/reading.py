@@ -1,11 +1,11 @@
 """Reads a selection's scores, or a sample of them, with the segments that each is in."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple, cast, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 import msgspec
 from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
@@ -15,7 +15,7 @@ from evalhub.traces.filters import entry
 from evalhub.traces.models import Observation
 from scoring.models import Score
 from scoring.scores.dimensions import DIMENSIONS, EVALUATOR_VERSION, TAG, of_observation
-from scoring.scores.parts import Used, is_in_sample, item_metadata, prompt_version
+from scoring.scores.parts import LAST_LISTED_KEY, Used, is_in_sample, item_metadata, keys_in_sample, prompt_version
 from scoring.scores.selection import ScoreSelection
 
 from .evidence import MIN_CLUSTERS, Counts, Key, Table
@@ -32,7 +32,10 @@ FIELDS = {
     "tool": "Tool",
     **{key: DIMENSIONS[key].label for key in ("release", "version", "name", TAG, "environment", EVALUATOR_VERSION)},
 }
-_GLANCE = 1 / 128
+_GLANCE, _PROBES = 1 / 128, 2000
+# Looking a score up by its key takes as long as sifting through this many.
+_COST_OF_LOOKUP = 8
+_VALUE = ("pk", "number", "label")
 _MAX_KEYS = _MAX_LENGTH = 200
 _TOOL = Observation.Type.TOOL.value
 
@@ -54,10 +57,10 @@ class Glance:
     """The values of all the scores if they are few, and otherwise of a small share, which tells how many there are."""
 
     def __init__(self, selection: ScoreSelection) -> None:
-        self.selection, self.share, columns = selection, 1.0, ("pk", "number", "label")
-        self.values = list(selection.scores().values_list(*columns)[: WHOLE + 1])
-        for share in () if len(self.values) <= WHOLE else (_GLANCE, _GLANCE * 16):
-            self.share, self.values = share, list(with_part(selection, share=share).scores().values_list(*columns))
+        self.selection, self.share, self._size = selection, 1.0, 0.0
+        self.values: Sequence[tuple[Any, ...]] = list(selection.scores().values_list(*_VALUE)[: WHOLE + 1])
+        for share in () if len(self.values) <= WHOLE else self._shares():
+            self.share, self.values = share, self._in_sample(with_part(selection, share=share), *_VALUE)
             if len(self.values) >= SAMPLE / 2:
                 break
         self.numbers = [number for _, number, _ in self.values if number is not None]
@@ -71,10 +74,34 @@ class Glance:
         sample = with_part(failing.among(self.selection, fails=fails), share=share)
         if share > self.share:
             # The ids are fetched first, since PostgreSQL takes any sample for a third and would join whole tables.
-            ids = list(sample.scores().values_list("pk", flat=True))
+            ids = [pk for (pk,) in self._in_sample(sample, "pk")]
         scores = Score.objects.filter(among("pk", (pk for pk in ids if is_in_sample(pk, share))))
         columns = (*Row._fields[:-2], DIMENSIONS[EVALUATOR_VERSION].expression(), of_observation("id"))
         return sample, sorted(map(Row._make, scores.values_list(*columns)))
+
+    @cached_property
+    def _keys(self) -> range:
+        """Those of the whole table."""
+        keys = Score.objects.order_by("pk").values_list("pk", flat=True)
+        return range(keys.first() or 0, (keys.last() or 0) + 1)
+
+    def _shares(self) -> tuple[float, ...]:
+        """The shares to try. In a large table, looking up a few keys tells roughly how many scores there are."""
+        if len(self._keys) > _PROBES / _GLANCE and self._keys.stop < LAST_LISTED_KEY:
+            share = _PROBES / len(self._keys)
+            self._size = len(self._looked_up(with_part(self.selection, share=share), "pk")) / share
+        first = float(f"{2 * SAMPLE / self._size:.1g}") if self._size > 2 * SAMPLE / _GLANCE else _GLANCE
+        return first, _GLANCE * 16
+
+    def _in_sample(self, sample: ScoreSelection, *columns: str) -> Sequence[tuple[Any, ...]]:
+        """A small share of very many scores is quicker to look up than to sift out of them all."""
+        if len(self._keys) * sample.part.share * _COST_OF_LOOKUP < self._size:
+            return self._looked_up(sample, *columns)
+        return list(sample.scores().values_list(*columns))
+
+    def _looked_up(self, sample: ScoreSelection, *columns: str) -> Sequence[tuple[Any, ...]]:
+        keys = keys_in_sample(self._keys, sample.part.share)
+        return list(sample.scores().filter(among("pk", keys)).values_list(*columns))
 
 
 class Row(NamedTuple):

@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, QueryDict
 from django.http.response import HttpResponseBase
 from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
@@ -15,6 +15,7 @@ from django.urls import reverse
 from rest_framework.renderers import JSONRenderer
 
 from evalhub.db.keyset import Keyset
+from evalhub.lib.ids import parse_id
 from evalhub.lib.spreadsheets import csv_lines
 from evalhub.lib.text import clean
 from evalhub.projects.middleware import ProjectRequest
@@ -24,6 +25,7 @@ from evalhub.ui import display
 from evalhub.ui.admin import Context, ProjectAdmin, Question
 from evalhub.ui.extending import panel
 from evalhub.ui.pages import download
+from scoring.analytics.listing import Listing, Lookups
 from scoring.executions.list_filters import EvaluatorFilter, RowFilter, ScoreNameFilter
 from scoring.models import Score
 
@@ -35,6 +37,7 @@ from ..serializers import ScoreV2Serializer
 # A variant always has an equals sign or a space, so none is spelled like this.
 _DEFAULTS = "defaults"
 _MAX_VARIANTS = 50
+_BY_CHOICE = {field: f"{field}__exact" for field in ("source", "data_type")}
 
 
 def _pages(project: Project, scores: QuerySet[Score]) -> Iterator[Iterable[dict[str, object]]]:
@@ -94,6 +97,19 @@ class SelectionFilter(RowFilter):
         return queryset
 
 
+def _kind(parameters: QueryDict) -> Lookups:
+    """What the list's filters ask of those fields that roll-ups have too."""
+    given = {key: [clean(value) for value in values] for key, values in parameters.lists() if all(values)}
+    lookups: Lookups = {f"{field}__in": given[key] for field, key in _BY_CHOICE.items() if key in given}
+    if variants := given.get(VariantFilter.parameter_name):
+        lookups["variant__in"] = ["" if variant == _DEFAULTS else variant for variant in variants]
+    if evaluators := given.get(EvaluatorFilter.parameter_name):
+        lookups["evaluator_id__in"] = list(map(parse_id, evaluators))
+    if lookups and (names := given.get(ScoreNameFilter.parameter_name)):
+        lookups["name__in"] = names
+    return lookups
+
+
 def _selection(request: ProjectRequest) -> ScoreSelection | None:
     """Raises ValueError."""
     return ScoreSelection.from_text(request.GET[PARAMETER], request.project.pk) if PARAMETER in request.GET else None
@@ -140,9 +156,10 @@ class ScoreAdmin(ProjectAdmin):
 
     def get_queryset(self, request: ProjectRequest) -> QuerySet[Score]:
         selection = _selection(request)
-        return (selection.scores() if selection else super().get_queryset(request)).prefetch_related(
-            "evaluator", "author"
-        )
+        scores = selection.scores() if selection else super().get_queryset(request)
+        if not selection and not request.GET.get(HistoryFilter.parameter_name) and (kind := _kind(request.GET)):
+            scores = Listing(request.project.pk, scores.filter(superseded=False, **kind), kind).narrowed()
+        return scores.prefetch_related("evaluator", "author")
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """The join to observations has three columns, so no one value can be looked up in it."""

@@ -1,13 +1,16 @@
 """The columns by which `/v2/scores` filters, and what it shows of a score's trace."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, TypedDict
 
 from django.db.models import Exists, OuterRef, Q
 
+from evalhub.db import among
+from evalhub.db.planner import one_of
 from evalhub.projects.models import Project
-from evalhub.traces.filters import COLUMNS, columns
+from evalhub.traces.filters import COLUMNS, Condition, columns
 from evalhub.traces.models import Observation
+from evalhub.traces.summaries.matches import Matches
 from evaluators.contract.values import DataType
 from scoring.models import Score
 
@@ -62,6 +65,18 @@ SCORE_COLUMNS = columns.by_name(
     USER,
     TAGS,
 )
+
+
+def in_few_traces(project: Project, conditions: Iterable[Condition]) -> Q:
+    """If only few observations meet a condition on a score's trace, this names their traces, which an index finds."""
+    for one in conditions:
+        if isinstance(one.column, _OfTrace) and one.operator not in _POSITIVE:
+            operator = one.operator.replace("all of", "any of")
+            spans = project.observations.filter(COLUMNS[one.column.name].q(one.type, operator, one.value, one.key))
+            if one.value and (ids := Matches(spans).few()) is not None:
+                traces = Observation.objects.filter(among("pk", ids)).values_list("trace_id", flat=True)
+                return one_of("trace_id", set(traces))
+    return Q()
 
 
 class TraceOfScore(TypedDict):

@@ -17,13 +17,24 @@ from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.db.keyset import Keyset
 from evalhub.masking.masks import mask_of
 from evalhub.projects.models import Project
+from evalhub.traces.filters import Condition, Filter
 from evalhub.traces.filters.columns import COMPARISONS
-from evaluators.contract.values import DataType, typed
+from evaluators.contract.values import MAX_NAME_LENGTH, DataType, typed
+from scoring.analytics.listing import Listing, Lookups, is_summed
 from scoring.models import Score
 
-from ..models import CORRECTION
+from ..models import CORRECTION, OF_EXPERIMENT, OF_REVIEWER, SENT_TO_SPAN
 from ..serializers import ScoreV2Serializer, ScoreV3Serializer
-from .filtering import DATA_TYPES, SCORE_COLUMNS, TAGS, USER, TraceOfScore, traces_called
+from .filtering import DATA_TYPES, SCORE_COLUMNS, TAGS, USER, TraceOfScore, in_few_traces, traces_called
+
+# The lookups whose rows a partial index has, each with the index's condition.
+_PARTIAL_INDEXES = {
+    "session_id__in": Q(session_id__gt=""),
+    "config_id__in": Q(config__isnull=False),
+    "experiment_id__in": OF_EXPERIMENT,
+    "author_id__in": OF_REVIEWER,
+    "queue_id__in": OF_REVIEWER,
+}
 
 
 class _Query(Serializer):
@@ -69,28 +80,48 @@ class _QueryV3(_Query):
     fields_ = CommaSeparated(child=Choice(list(ScoreV3Serializer.Meta.groups)))
 
 
-def _select(project: Project, query: dict[str, Any], **conditions: Q) -> QuerySet[Score]:
-    rows = project.scores.with_public_ids(query["ids"]) if query.get("ids") else project.scores.listed()
-    lookups = {key: value for key, value in query.items() if ("__" in key or key == "filter") and value != []}
+def _lookups(query: dict[str, Any], **more: Any) -> Lookups:
+    """Those that apply. A condition of the filter takes the place of the others on its field."""
+    given = {key: value for key, value in query.items() if "__" in key and value != []} | more
+    replaced = {condition.column.field for condition in query.get("filter", Filter()).conditions}
+    kept = {key: value for key, value in given.items() if key.split("__")[0] not in replaced}
+    return kept | {"filter": query["filter"]} if replaced else kept
+
+
+def _select(project: Project, ids: list[str] | None, lookups: dict[str, Any]) -> QuerySet[Score]:
+    rows, lookups = project.scores.with_public_ids(ids) if ids else project.scores.listed(), dict(lookups)
     if sessions := lookups.get("session_id__in"):
-        # The second condition is that of the partial index.
-        lookups["session_id__in"] = Q(
-            session_id__in=[*sessions, *map(mask_of(project.pk).id, sessions)], session_id__gt=""
-        )
-    return rows.filter(combined(lookups | conditions))
+        lookups["session_id__in"] = [*sessions, *map(mask_of(project.pk).id, sessions)]
+    if (spans := lookups.get("span_id__in")) and "trace_id__in" not in lookups:
+        # The index of targets begins with the trace.
+        stored, awaited = (own.filter(span_id__in=spans) for own in (project.observations, project.scores))
+        traces = [own.values_list("trace_id", flat=True) for own in (stored, awaited.filter(SENT_TO_SPAN))]
+        rows = rows.filter(trace_id__in={*traces[0], *traces[1]})
+    return rows.filter(combined(lookups), *(held for key, held in _PARTIAL_INDEXES.items() if key in lookups))
 
 
-def _with_values(query: dict[str, Any]) -> Q:
-    if not query.get("value"):
-        return Q()
+def _narrowed(project: Project, rows: QuerySet[Score], ids: list[str] | None, lookups: Lookups) -> QuerySet[Score]:
+    """Roll-ups help where no index leads to the rows."""
+    summed = {key: value for key, value in lookups.items() if is_summed(key)}
+    is_indexed = ids or lookups.keys() & {"trace_id__in", "span_id__in", *_PARTIAL_INDEXES}
+    if is_indexed or all(key.startswith(("name", "timestamp")) for key in summed):
+        return rows
+    return Listing(project.pk, rows, summed).narrowed()
+
+
+def _with_values(query: dict[str, Any]) -> Lookups:
+    if not (values := query.get("value")):
+        return {}
     if len(query.get("data_type__in", ())) != 1:
         raise serializers.ValidationError({"value": "Filtering by value needs exactly one dataType."})
     [data_type] = query["data_type__in"]
-    if data_type in (DataType.CATEGORICAL, DataType.TEXT, CORRECTION):
-        return Q(text__in=query["value"])
+    if data_type == DataType.CATEGORICAL:
+        return {"text__in": values, "label__in": [value[:MAX_NAME_LENGTH] for value in values]}
+    if data_type in (DataType.TEXT, CORRECTION):
+        return {"text__in": values}
     try:
-        sent = [float(value) if data_type == DataType.NUMERIC else value for value in query["value"]]
-        return Q(number__in=[float(typed(value, data_type)[0]) for value in sent])
+        sent = [float(value) if data_type == DataType.NUMERIC else value for value in values]
+        return {"number__in": [float(typed(value, data_type)[0]) for value in sent]}
     except ValueError as error:
         raise serializers.ValidationError({"value": f"{error}."}) from None
 
@@ -111,7 +142,7 @@ class OneScoreViewSet(mixins.RetrieveModelMixin, ProjectViewSet):
 
     serializer_class = ScoreV2Serializer
     pagination_class = NumberedPages
-    listed = Q(trace_id__gt="")
+    unlisted = Q(trace_id="")
     lookup_url_kwarg = "score_id"
     lookup_value_converter = "path"
 
@@ -131,15 +162,21 @@ class OneScoreViewSet(mixins.RetrieveModelMixin, ProjectViewSet):
         if (value := query.get("value")) is not None:
             comparison = COMPARISONS.get(query.get("operator", "="))
             conditions["number"] = Q((f"number__{comparison.lookup_name}", value)) if comparison else ~Q(number=value)
+        of_traces = []
         if user := query.get("user_id"):
-            conditions[USER.field] = USER.q("stringOptions", "any of", [user, mask_of(self.project.pk).id(user)], "")
+            of_traces.append(Condition(USER, "stringOptions", "any of", [user, mask_of(self.project.pk).id(user)], ""))
         if tags := query.get("trace_tags"):
-            conditions[TAGS.field] = TAGS.q("arrayOptions", "all of", tags, "")
-        rows = _select(self.project, query, **conditions).filter(self.listed)
-        page, groups = (
-            self.paginate_queryset(rows.order_by("-timestamp", "-pk")) or [],
-            query.get("fields") or ["trace"],
-        )
+            of_traces.append(Condition(TAGS, "arrayOptions", "all of", tags, ""))
+        conditions |= {one.column.field: one.q() for one in of_traces}
+        ids, lookups = query.get("ids"), _lookups(query, **conditions)
+        rows: Any = _select(self.project, ids, lookups)
+        if not ids and all(map(is_summed, lookups)):
+            rows = Listing(self.project.pk, rows, lookups, self.unlisted)
+        else:
+            applied = [one for one in of_traces if one.column.field in lookups]
+            rows = rows.filter(in_few_traces(self.project, [*applied, *query["filter"].conditions]))
+            rows = _narrowed(self.project, rows, ids, lookups).filter(~self.unlisted).order_by("-timestamp", "-pk")
+        page, groups = self.paginate_queryset(rows) or [], query.get("fields") or ["trace"]
         traces = traces_called(self.project, {score.trace_id for score in page}) if "trace" in groups else {}
         for score in page:
             vars(score)["trace"] = traces.get(score.trace_id)
@@ -147,7 +184,7 @@ class OneScoreViewSet(mixins.RetrieveModelMixin, ProjectViewSet):
 
 
 class ScoreV2ViewSet(OneScoreViewSet):
-    listed = Q()
+    unlisted = Q()
 
 
 class _NewestFirst(CursorPages):
@@ -160,7 +197,8 @@ class ScoreV3ViewSet(ProjectViewSet):
     query_class = _QueryV3
 
     def list(self, request: Request) -> Response:
-        rows = _select(self.project, self.query).filter(_with_values(self.query))
+        ids, lookups = self.query.get("ids"), _lookups(self.query, **_with_values(self.query))
+        rows = _narrowed(self.project, _select(self.project, ids, lookups), ids, lookups)
         return self.answer_page(rows, groups=self.query.get("fields", ()))
 
 
