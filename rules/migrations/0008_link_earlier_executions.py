@@ -6,6 +6,8 @@ Where an evaluator ran on a target with several sets of values, the rule gets th
 from django.db import migrations
 from django.db.models import Exists, OuterRef, Q, Value
 
+from evalhub.db.foreign_keys import checking_keys_in_one_pass
+
 
 def _present_key(stored, overrides):
     defaults = stored.evaluator.version.parameters
@@ -21,6 +23,11 @@ def _present_key(stored, overrides):
 
 
 def link(apps, schema_editor):
+    with checking_keys_in_one_pass(schema_editor.connection, "rules_ruleexecution"):
+        _add_links(apps, schema_editor)
+
+
+def _add_links(apps, schema_editor):
     def rows(label):
         return apps.get_model(label).objects.using(schema_editor.connection.alias)
 
@@ -41,7 +48,7 @@ def link(apps, schema_editor):
             is_live=True,
         )
         own = on_targets.filter(Q(overrides_key=key) | ~Exists(present)).values_list("pk", Value(stored.rule_id))
-        select, values = own.query.get_compiler(connection=schema_editor.connection).as_sql()
+        select, values = own.order_by("pk").query.get_compiler(connection=schema_editor.connection).as_sql()
         schema_editor.execute(f"INSERT INTO rules_ruleexecution (execution_id, rule_id) {select}", values)
 
 

@@ -1,4 +1,4 @@
-"""A column that is added in place behaves like one for which Django has copied the table."""
+"""A column that is added in place behaves as after a copy of its table, and an upgrade checks the keys."""
 
 from datetime import UTC, datetime
 
@@ -103,3 +103,23 @@ def test_other_columns_are_added_as_django_does_it(field):
 
     assert table.apply(AddField("thing", "new", field))
     assert table.read("SELECT * FROM app_thing")[0][-1] is not None
+
+
+@pytest.mark.parametrize(
+    "breaking",
+    [
+        "INSERT INTO child VALUES (2, 9)",
+        "insert or replace into child VALUES (1, 9)",
+        'UPDATE "child" SET thing = 9',
+        'WITH gone AS (SELECT 1) DELETE FROM "app_thing" WHERE id IN gone',
+    ],
+)
+def test_an_upgrade_that_breaks_a_foreign_key_is_undone(breaking):
+    table = Table(Ours)
+    table.read("CREATE TABLE child (id integer PRIMARY KEY, thing REFERENCES app_thing (id))")
+    table.read("INSERT INTO child VALUES (1, 1)")
+
+    with pytest.raises(IntegrityError, match="invalid foreign key"), table.connection.migrating():
+        table.read(breaking)
+
+    assert table.read("SELECT * FROM child JOIN app_thing ON thing = app_thing.id") == [(1, 1, 1, "first")]

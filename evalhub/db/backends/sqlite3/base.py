@@ -1,7 +1,8 @@
 """SQLite that has all that evalhub needs, overwrites what is deleted, and can give free pages back."""
 
+import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,9 @@ _ADVICE = "Use a Python with a newer SQLite, such as one from `uv python install
 # About a millisecond's worth. Each look at the clock needs the interpreter's lock.
 _INSTRUCTIONS_BETWEEN_LOOKS = 50_000
 _LONGEST_UPGRADE_SECONDS = 3600
+# Django names the copy of a table new__<table>.
+_WRITE = re.compile(r'\b(INTO|UPDATE|DELETE\s+FROM)\s+"?(?:new__)?(\w+)', re.IGNORECASE)
+_REFERENCES = 'SELECT t.name, k."table" FROM sqlite_schema AS t, pragma_foreign_key_list(t.name) AS k'
 
 
 class _Cursor(base.SQLiteCursorWrapper):
@@ -37,10 +41,23 @@ class _Cursor(base.SQLiteCursorWrapper):
         return super().execute(query, params)
 
 
+class _Writes:
+    """Notes the tables in which statements add or change rows, and those from which they delete."""
+
+    def __init__(self) -> None:
+        self.written: set[str] = set()
+        self.deleted: set[str] = set()
+
+    def __call__(self, execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
+        if not sql.startswith("CREATE"):
+            for verb, table in _WRITE.findall(sql):
+                (self.deleted if verb.upper().startswith("DELETE") else self.written).add(table)
+        return execute(sql, *rest)
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
     SchemaEditorClass = DatabaseSchemaEditor
-    # During an upgrade, whether a migration has asked for the foreign keys to be checked. Otherwise None.
-    _owes_check: bool | None = None
+    _is_migrating = False
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
         if (path := Path(conn_params["database"])).is_file() and not path.stat().st_size:
@@ -73,17 +90,17 @@ class DatabaseWrapper(base.DatabaseWrapper):
             waiting_at_most(_LONGEST_UPGRADE_SECONDS),
             transaction.atomic(self.alias),
         ):
-            self._owes_check = False
+            self._is_migrating = True
             try:
-                yield
+                with self.execute_wrapper(writes := _Writes()):
+                    yield
             finally:
-                owes_check, self._owes_check = self._owes_check, None
-            if owes_check:
-                self.check_constraints()
+                self._is_migrating = False
+            with self.cursor() as cursor:
+                keys = cursor.execute(_REFERENCES).fetchall()
+            self.check_constraints({one for one, other in keys if one in writes.written or other in writes.deleted})
 
     def check_constraints(self, table_names: Any = None) -> None:
-        """This reads every table, so an upgrade does it once, and not after each migration."""
-        if self._owes_check is None:
+        """Django would read every table after each migration. An upgrade checks once, where it could break a key."""
+        if not self._is_migrating:
             super().check_constraints(table_names)
-        else:
-            self._owes_check = True
