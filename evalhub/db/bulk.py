@@ -106,8 +106,10 @@ def update_rows(model: type[models.Model], rows: Sequence[Values], *, shared: Va
 
 def delete_in_steps(rows: models.QuerySet[Any], step: int = 500) -> None:
     """Delete the rows with a transaction for each step, so that other writers get their turn."""
+    # A related manager reads its key from each row, which would take a query for each if it were not loaded.
+    keys = [field.name for field in rows.model._meta.concrete_fields if field.is_relation]
     while ids := list(rows.order_by().values_list("pk", flat=True)[:step]):
-        rows.filter(pk__in=ids).only("pk").delete()
+        rows.filter(pk__in=ids).only("pk", *keys).delete()
 
 
 @cache
