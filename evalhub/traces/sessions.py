@@ -53,16 +53,20 @@ def find_sessions(
 
     `labelled` may name only the session, the user and the environment.
     """
-    has_one = Q() if having is None else Q(session_id__in=narrowed(having).values("session_id"))
+    having = None if having is None else narrowed(having)
+
+    def has_one(own: Q) -> Q:
+        return Q() if having is None else Q(session_id__in=having.filter(own).values("session_id"))
 
     def plainly(ids: Collection[str] | None) -> Groups:
         # With `in_sessions`, SQLite would take the index of sessions even where the one of times gives the order.
-        rows = project.observations.filter(~Q(session_id="") if ids is None else one_of("session_id", ids))
+        own = ~Q(session_id="") if ids is None else one_of("session_id", ids)
+        rows = project.observations.filter(own)
         condition = Q(session_id__in=rows.filter(labelled).values("session_id")) if labelled else Q()
-        return Groups(rows, "session_id", condition & has_one, period or [], order)
+        return Groups(rows, "session_id", condition & has_one(own), period or [], order)
 
     labels = labelled.referenced_base_fields - {"session_id"}
-    return find_groups(project.pk, "session_id", plainly, lambda: labelled & has_one, labels)
+    return find_groups(project.pk, "session_id", plainly, lambda: labelled & has_one(Q()), labels)
 
 
 def read_sessions(project: Project, ids: list[str]) -> list[Session]:

@@ -56,6 +56,16 @@ class _List(ChangeList):
     result_list: Any
     can_show_all: bool
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._links: dict[str, str] = {}
+        super().__init__(*args, **kwargs)
+
+    def get_query_string(self, *args: Any, **kwargs: Any) -> str:
+        """Unfold makes the links of the table's head anew for each row."""
+        if (key := repr((args, kwargs))) not in self._links:
+            self._links[key] = super().get_query_string(*args, **kwargs)
+        return self._links[key]
+
     def get_filters_params(self, params: object = None) -> dict[str, list[str]]:
         """The selection is the only filter here, so that what is listed is what a rule or a batch would get."""
         return {}

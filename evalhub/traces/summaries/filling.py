@@ -19,29 +19,41 @@ from .postings import postings_of
 from .stale import groups_in
 
 _MARKS_PER_STEP = 1000
-# Beside other work, a step is followed by a rest that is this many times as long.
-_REST_BESIDE_LIVE_WORK, _REST_BESIDE_BULK_WORK, _MAX_REST_SECONDS = 4, 15, 5
+_BULK_WORK = (Work.QUEUE_BATCHES, Work.CHUNK, Work.BATCH)
+# Beside other work, a step is followed by a rest that is this many times as long. A batch or a flood adds a long one.
+_REST, _LONG_REST, _MAX_REST_SECONDS = 5, 15, 5
+_resting: dict[int, float] = {}
+
+
+def _newest_block() -> int:
+    """It is still being filled with rows, so it keeps its marks until the next one has begun."""
+    marked = Mark.objects.aggregate(block=Max("block", default=0))["block"]
+    # The newest marks may have gone with their project.
+    return max(marked, Posting.objects.aggregate(block=Max("block", default=-1))["block"] + 1)
 
 
 def _due() -> QuerySet[Mark]:
-    """The newest block is still being filled with rows, so it keeps its marks until the next one has begun."""
-    newest = Mark.objects.aggregate(newest=Max("block", default=0))["newest"]
-    # The newest marks may have gone with their project.
-    filled = Posting.objects.aggregate(filled=Max("block", default=-1))["filled"]
-    return Mark.objects.filter(Q(block=None) | Q(block__lt=max(newest, filled + 1)))
+    return Mark.objects.filter(Q(block=None) | Q(block__lt=_newest_block()))
 
 
 def due_projects() -> list[int]:
-    return list(_due().values_list("project", flat=True).distinct())
+    marked = _due().values_list("project", flat=True).distinct()
+    return [pk for pk in marked if _resting.get(pk, 0) <= time.monotonic()]
 
 
 def summarize_and_rest(project_id: int) -> None:
     """The worker shares its interpreter and SQLite's write lock with more urgent work."""
-    started = time.thread_time()
+    started, newest = time.thread_time(), _newest_block()
     summarize(project_id)
-    factor = _REST_BESIDE_LIVE_WORK if is_at_work(Work.ROUTE, Work.LIVE) else 0
-    factor = _REST_BESIDE_BULK_WORK if is_at_work(Work.QUEUE_BATCHES, Work.CHUNK, Work.BATCH) else factor
-    stopping.wait(min((time.thread_time() - started) * factor, _MAX_REST_SECONDS))
+    taken = time.thread_time() - started
+    if not is_at_work(*_BULK_WORK, Work.ROUTE, Work.LIVE):
+        return
+    stopping.wait(min(taken * _REST, _MAX_REST_SECONDS))
+    if is_at_work(*_BULK_WORK) or _newest_block() > newest:
+        stopping.wait(min(taken * _LONG_REST, _MAX_REST_SECONDS))
+    elif not _due().filter(project=project_id, block__isnull=False).exists():
+        # Marks that trickle in are left to gather.
+        _resting[project_id] = time.monotonic() + _MAX_REST_SECONDS
 
 
 def catch_up(project_id: int) -> Iterator[None]:
