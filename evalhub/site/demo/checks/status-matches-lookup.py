@@ -1,7 +1,18 @@
 def evaluate(ctx: EvaluationContext) -> EvaluationResult:
-    lookups = [run.result for run in ctx.trajectory if run.name == "lookup_order"]
-    statuses = [found["status"] for found in lookups if isinstance(found, dict) and "status" in found]
-    if not statuses:
-        return EvaluationResult(scores=[], skipped="No order was looked up in this trace.")
-    agrees = statuses[-1] in (ctx.reply or "")
-    return EvaluationResult(scores=[Score(name="status_right", value=agrees, comment=f"The tool said {statuses[-1]}.")])
+    status = None
+    for run in ctx.trajectory:
+        found = run.result
+        is_lookup = run.name == "lookup_order"
+        if is_lookup and isinstance(found, dict):
+            status = found.get("status", status)
+
+    if status is None:
+        why = "No order was looked up in this trace."
+        return EvaluationResult(scores=[], skipped=why)
+
+    score = Score(
+        name="status_right",
+        value=status in (ctx.reply or ""),
+        comment=f"The tool said {status}.",
+    )
+    return EvaluationResult(scores=[score])
