@@ -76,10 +76,11 @@ class LiveFigures:
     def __init__(self, rule: Rule) -> None:
         self._rule, evaluators = rule, list(rule.evaluators.values_list("pk", flat=True))
         link = RuleExecution.objects.filter(rule=rule, execution=OuterRef("pk")).values("counted_for")
-        # PostgreSQL would answer EXISTS by reading all of the rule's links.
-        unusual = Execution.objects.unusual(evaluators).filter(evaluator=Subquery(link))
-        groups = unusual.with_live_status().values_list(*_Ending._fields[:-1]).annotate(n=Count("*"))
-        self._endings = [_Ending._make(group) for group in groups]
+        self._endings: list[_Ending] = []
+        for rare in (Execution.objects.pending(evaluators), Execution.objects.unscored(evaluators).filter(due_at=None)):
+            # PostgreSQL would answer EXISTS by reading all of the rule's links.
+            own = rare.filter(evaluator=Subquery(link)).with_live_status()
+            self._endings += map(_Ending._make, own.values_list(*_Ending._fields[:-1]).annotate(n=Count("*")))
         self._totals = {pk: RuleExecution.objects.filter(rule=rule, counted_for=pk).count() for pk in evaluators}
 
     def counts(self) -> dict[str, int]:

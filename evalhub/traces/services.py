@@ -4,14 +4,14 @@ from itertools import islice
 from django.db.models import QuerySet
 
 from evalhub.db import OBSERVATIONS, SCORES, among, write_transaction
-from evalhub.db.keyset import Keyset
+from evalhub.db.planner import of_project
 from evalhub.projects.models import Project, TraceDeletion
 from evalhub.work.wakeups import Work, wake
 
 from .models import Observation
 from .signals import deleting_traces
 
-_TRACES_PER_STEP = 100
+_TRACES_PER_STEP = 25
 # A request deletes the traces of this many observations itself. A worker takes on more, in parts of this size.
 _AT_ONCE = 1000
 _PARTS_PER_TRANSACTION = 200
@@ -19,13 +19,11 @@ _PARTS_PER_TRANSACTION = 200
 
 def delete_traces(project: Project, observations: QuerySet[Observation]) -> int:
     """Delete the traces of these observations whole, with all that refers to them. Return how many there were."""
-    count = 0
-    for page in Keyset("pk").pages(observations.values("pk", "trace_id"), _TRACES_PER_STEP):
-        trace_ids = {row["trace_id"] for row in page}
+    trace_ids = list(dict.fromkeys(observations.order_by().values_list("trace_id", flat=True).iterator()))
+    for start in range(0, len(trace_ids), _TRACES_PER_STEP):
         with write_transaction(project.pk, OBSERVATIONS, SCORES):
-            delete_whole(project, trace_ids)
-        count += len(trace_ids)
-    return count
+            delete_whole(project, set(trace_ids[start : start + _TRACES_PER_STEP]))
+    return len(trace_ids)
 
 
 def delete_traces_soon(project: Project, observations: QuerySet[Observation]) -> bool:
@@ -53,4 +51,4 @@ def delete_whole(project: Project, trace_ids: set[str]) -> None:
     """Call this within a transaction on OBSERVATIONS and SCORES."""
     deleting_traces.send(Observation, project=project, trace_ids=trace_ids)
     # The project's own manager would load each row's deferred `project_id` with a query of its own.
-    Observation.objects.filter(project=project, trace_id__in=trace_ids).only("pk").delete()
+    Observation.objects.filter(of_project(project.pk), trace_id__in=trace_ids).only("pk").delete()

@@ -19,12 +19,12 @@ from .summaries.matches import narrowed
 
 # A table with up to this many rows is never sampled.
 WHOLE = 30_000
-# How many keys are tried across the whole table, and then across the part of it that has the matches.
-_GLANCE, _CLOSER = 4000, 12_000
+# How many keys are tried across the whole table, and at most across the part of it that has the matches.
+_GLANCE, _CLOSER = 3000, 12_000
 # If a glance finds fewer than the first, all matches are read. If it finds the second, it needs no closer look.
 _RARE, _PLENTY = 15, 1500
 # The sizes of this many traces or sessions stand for those of all.
-_SIZED_GROUPS = 400
+_SIZED_GROUPS = 250
 
 
 class _Match(NamedTuple):
@@ -89,7 +89,8 @@ class Survey:
             return glance
         margin = 5 * max((ids[-1] - ids[0]) // len(ids), len(table) // _GLANCE)
         part = range(max(ids[0] - margin, table.start), min(ids[-1] + margin, table.stop))
-        return self._sample(part, _CLOSER) if len(part) > _CLOSER else (self._read(self._observations), 1)
+        size = min(_PLENTY * len(part) // round(len(ids) * glance[1]), _CLOSER)
+        return self._sample(part, size) if len(part) > _CLOSER else (self._read(narrowed(self._observations)), 1)
 
     def _sample(self, keys: range, size: int) -> tuple[list[_Match], float]:
         """One key from each of so many equal stretches. The seed is fixed, so that the same question has one answer."""

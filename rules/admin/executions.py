@@ -27,7 +27,8 @@ class RuleFilter(RowFilter):
             return queryset
         rule = find(request, Rule.objects, self.value())
         own = counted_links(rule).filter(execution=OuterRef("pk")).values("counted_for")
-        return queryset.filter(within(RuleExecution.objects.filter(rule=rule)), evaluator=Subquery(own))
+        nearby = queryset.filter(within(RuleExecution.objects.all(), "rule_id", rule.pk))
+        return nearby.alias(counted_for=Subquery(own)).filter(counted_for__isnull=False)
 
 
 @extends(Execution)

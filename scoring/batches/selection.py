@@ -9,6 +9,7 @@ from evalhub.search.finding import text_search
 from evalhub.traces.filters import Filter
 from evalhub.traces.models import Observation
 from evalhub.traces.sampling import sampling_point
+from evalhub.traces.summaries.matches import narrowed
 from evalhub.traces.surveys import Survey
 from evaluators.contract.results import Status
 from evaluators.models import Evaluator
@@ -20,8 +21,9 @@ from scoring.scores.filters import LIST_COLUMNS
 
 def matching_observations(batch: Batch) -> QuerySet[Observation]:
     """The observations that a batch is about, before sampling and its limit. What is unfinished is left out."""
+    within = Filter.parse(batch.filter, LIST_COLUMNS).q() & (Q(pk__lte=batch.last_observation_id) if batch.pk else Q())
     rows = Observation.objects.filter(project_id=batch.project_id)
-    rows = rows.filter(Filter.parse(batch.filter, LIST_COLUMNS).q(), text_search(batch.project_id, batch.search))
+    rows = rows.filter(within, text_search(batch.project_id, batch.search, within))
     if batch.observation_ids is not None:
         rows = rows.filter(pk__in=batch.observation_ids)
     if batch.experiment_ids is not None:
@@ -33,14 +35,12 @@ def matching_observations(batch: Batch) -> QuerySet[Observation]:
         rows = rows.exclude(**{f"{field}__in": awaited_groups(batch.project_id, batch.target)})
     else:
         rows = rows.complete()
-    if batch.target == TargetKind.SESSION:
-        rows = rows.exclude(session_id="")
-    return rows.filter(pk__lte=batch.last_observation_id) if batch.pk else rows
+    return rows.exclude(session_id="") if batch.target == TargetKind.SESSION else rows
 
 
 def count_targets(batch: Batch) -> int:
     """Exactly how many targets will be evaluated."""
-    observations = matching_observations(batch)
+    observations = narrowed(matching_observations(batch))
     if (field := GROUP_FIELDS.get(batch.target)) is None:
         return observations.filter(sampling_point__lt=batch.sampling).values("pk")[: batch.limit].count()
     groups = observations.values_list(field, flat=True).distinct()

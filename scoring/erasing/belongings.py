@@ -4,20 +4,22 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 
 from evalhub.datasets.sources import items_from, spans_named_alone
 from evalhub.db import among
+from evalhub.db.planner import of_project, one_of
 from evalhub.lib.text import dump_json
 from evalhub.masking.masks import stored_ids, user_digest
 from evalhub.masking.models import DeletedSource, Masking
 from evalhub.media.models import Claim, ItemUse
 from evalhub.projects.models import Project
 from evalhub.traces.ingest.upkeep import Waiting, waiting_pieces_of
-from evalhub.traces.models import Trace
+from evalhub.traces.models import Observation, Trace
 from evalhub.traces.summaries.matches import narrowed
 from evaluators.models import Evaluator
 from scoring.experiments.models import ReplacedResult, RunItem
+from scoring.models import Execution, Score
 from scoring.review.models import QueueItem
 
 LABELS = {
@@ -35,7 +37,7 @@ LABELS = {
     "experimentResults": "Results of those items",
     "links": "Links from other users' traces to those items",
 }
-_PER_QUERY = 500
+_PER_QUERY, _PER_COUNT = 500, 5000
 
 
 def in_steps(ids: Collection[str], size: int = _PER_QUERY) -> Iterator[list[str]]:
@@ -68,6 +70,8 @@ class Belongings:
     @cached_property
     def items(self) -> set[str]:
         """The ids of the dataset items that were made from their traces, in any version. Deleted traces count too."""
+        if not self.project.dataset_items.exists():
+            return set()
         deleted = list(self.deleted_sources.values_list("trace_id", "span_id"))
         spans = {span_id for _, span_id in deleted if span_id}
         found: set[str] = set()
@@ -126,19 +130,24 @@ class Belongings:
     def counts(self) -> dict[str, int]:
         project, counts = self.project, dict.fromkeys(LABELS, 0)
         test_runs, sessions = set(self.test_runs), set[str]()
-        for step in in_steps(self.traces | self.results):
-            spans = project.observations.filter(trace_id__in=step)
-            counts["observations"] += spans.count()
-            counts["executions"] += project.executions.filter(observation__in=spans).count()
-            counts["reviewItems"] += QueueItem.objects.filter(observation__in=spans).count()
-            counts["scores"] += project.scores.filter(trace_id__in=step).count()
-            counts["comments"] += project.comments.filter(trace_id__in=step).count()
-            test_runs.update(project.test_runs.filter(observation__in=spans).values_list("pk", flat=True))
+        for step in in_steps(self.traces | self.results, _PER_COUNT):
+            own = of_project(project.pk) & one_of("trace_id", step)
+            on_spans = among(
+                "observation_id", ids := list(Observation.objects.filter(own).values_list("pk", flat=True))
+            )
+            counts["observations"] += len(ids)
+            counts["executions"] += Execution.objects.filter(on_spans).count()
+            counts["reviewItems"] += QueueItem.objects.filter(on_spans).count()
+            counts["scores"] += Score.objects.filter(own).count()
+            counts["comments"] += project.comments.filter(own).count()
+            test_runs.update(project.test_runs.filter(on_spans).values_list("pk", flat=True))
             sessions |= sessions_of(project, step)
-        for step in in_steps(sessions):
-            own = self.own_sessions(step)
-            counts["scores"] += project.scores.on_sessions().filter(session_id__in=own).count()
-            counts["comments"] += project.comments.filter(trace_id="", session_id__in=own).count()
+        for step in in_steps(sessions, _PER_COUNT):
+            of_sessions = one_of("session_id", step)
+            said = {"scores": project.scores.on_sessions(), "comments": project.comments.filter(trace_id="")}
+            for kind, rows in said.items():
+                sizes = dict(rows.filter(of_sessions).values_list("session_id").annotate(n=Count("*")))
+                counts[kind] += sum(sizes[session] for session in self.own_sessions(sizes))
         return counts | {
             "traces": len(self.traces),
             "pieces": len(self.pieces),
@@ -154,8 +163,8 @@ class Belongings:
         """Those that nobody else's trace or item has."""
         traces, files = self.traces | self.results, set[int]()
         claims, uses = Claim.objects.filter(project=self.project), ItemUse.objects.filter(item__project=self.project)
-        for step in in_steps(traces):
-            files.update(claims.filter(trace_id__in=step).values_list("media", flat=True))
+        for step in in_steps(traces, _PER_COUNT):
+            files.update(claims.filter(one_of("trace_id", step)).values_list("media", flat=True))
         for step in in_steps(self.items):
             files.update(uses.filter(item__item_id__in=step).values_list("media", flat=True))
         claimed = claims.filter(among("media_id", files)).exclude(trace_id="").values_list("media", "trace_id")
@@ -178,6 +187,7 @@ class Belongings:
 
 
 def sessions_of(project: Project, trace_ids: Collection[str]) -> set[str]:
-    spans = project.observations.filter(trace_id__in=trace_ids).values_list("session_id", flat=True)
-    said = Trace.objects.filter(project=project, trace_id__in=trace_ids).values_list("labels", flat=True)
+    own = of_project(project.pk) & one_of("trace_id", trace_ids)
+    spans = Observation.objects.filter(own).values_list("session_id", flat=True).distinct()
+    said = Trace.objects.filter(own).values_list("labels", flat=True)
     return {session for session in [*spans, *(labels.get("session_id") for labels in said)] if session}

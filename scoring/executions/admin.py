@@ -23,7 +23,15 @@ from evaluators.kinds import Scorer, load_program
 from scoring.models import Execution, TestRun
 
 from .delays import reason_for_delay
-from .list_filters import BatchFilter, CountedFilter, EvaluatorFilter, KindFilter, SinceFilter, StatusFilter
+from .list_filters import (
+    BatchFilter,
+    CountedFilter,
+    EvaluatorFilter,
+    ExecutionsEvaluatorFilter,
+    KindFilter,
+    SinceFilter,
+    StatusFilter,
+)
 from .models import HAS_MESSAGES, ExecutionQuerySet
 from .retrying import retry_executions
 from .targets import Target, load_targets
@@ -78,7 +86,15 @@ class _OutcomeAdmin(RecordAdmin):
 class ExecutionAdmin(_OutcomeAdmin):
     empty_template = "scoring/no_executions.html"
     list_display = ("time", "state", "evaluator_version", "target", "result", "trigger", "latency")
-    list_filter = (BatchFilter, CountedFilter, StatusFilter, EvaluatorFilter, KindFilter, "trigger", SinceFilter)
+    list_filter = (
+        BatchFilter,
+        CountedFilter,
+        StatusFilter,
+        ExecutionsEvaluatorFilter,
+        KindFilter,
+        "trigger",
+        SinceFilter,
+    )
     search_fields = ("error_message", "skip_reason", "logs")
     search_help_text = "Errors, reasons and logs"
     actions = ("retry",)

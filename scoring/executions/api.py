@@ -13,10 +13,10 @@ from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evaluators.contract.results import Status
-from evaluators.models import Evaluator
+from evaluators.models import Evaluator, Version
 from scoring.models import Batch, Execution, JudgeCall
 
-from .finding import of_batch, with_status
+from .finding import of_batch, of_evaluator, with_status
 from .serializers import ExecutionSerializer, ExecutionWithCallsSerializer
 
 
@@ -33,7 +33,7 @@ class _LongPages(CursorPages):
 
 
 class ExecutionViewSet(mixins.ListModelMixin, ProjectViewSet):
-    queryset = Execution.objects.select_related("observation", "version").defer("version__source")
+    queryset = Execution.objects.prefetch_related("observation", Prefetch("version", Version.objects.defer("source")))
     serializer_class = ExecutionSerializer
     pagination_class = _LongPages
     query_class = ExecutionQuery
@@ -44,6 +44,8 @@ class ExecutionViewSet(mixins.ListModelMixin, ProjectViewSet):
             lookups["observation__in"] = list(self.project.observations.filter(**ids).values_list("pk", flat=True))
         batch = lookups.pop("batch", None)
         executions = of_batch(executions, batch.pk) if batch else executions.with_shown_status()
+        if evaluator := lookups.pop("evaluator", None):
+            executions = of_evaluator(executions, evaluator.pk)
         if (status := lookups.pop("shown_status", None)) is None:
             return executions.filter(**lookups)
         return with_status(executions.filter(**lookups), status, self.project, batch and batch.pk)

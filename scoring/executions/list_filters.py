@@ -12,7 +12,7 @@ from evalhub.lib.text import clean
 from evaluators.contract.results import Status
 from evaluators.judges import JUDGE
 
-from .finding import of_batch, with_status
+from .finding import of_batch, of_evaluator, with_status
 
 _MAX_CHOICES = 200
 
@@ -33,6 +33,11 @@ class EvaluatorFilter(RowFilter):
 
     def lookups(self, request: Any, model_admin: Any) -> list[tuple[Any, str]]:
         return list(request.project.evaluators.existing().order_by("name").values_list("pk", "name")[:_MAX_CHOICES])
+
+
+class ExecutionsEvaluatorFilter(EvaluatorFilter):
+    def queryset(self, request: Any, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return of_evaluator(queryset, parse_id(self.value())) if self.value() else queryset
 
 
 class BatchFilter(RowFilter):

@@ -1,4 +1,4 @@
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self, TypedDict
 
@@ -131,9 +131,15 @@ class ExecutionQuerySet(models.QuerySet["Execution"]):
         # It takes the place of the property of that name.
         return self.annotate(shown_status=models.Case(*cases, default="status"))  # type: ignore[no-redef]
 
-    def of_batch(self, batch_id: int) -> WithShownStatus:
-        """A batch's executions as it sees them: not as pending for others, nor with a result that it did not get."""
-        rows = self.filter(batch_items__batch=batch_id).annotate(
+    def of_batch(self, batch_id: int, *, in_order: bool = False) -> WithShownStatus:
+        """A batch's executions as it sees them: not as pending for others, nor with a result that it did not get.
+
+        With `in_order`, a sum keeps the database from starting with all of the batch's items, and sorting them.
+        """
+        own = self.filter(batch_items__batch=batch_id)
+        if in_order:
+            own = self.alias(in_batch=models.F("batch_items__batch") + 0).filter(in_batch=batch_id)
+        rows = own.annotate(
             unrun_cause=models.F("batch_items__unrun_cause"),
             unrun_reason=models.F("batch_items__unrun_reason"),
         )
@@ -161,11 +167,6 @@ class ExecutionQuerySet(models.QuerySet["Execution"]):
         COMPLETED sorts before the other statuses, so "greater than" leaves it out in a way that an index can follow.
         """
         return self.filter(evaluator__in=list(evaluators), status__gt=Status.COMPLETED.value, finished_at__isnull=False)
-
-    def unusual(self, evaluators: Collection[int]) -> Self:
-        """Those that are pending or unscored. All others have simply completed."""
-        every = Execution.objects.values("pk")
-        return self.filter(pk__in=every.pending(evaluators).union(every.unscored(evaluators), all=True))
 
     def standing(self) -> Self:
         """Those that figures count: neither replaced by a later execution, nor cancelled before they ran."""

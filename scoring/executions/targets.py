@@ -8,6 +8,7 @@ from django.db.models import F, Max, OuterRef, QuerySet, Subquery, Sum
 from django.utils import timezone
 
 from evalhub.traces.models import Arrival, Observation, Trace, is_complete
+from evalhub.traces.summaries.matches import narrowed
 from evaluators.contract.results import Result
 from evaluators.contract.samples import Sample
 from evaluators.kinds import Scorer, attributes_read_by
@@ -94,7 +95,7 @@ def group_targets(project_id: int, kind: str, identifiers: Iterable[str], withou
 
 def newest_targets(project_id: int, observations: QuerySet[Observation], kind: str, limit: int) -> list[Target]:
     """The newest of the observations, or the traces or sessions that they belong to."""
-    newest = observations.order_by("-start_time", "-pk")
+    newest = narrowed(observations).order_by("-start_time", "-pk")
     if (field := GROUP_FIELDS.get(kind)) is None:
         return [Target(*row) for row in newest.filter(is_complete()).values_list("pk", "revision", "size")[:limit]]
     keys = newest.exclude(**{field: ""}).values_list(field, flat=True)[: limit * _SPANS_PER_GROUP]

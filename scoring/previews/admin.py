@@ -120,7 +120,7 @@ class EvaluatorPreviews(EvaluatorAdmin):
         return [
             Button("Executions", _list_of("execution", obj), role=Role.VIEWER),
             Button("Scores", _list_of("score", obj), role=Role.VIEWER),
-            Button("Evaluate past observations", starting_from("scoring_batch_add", obj)),
+            Button("Run on past data", starting_from("scoring_batch_add", obj)),
             *super().get_buttons(request, obj),
         ]
 

@@ -77,7 +77,7 @@ def _place(request: ProjectRequest) -> Place:
 def samples(request: ProjectRequest) -> HttpResponse:
     """The newest observations that match. One that is asked for by id is among them in any case."""
     selection = SelectionForm(request.GET)
-    ids = newest(selection.observations(request.project), _SAMPLES)
+    ids = newest(selection.observations(request.project, for_a_page=True), _SAMPLES)
     chosen = parse_id(request.GET.get("observation"))
     if chosen not in ids:
         ids = [*request.project.observations.filter(pk=chosen).values_list("pk", flat=True), *ids]

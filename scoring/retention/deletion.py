@@ -22,7 +22,7 @@ def delete_scores_and_comments(project: Project, trace_ids: set[str], **_: objec
     transitions.note_change(doomed)
     JudgeCall.objects.filter(execution__in=doomed).detach()
     for rows in (project.scores, project.comments):
-        rows.filter(trace_id__in=trace_ids).only("pk").delete()
+        rows.filter(trace_id__in=trace_ids).only("pk", "project").delete()
 
 
 def _score_sessions_again(project: Project, trace_ids: set[str]) -> None:

@@ -83,7 +83,8 @@ class Fairness:
         if pick.is_ticked:
             return Q(among("pk", pick.observation_ids))
         others = [entry for entry in pick.filter if entry["column"] != COLUMN]
-        matching = Filter.parse(others, LIST_COLUMNS).q() & text_search(pick.project_id, pick.search)
+        searched = text_search(pick.project_id, pick.search, Q(trace_id__in=self._trace_ids))
+        matching = Filter.parse(others, LIST_COLUMNS).q() & searched
         for entry in pick.filter:
             if entry not in others:
                 selection = ScoreSelection.from_json(entry["value"])

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from decimal import Context, Decimal
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Lower
 
 from evalhub.projects.models import Project
 from evalhub.traces.filters import Column, columns
 from evalhub.traces.filters.columns import COMPARISONS, RECENT_ROWS, Text, any_of
+from evalhub.traces.filters.expressions import NamedBy
 from evalhub.traces.models import Observation
 from evalhub.ui.display import plain
-from evaluators.contract.values import DataType
+from evaluators.contract.values import MAX_NAME_LENGTH, DataType
 from scoring.models import Score
 
 from .models import ScoreQuerySet, full_name
@@ -50,7 +51,9 @@ def _named(key: str) -> Q:
 
 def _displays(text: str) -> Q:
     """The condition that lists show the score's value as this text. Booleans also go by 1 and 0, in any letter case."""
-    found = Q(text=text) & ~Q(data_type=DataType.NUMERIC.value)
+    # The index of names has the label and the type, and so rules out most rows.
+    may_have_it = Q(label=text[:MAX_NAME_LENGTH]) | Q(data_type__in=[DataType.BOOLEAN.value, DataType.TEXT.value])
+    found = Q(may_have_it, text=text) & ~Q(data_type=DataType.NUMERIC.value)
     if (flag := _FLAGS.get(text.strip().lower())) is not None:
         found |= Q(data_type=DataType.BOOLEAN.value, number=flag)
     with suppress(ValueError):
@@ -81,12 +84,17 @@ class Scores(Column):
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
         of_traces = Score.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
-        scores = self.matching(of_traces, type, operator, value, key)
+        scores = self._matching(of_traces, type, operator, value, key)
         of_trace = Q(Exists(scores.filter(span_id="")), stands_for_trace())
-        found = Q(Exists(scores.filter(span_id=OuterRef("span_id")))) | of_trace
+
+        def names(project_id: int) -> QuerySet[Score, tuple[str, str]]:
+            own = self._matching(Score.objects.filter(project=project_id), type, operator, value, key)
+            return own.values_list("trace_id", "span_id")
+
+        found = Q(NamedBy(Q(Exists(scores.filter(span_id=OuterRef("span_id")))) | of_trace, names))
         return ~found if operator == "is not set" else found
 
-    def matching(self, scores: ScoreQuerySet, type: str, operator: str, value: Any, key: str) -> ScoreQuerySet:
+    def _matching(self, scores: ScoreQuerySet, type: str, operator: str, value: Any, key: str) -> ScoreQuerySet:
         """Those of the scores that have the name and the value. For "is not set", those that have the name."""
         scores = scores.current().filter(_named(key))
         scores = scores.of_production(self.production_of) if self.production_of else scores

@@ -170,7 +170,7 @@ def _summary(trend: Trend) -> dict[str, object]:
         | {"evaluator_id": trend.evaluator_id}
         | {"n": trend.whole.n, "mean": trend.whole.mean, "previous_mean": trend.previous().mean}
         | {"mean_of": trend.main_label, "failing": str(causes.failing) if causes.glance.values else ""}
-        | {"failures": causes.failing.among(causes.selection).scores().count()}
+        | {"failures": causes.failures}
         | trend.without_score()._asdict()
     )
 

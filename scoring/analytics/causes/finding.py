@@ -22,7 +22,9 @@ from scoring.scores.parts import COMMENT_LENGTH
 from scoring.scores.selection import ScoreSelection
 from scoring.scores.summaries import headline_number, weighted_mean
 
+from ..kinds import kinds_of
 from ..periods import Period
+from ..rollups.cells import Tally
 from .comments import CommentGroup, group_comments
 from .dips import Change, Side, find_changes, is_worse, worst_stretch
 from .evidence import FALSE_ALARM, Counts, Key, bits, gap, places, upper_tail
@@ -76,6 +78,18 @@ class Causes:
     @cached_property
     def sample(self) -> Sample:
         return Sample(self.glance, self.failing)
+
+    @property
+    def failures(self) -> int:
+        """Exactly how many fail."""
+        if self.failing.data_type == DataType.NUMERIC:
+            return self.failing.among(self.selection).scores().count()
+        kinds = kinds_of(self.selection)
+        if self.failing.is_by_label:
+            return sum(tally.n for kind, tally in kinds.items() if self.failing.holds(0, kind.label))
+        whole = sum(kinds.values(), Tally())
+        true = round((whole.mean or 0) * whole.n)
+        return true if self.failing.high_fails else whole.n - true
 
     @property
     def is_sampled(self) -> bool:

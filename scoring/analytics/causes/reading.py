@@ -32,9 +32,9 @@ FIELDS = {
     "tool": "Tool",
     **{key: DIMENSIONS[key].label for key in ("release", "version", "name", TAG, "environment", EVALUATOR_VERSION)},
 }
-_GLANCE, _PROBES = 1 / 128, 2000
+_GLANCE, _PROBES, _ENOUGH_PROBES = 1 / 128, 1500, 20
 # Looking a score up by its key takes as long as sifting through this many.
-_COST_OF_LOOKUP = 8
+_COST_OF_LOOKUP = 15
 _VALUE = ("pk", "number", "label")
 _MAX_KEYS = _MAX_LENGTH = 200
 _TOOL = Observation.Type.TOOL.value
@@ -57,9 +57,12 @@ class Glance:
     """The values of all the scores if they are few, and otherwise of a small share, which tells how many there are."""
 
     def __init__(self, selection: ScoreSelection) -> None:
-        self.selection, self.share, self._size = selection, 1.0, 0.0
-        self.values: Sequence[tuple[Any, ...]] = list(selection.scores().values_list(*_VALUE)[: WHOLE + 1])
-        for share in () if len(self.values) <= WHOLE else self._shares():
+        self.selection, self.share = selection, 1.0
+        self.values: Sequence[tuple[Any, ...]] = []
+        if not (is_large := self._size > 4 * WHOLE):
+            self.values = list(selection.scores().values_list(*_VALUE)[: WHOLE + 1])
+        first = float(f"{2.5 * SAMPLE / self._size:.2g}") if is_large else _GLANCE
+        for share in (first, max(first, _GLANCE * 16)) if is_large or len(self.values) > WHOLE else ():
             self.share, self.values = share, self._in_sample(with_part(selection, share=share), *_VALUE)
             if len(self.values) >= SAMPLE / 2:
                 break
@@ -85,13 +88,14 @@ class Glance:
         keys = Score.objects.order_by("pk").values_list("pk", flat=True)
         return range(keys.first() or 0, (keys.last() or 0) + 1)
 
-    def _shares(self) -> tuple[float, ...]:
-        """The shares to try. In a large table, looking up a few keys tells roughly how many scores there are."""
-        if len(self._keys) > _PROBES / _GLANCE and self._keys.stop < LAST_LISTED_KEY:
-            share = _PROBES / len(self._keys)
-            self._size = len(self._looked_up(with_part(self.selection, share=share), "pk")) / share
-        first = float(f"{2 * SAMPLE / self._size:.1g}") if self._size > 2 * SAMPLE / _GLANCE else _GLANCE
-        return first, _GLANCE * 16
+    @cached_property
+    def _size(self) -> float:
+        """In a large table, looking up a few keys tells roughly how many scores there are. In any other it is 0."""
+        if len(self._keys) < _PROBES / _GLANCE or self._keys.stop > LAST_LISTED_KEY:
+            return 0
+        share = _PROBES / len(self._keys)
+        found = len(self._looked_up(with_part(self.selection, share=share), "pk"))
+        return found / share if found >= _ENOUGH_PROBES else 0
 
     def _in_sample(self, sample: ScoreSelection, *columns: str) -> Sequence[tuple[Any, ...]]:
         """A small share of very many scores is quicker to look up than to sift out of them all."""

@@ -12,6 +12,7 @@ from django.http.response import HttpResponseBase
 from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils.text import smart_split, unescape_string_literal
 from rest_framework.renderers import JSONRenderer
 
 from evalhub.db.keyset import Keyset
@@ -30,6 +31,7 @@ from scoring.executions.list_filters import EvaluatorFilter, RowFilter, ScoreNam
 from scoring.models import Score
 
 from ..models import ScoreQuerySet, full_name
+from ..searching import narrow_search
 from ..selection import PARAMETER, ScoreSelection
 from ..sent import delete_sent_scores
 from ..serializers import ScoreV2Serializer
@@ -160,6 +162,12 @@ class ScoreAdmin(ProjectAdmin):
         if not selection and not request.GET.get(HistoryFilter.parameter_name) and (kind := _kind(request.GET)):
             scores = Listing(request.project.pk, scores.filter(superseded=False, **kind), kind).narrowed()
         return scores.prefetch_related("evaluator", "author")
+
+    def get_search_results(self, request: ProjectRequest, queryset: QuerySet[Score], term: str) -> Any:
+        found, has_repeats = super().get_search_results(request, queryset, term)
+        word = max(smart_split(term), key=len, default="")
+        word = unescape_string_literal(word) if word.startswith(('"', "'")) and word[0] == word[-1] else word
+        return narrow_search(request.project, found, word) if word else found, has_repeats
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """The join to observations has three columns, so no one value can be looked up in it."""

@@ -5,12 +5,10 @@ from typing import Any, TypedDict
 
 from django.db.models import Exists, OuterRef, Q
 
-from evalhub.db import among
-from evalhub.db.planner import one_of
 from evalhub.projects.models import Project
 from evalhub.traces.filters import COLUMNS, Condition, columns
 from evalhub.traces.models import Observation
-from evalhub.traces.summaries.matches import Matches
+from evalhub.traces.summaries.matches import narrowed
 from evaluators.contract.values import DataType
 from scoring.models import Score
 
@@ -67,15 +65,14 @@ SCORE_COLUMNS = columns.by_name(
 )
 
 
-def in_few_traces(project: Project, conditions: Iterable[Condition]) -> Q:
-    """If only few observations meet a condition on a score's trace, this names their traces, which an index finds."""
+def in_their_traces(project: Project, conditions: Iterable[Condition]) -> Q:
+    """It follows from the conditions on a score's trace, and lets the database start from the matching spans."""
     for one in conditions:
         if isinstance(one.column, _OfTrace) and one.operator not in _POSITIVE:
             operator = one.operator.replace("all of", "any of")
             spans = project.observations.filter(COLUMNS[one.column.name].q(one.type, operator, one.value, one.key))
-            if one.value and (ids := Matches(spans).few()) is not None:
-                traces = Observation.objects.filter(among("pk", ids)).values_list("trace_id", flat=True)
-                return one_of("trace_id", set(traces))
+            if one.value:
+                return Q(trace_id__in=narrowed(spans).values("trace_id"))
     return Q()
 
 

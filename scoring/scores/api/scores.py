@@ -25,7 +25,7 @@ from scoring.models import Score
 
 from ..models import CORRECTION, OF_EXPERIMENT, OF_REVIEWER, SENT_TO_SPAN
 from ..serializers import ScoreV2Serializer, ScoreV3Serializer
-from .filtering import DATA_TYPES, SCORE_COLUMNS, TAGS, USER, TraceOfScore, in_few_traces, traces_called
+from .filtering import DATA_TYPES, SCORE_COLUMNS, TAGS, USER, TraceOfScore, in_their_traces, traces_called
 
 # The lookups whose rows a partial index has, each with the index's condition.
 _PARTIAL_INDEXES = {
@@ -174,7 +174,7 @@ class OneScoreViewSet(mixins.RetrieveModelMixin, ProjectViewSet):
             rows = Listing(self.project.pk, rows, lookups, self.unlisted)
         else:
             applied = [one for one in of_traces if one.column.field in lookups]
-            rows = rows.filter(in_few_traces(self.project, [*applied, *query["filter"].conditions]))
+            rows = rows.filter(in_their_traces(self.project, [*applied, *query["filter"].conditions]))
             rows = _narrowed(self.project, rows, ids, lookups).filter(~self.unlisted).order_by("-timestamp", "-pk")
         page, groups = self.paginate_queryset(rows) or [], query.get("fields") or ["trace"]
         traces = traces_called(self.project, {score.trace_id for score in page}) if "trace" in groups else {}
