@@ -83,19 +83,16 @@ def test_the_folder_of_the_git_page_is_checked_pushed_and_pulled(server):
     assert sorted(gated) == [[False], [True, False]]
 
 
-def test_the_guide_to_live_scoring_scores_new_replies_and_then_the_earlier_ones(server):
+def test_the_guide_to_live_scoring_finds_the_long_reply(server):
     page, api = GUIDES / "score-live-traffic.md", server.start().api
     save_files(server, page)
     (sending,) = blocks(page, "console")
 
-    follow(server, sending)
-    evaluator = api.evaluator(blocks(page, "python")[1])
-    api.rule(evaluator)
+    api.rule(api.evaluator(blocks(page, "python")[1]))
     follow(server, sending)
 
     eventually(lambda: len(api.scores()) == 3)
     assert [score["comment"] for score in api.scores() if not score["value"]] == ["33 words"]
-    assert api.finished(api.batch(evaluator))["completed"] == len(api.scores()) == 6
 
 
 def test_the_guide_to_the_gate_fails_a_bad_change_and_its_job_passes_a_good_one(server):

@@ -21,6 +21,7 @@ from evaluators.drafts import Draft
 from evaluators.models import Evaluator
 from scoring.models import Batch, Execution, JudgeCall, Score
 from tests.support import listener
+from tests.support.needs import ROOT
 
 FOLDER = Path(package.__file__).parent
 SCRIPT = tomllib.loads(Path(__file__).with_name("conversations.toml").read_text("utf-8"))
@@ -113,8 +114,11 @@ def test_the_rules_find_the_agents_faults_and_leave_the_judges_alone(demo, membe
 
     client = member(Role.VIEWER, demo)
     links = re.findall(r'href="([^"]*name=answered[^"]*)">Why is it failing', client.get("/project/demo/").text)
-    page = client.get(html.unescape(links[0])).context
-    assert [page[part][0]["title"] for part in ("changes", "segments")] == [f"Model “{CHEAPER_MODEL}”"] * 2
+    answer = client.get(html.unescape(links[0]))
+    guide = (ROOT / "docs/guides/find-why-a-score-dropped.md").read_text()
+    for figure in ("about 21 of the 28 failures", "45.8 %", "2.3 %", "22 failing", "26 ×"):
+        assert (figure in guide, figure in answer.text) == (True, True), figure
+    assert [answer.context[part][0]["title"] for part in ("changes", "segments")] == [f"Model “{CHEAPER_MODEL}”"] * 2
 
 
 @pytest.mark.without_database
