@@ -10,8 +10,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import IO
 
@@ -26,13 +25,16 @@ from django.db import DatabaseError, connection, connections, transaction
 from django.db.models import Model
 from django.template.defaultfilters import pluralize
 
+from evalhub.db.foreign_keys import checking_keys_in_one_pass
 from evalhub.lib.drafts import publishing, scratch_file
 from evalhub.lib.secrets import reseal
 from evalhub.media import storage
 from evalhub.media.errors import MissingMediaError, StorageError
 from evalhub.media.models import Media
 from evalhub.projects.models import Project
+from evalhub.traces.summaries.models import SUMMARIES
 from scoring.analytics.models import Rollup, StaleSlot
+from scoring.experiments.models import RunChange, Snapshot
 
 from .schema import explaining_failures, measure_large_tables, migrate
 
@@ -42,10 +44,6 @@ _MEDIA = "media.tar"
 # A journal would be a second file, named after the first. A copy that fails is thrown away, and needs none.
 _WITHOUT_JOURNAL = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF"
 _SPOOLED_IN_MEMORY = 8 * 2**20
-_FOREIGN_KEYS = (
-    "SELECT conrelid::regclass::text, quote_ident(conname), pg_get_constraintdef(oid) FROM pg_constraint "
-    "WHERE contype = 'f' AND conrelid = ANY(%s::regclass[])"
-)
 
 
 def backup(path: Path) -> None:
@@ -76,6 +74,8 @@ def _write(path: Path, *, with_media: bool) -> None:
             # One read transaction, so it is consistent, and writers go on meanwhile.
             connection.connection.backup(writer)
         _leave_wal_mode(file)
+        # Free pages may hold deleted text. A file that 0.1.0 made can drop them only by a rewrite.
+        copy.executescript("PRAGMA incremental_vacuum")
         if copy.execute("PRAGMA freelist_count").fetchone()[0]:
             _rewrite(copy, path.parent)
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -206,26 +206,14 @@ def _copy_tables(source: sqlite3.Connection) -> None:
     with transaction.atomic(), connection.cursor() as cursor:
         for statement in connection.ops.sql_flush(no_style(), tables):
             cursor.execute(statement)
-        # Triggers mark each score and observation that is copied. A worker then makes the roll-ups and the index anew.
-        derived = (Rollup, StaleSlot, *apps.get_app_config("search").get_models())
-        with _without_foreign_keys(tables):
+        # Triggers mark the rows that are copied. A worker then makes anew what is derived from them.
+        derived = (Rollup, StaleSlot, Snapshot, RunChange, *SUMMARIES, *apps.get_app_config("search").get_models())
+        with checking_keys_in_one_pass(connection, *tables):
             for model in (one for one in models if one not in derived):
                 _copy_rows(model, source)
         for statement in connection.ops.sequence_reset_sql(no_style(), models):
             cursor.execute(statement)
     measure_large_tables()
-
-
-@contextmanager
-def _without_foreign_keys(tables: list[str]) -> Iterator[None]:
-    """PostgreSQL checks a key that is added in one pass. Otherwise it would remember each row, and look it up alone."""
-    with connection.cursor() as cursor:
-        keys = cursor.execute(_FOREIGN_KEYS, [tables]).fetchall()
-        for table, name, _ in keys:
-            cursor.execute(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
-        yield
-        for table, name, definition in keys:
-            cursor.execute(f"ALTER TABLE {table} ADD CONSTRAINT {name} {definition}")
 
 
 def _copy_rows(model: type[Model], source: sqlite3.Connection) -> None:
