@@ -10,7 +10,7 @@ from tests.support.pages import signed_in
 from .steps import Figure, fresh_server, page_ms, seconds
 
 _ITEMS = 10_000
-_TWO_SCORES = """def evaluate(ctx):
+TWO_SCORES = """def evaluate(ctx):
     value = float(ctx.observation.output)
     return EvaluationResult(scores=[Score(name="good", value=value > 0.5), Score(name="quality", value=value)])
 """
@@ -32,7 +32,7 @@ def experiments() -> Iterator[Figure]:
         yield Figure("Import of 100,000 rows", seconds(import_all), "s")
         upload(api, "a.csv", "id,input,output\n" + "".join(rows[:_ITEMS]), "quiz")
         dataset = api.call("GET", "/api/public/v2/datasets/quiz")["id"]
-        attach(api, "quiz", api.evaluator(_TWO_SCORES))
+        attach(api, "quiz", api.evaluator(TWO_SCORES))
         values = {run: [chance.random() for _ in range(_ITEMS)] for run in "ab"}
         for run, outputs in values.items():
             api.ingest(*(item_span(dataset, run, f"item-{n}", str(output)) for n, output in enumerate(outputs)))

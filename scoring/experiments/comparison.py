@@ -205,7 +205,7 @@ class Comparison:
         if not before or not after:
             return found
         found.has_different_rulers = before.ruler != after.ruler
-        keys = self.keys if within is None else sorted(set(within) - self.edited)
+        keys = self.keys if within is None else [key for key in self.keys if key in within]
         found.pair(before.means, after.means, keys)
         if found.test and (self.baseline.is_repeated or self.candidate.is_repeated):
             found.test = _allowing_for_repetitions(found.test, before, after, keys)

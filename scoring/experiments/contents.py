@@ -6,9 +6,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
-from django.db.models import F, Min, Q, Sum
+from django.db.models import F, Min, Q, Subquery, Sum
 
 from evalhub.db import among
+from evalhub.traces.models import Observation
 from evaluators.contract.results import Status
 
 from ..executions.models import ExecutionQuerySet
@@ -92,16 +93,19 @@ def read_contents(experiment: Experiment, trials: Trials, restored: Sequence[Res
     in_traces = Q(trace_id__in=experiment.items.values("trace_id"))
     if restored:
         in_traces |= Q(trace_id__in=experiment.replaced_results.values("observation__trace_id"))
+    # The subquery hides the project's id. PostgreSQL takes a project that its statistics do not know to have one
+    # score, and would go through all the results for each.
+    in_traces &= Q(project_id=Subquery(Experiment.objects.filter(pk=experiment.pk).values("project_id")))
     executions = executions_of(experiment, restored)
     # Before the scores: an execution that ends in between is then pending, never done without its score.
     unfinished = _unfinished(trials.leave_out(executions))
-    scores = trials.other_scores().filter(in_traces, project_id=experiment.project_id)
+    scores = trials.other_scores().filter(in_traces)
     stored = RunScores(experiment, by_item(results), scores, unfinished.keys())
     for result in results:
         result.is_scored = result.pk in stored.scored
         if own := unfinished.get(result.observation_id):
             result.unfinished = tuple(one for one in own.values() if _stands(one, result, stored.latest))
-    spans = experiment.project.observations.filter(in_traces, cost__isnull=False)
+    spans = Observation.objects.filter(in_traces, cost__isnull=False)
     costs = dict(spans.values_list("trace_id").annotate(Sum("cost")).order_by())
     replaced = experiment.replaced_results.count()
     began = experiment.items.aggregate(first=Min("observation__start_time"))["first"] if replaced else None

@@ -38,6 +38,7 @@ _OWN_FIELDS = (
     "observation_id",
     "is_failed",
     "latency_ms",
+    "started_at",
 )
 _FILLED_FIELDS = ("id", "experiment_id", "dataset_id", "item_id", "is_item_root", "revision")
 _FILLED_CONTENT = ("observation_id", "expected_output", "item_metadata")
@@ -261,7 +262,7 @@ def _attach_spans(pairs: list[Pair]) -> None:
     for run_item, row in pairs:
         run_item.trace_id, run_item.span_id, run_item.observation_id = row.trace_id, row.span_id, row.pk
         run_item.is_failed, run_item.latency_ms = row.level == Observation.Level.ERROR, row.latency_ms
-        source = run_item.source
+        run_item.started_at, source = row.start_time, run_item.source
         run_item.fingerprint = fingerprint(source and source.input, decode(row.content.expected_output))
     update_rows(RunItem, [_fields(one, ("id", *_OWN_FIELDS)) for one, _ in pairs if one.pk])
     new = [

@@ -106,7 +106,9 @@ class Measure:
         return _ByItem(self.name, self.data_type, counts, item_means=Counter(self.means.values()))
 
     def distribution(self, keys: Collection[str]) -> Distribution:
-        return replace(self, values={key: self.values[key] for key in keys if key in self.values}).overall
+        part = replace(self, values={key: own for key, own in self.values.items() if key in keys})
+        part.means = {key: self.means[key] for key in part.values} if self.is_number else {}
+        return part.overall
 
     def failing(self, *, lower_is_better: bool) -> set[str]:
         """The items that fail in any repetition. Only a score of passes and failures has any."""

@@ -142,11 +142,14 @@ class RunItem(models.Model):
     lease = models.CharField(max_length=16, default="")
     due_at = models.DateTimeField(null=True)
     queued_at = models.DateTimeField(default=timezone.now)
+    # The start of its observation, once it has one. The API pages through all results in this order.
+    started_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         indexes = [
             models.Index(fields=["experiment", "item_id"], name="run_item_id"),
             models.Index(fields=["project", "trace_id"], name="run_item_trace"),
+            models.Index(fields=["project", "started_at", "id"], name="run_item_time"),
             models.Index(
                 fields=["experiment", "due_at"], condition=models.Q(due_at__isnull=False), name="run_item_due"
             ),

@@ -12,6 +12,7 @@ from evaluators.models import Evaluator
 from scoring.executions.assignments import Assignment, load_assignments, validate_assignments, without_evaluators
 from scoring.executions.retrying import retry_executions
 from scoring.models import Execution
+from scoring.scores.models import OF_EXPERIMENT
 
 from .intake import id_of_run, open_experiment
 from .models import DatasetAssignment, Experiment
@@ -114,5 +115,5 @@ def delete_experiment(experiment: Experiment) -> None:
     stop_experiment(experiment)
     delete_in_steps(experiment.items.all())
     delete_in_steps(experiment.replaced_results.all())
-    experiment.project.scores.filter(experiment_id=experiment.public_id).delete()
+    experiment.project.scores.filter(OF_EXPERIMENT, experiment_id=experiment.public_id).delete()
     experiment.delete()

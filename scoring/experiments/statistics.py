@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 from typing import Protocol
 
@@ -141,7 +141,7 @@ class SignFlip:
     def interval(self, alpha: float) -> Interval | None:
         values, n = self._values, len(self._values)
         low, high = -math.inf, math.inf
-        means = np.sort(self._sums / _subset_sums(np.ones(n)).clip(1))
+        means = np.sort(self._sums / _subset_sizes(n))
         if rank := int((2 * np.arange(1, len(means) + 1) / (len(means) + 1) < alpha).sum()):
             low, high = means[rank - 1], means[-rank]
         if n > (limit := 2 * math.log(2 / alpha)):
@@ -169,6 +169,12 @@ def _subset_sums(values: Numbers) -> Numbers:
         part = values[start : start + 8]
         sums += (members[:, : len(part)] @ part).take(picks)
     return sums
+
+
+@lru_cache(maxsize=32)
+def _subset_sizes(n: int) -> Numbers:
+    """Those of the subsets that `_subset_sums` chooses. An empty one counts as 1, since sums are divided by these."""
+    return _subset_sums(np.ones(n)).clip(1)
 
 
 def _members(n: int) -> Numbers:

@@ -110,7 +110,7 @@ class Results(Kind):
                 result = RunItem(project=self.project, experiment=experiment, item_id=item_id, is_linked=True)
                 result.trace_id, result.span_id, result.observation = trace_id, span.span_id, span
                 result.source_id = sources.get((experiment.dataset_id or 0, item_id))
-                result.queued_at = date_of(change.record, "createdAt", "startTime")
+                result.queued_at, result.started_at = date_of(change.record, "createdAt", "startTime"), span.start_time
                 new.append(result)
             said = {key: as_text(change.record.get(name)) for name, key in _OF_ITEM.items()}
             if any(said.values()) and span.is_imported and not span.is_stand_in:

@@ -1,9 +1,13 @@
 """The table of each score in each run, as a whole and broken down by the items' metadata."""
 
 from collections import defaultdict
+from functools import cache
 from typing import NamedTuple
 
-from evalhub.lib.text import flatten
+from django.db.models import TextField
+from django.db.models.functions import Cast
+
+from evalhub.lib.text import decode, flatten
 from evalhub.media.attached import without_attachments
 from evalhub.traces.models import Content
 from scoring.scores.summaries import Distribution
@@ -50,12 +54,13 @@ def score_row(name: str, runs: list[Results], comparisons: list[Comparison]) -> 
 def breakdown(runs: list[Results], comparisons: list[Comparison], names: list[str], by: str) -> dict[str, object]:
     """The items in groups, by one key of their metadata. Where the runs' differ, the later column's holds."""
     metadata: dict[str, dict[str, str]] = defaultdict(dict)
+    flat = cache(_flat)
     for run in runs:
         keys = {own[0].observation_id: key for key, own in run.items.items()}
         contents = Content.objects.filter(observation__run_items__experiment=run.experiment)
-        for pk, data in contents.values_list("pk", "item_metadata")[: None if by else _KEYS_FROM]:
-            if pk in keys and isinstance(data, dict):
-                metadata[keys[pk]] |= flatten(without_attachments(data))
+        for pk, text in contents.values_list("pk", Cast("item_metadata", TextField()))[: None if by else _KEYS_FROM]:
+            if pk in keys:
+                metadata[keys[pk]] |= flat(text)
     groups = defaultdict(set)
     for key in {key for run in runs for key in run.items} if by else ():
         groups[metadata[key].get(by, "(none)")].add(key)
@@ -65,6 +70,11 @@ def breakdown(runs: list[Results], comparisons: list[Comparison], names: list[st
         correct([difference for row in rows if (difference := row.cells[column].difference)])
     fields = sorted({field for data in metadata.values() for field in data})[:100]
     return {"by": by, "metadata_keys": fields, "group_rows": rows, "more_groups": len(groups) - len(largest)}
+
+
+def _flat(metadata: str | None) -> dict[str, str]:
+    data = decode(metadata)
+    return flatten(without_attachments(data)) if isinstance(data, dict) else {}
 
 
 def _group_row(name: str, label: str, keys: set[str], runs: list[Results], comparisons: list[Comparison]) -> ScoreRow:

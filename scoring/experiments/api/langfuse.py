@@ -1,7 +1,12 @@
 """`/dataset-run-items`, `/datasets/{name}/runs`, `/experiments` and `/experiment-items`."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from functools import cached_property
+from itertools import islice
+from operator import attrgetter
+from typing import Any, cast
 
 from django.db.models import (
     Count,
@@ -37,11 +42,15 @@ from evalhub.lib.text import decode
 from evalhub.masking.masks import mask_of
 from evalhub.traces.filters.columns import Options, by_name
 from evalhub.traces.ids import stored_id
+from scoring.scores.models import OF_EXPERIMENT, Score
 from scoring.scores.serializers import ScoreV3Serializer
 
 from ..intake import link_run_item, pinned_moment
 from ..models import Experiment, RunItem
 from ..services import delete_experiment
+
+# The sum keeps the database from going through the results of all runs in the order of their ids.
+_OLDEST_FIRST = F("pk") + 0
 
 
 class RunItemSerializer(Serializer):
@@ -72,14 +81,14 @@ class RunItemQuery(Serializer):
 
 
 class RunItemViewSet(mixins.ListModelMixin, ProjectViewSet):
-    queryset = RunItem.objects.select_related("experiment").order_by("pk")
+    queryset = RunItem.objects.select_related("experiment").order_by(_OLDEST_FIRST)
     serializer_class = RunItemSerializer
     pagination_class = NumberedPages
     query_class = RunItemQuery
 
     def filter_queryset(self, items: QuerySet[RunItem, Any]) -> QuerySet[RunItem, Any]:
         runs = self.project.experiments.filter(dataset=parse_id(self.query["dataset_id"]), name=self.query["run_name"])
-        return items.filter(experiment__in=runs)
+        return items.filter(experiment__in=list(runs.values_list("pk", flat=True)))
 
     @describe(body=RunItemBody)
     def create(self, request: Request) -> Response:
@@ -127,7 +136,7 @@ class DatasetRunViewSet(ProjectViewSet):
     @describe(answer=DatasetRunWithItemsSerializer)
     def retrieve(self, request: Request, name: str, run: str) -> Response:
         experiment = self._run(name, run)
-        prefetch_related_objects([experiment], Prefetch("items", RunItem.objects.order_by("pk")))
+        prefetch_related_objects([experiment], Prefetch("items", RunItem.objects.order_by(_OLDEST_FIRST)))
         return self.answer(experiment)
 
     def destroy(self, request: Request, name: str, run: str) -> Response:
@@ -143,10 +152,22 @@ class DatasetRunViewSet(ProjectViewSet):
 class _WithScores(Serializer):
     scores = serializers.SerializerMethodField()
 
-    def current_scores(self, **target: object) -> object:
-        limit = self.context["view"].query["score_limit"]
-        scores = self.project.scores.current().filter(**target).order_by("pk")[:limit]
-        return ScoreV3Serializer(scores, many=True, groups=["details", "subject"], context=self.context).data
+    @property
+    def page(self) -> Sequence[Any]:
+        return cast(Sequence[Any], self.parent.instance)
+
+    def scores_by(self, column: str, condition: Q, **lookups: object) -> dict[str, list[Score]]:
+        found = defaultdict(list)
+        for score in sorted(self.project.scores.current().filter(condition, **lookups), key=attrgetter("pk")):
+            found[getattr(score, column)].append(score)
+        return found
+
+    def shown_scores(self, scores: Iterable[Score]) -> object:
+        return self._score_list.to_representation(list(islice(scores, self.context["view"].query["score_limit"])))
+
+    @cached_property
+    def _score_list(self) -> serializers.BaseSerializer:
+        return ScoreV3Serializer(many=True, groups=["details", "subject"], context=self.context)
 
 
 class _Metadata(serializers.JSONField):
@@ -169,7 +190,11 @@ class ExperimentSerializer(_WithScores, DatasetRunSerializer):
 
     @extend_schema_field(ScoreV3Serializer(many=True))
     def get_scores(self, experiment: Experiment) -> object:
-        return self.current_scores(trace_id="", span_id="", experiment_id=experiment.public_id)
+        return self.shown_scores(self._scores_by_run[experiment.public_id])
+
+    @cached_property
+    def _scores_by_run(self) -> dict[str, list[Score]]:
+        return self.scores_by("experiment_id", OF_EXPERIMENT, experiment_id__in=[run.public_id for run in self.page])
 
 
 class _StoredText(serializers.JSONField):
@@ -218,7 +243,15 @@ class ExperimentItemSerializer(_WithScores):
 
     @extend_schema_field(ScoreV3Serializer(many=True))
     def get_scores(self, item: RunItem) -> object:
-        return self.current_scores(trace_id=item.trace_id, span_id__in=["", item.span_id])
+        return self.shown_scores(
+            one for one in self._scores_by_trace[item.trace_id] if one.span_id in ("", item.span_id)
+        )
+
+    @cached_property
+    def _scores_by_trace(self) -> dict[str, list[Score]]:
+        # As an exclusion, so that the database does not look up every pair of a trace and a span.
+        on_other_span = Q(span_id__gt="") & ~Q(span_id__in=[item.span_id for item in self.page])
+        return self.scores_by("trace_id", ~on_other_span, trace_id__in=[item.trace_id for item in self.page])
 
 
 def _columns(**fields: str) -> FilterParameter:
@@ -311,7 +344,7 @@ class ExperimentItemViewSet(_GroupedList):
         .prefetch_related("experiment", "observation__content", "source")
         .alias(run_id=F("experiment__public_id"), run_name=F("experiment__name"))
         .alias(dataset_text=_as_text("experiment__dataset_id"))
-        .annotate(start=F("observation__start_time"))
+        .annotate(start=F("started_at"))
     )
     serializer_class = ExperimentItemSerializer
     pagination_class = _NewestFirst
