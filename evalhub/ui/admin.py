@@ -30,6 +30,7 @@ from evalhub.projects.models import Role
 from .counting import COUNTED_AHEAD, BoundedPaginator
 from .model_forms import ProjectModelForm
 from .pages import list_of, set_crumbs, show
+from .searching import Mentions
 from .shown_rows import as_shown, fields_to_confirm
 
 M = TypeVar("M", bound=Model)
@@ -185,6 +186,10 @@ class ProjectAdmin(unfold.ModelAdmin, Generic[M, F]):
             return hasattr(getattr(field, "related_model", None), "project")
 
         return [(one, _ProjectRelatedFilter) if is_relation(one) else one for one in super().get_list_filter(request)]
+
+    def get_search_fields(self, request: ProjectRequest) -> list[str]:
+        names = super().get_search_fields(request)
+        return [name if name[0] in "=^" else f"{name}__{Mentions.lookup_name}" for name in names]
 
     def get_changelist_instance(self, request: ProjectRequest) -> ChangeList:
         """Unfold renders an empty list without the page's context."""

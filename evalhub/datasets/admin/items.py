@@ -54,6 +54,10 @@ class _List(ChangeList):
         dataset, version = _listed(request)
         return super().get_queryset(request, exclude_parameters).filter(dataset=dataset).at(version)
 
+    def get_ordering(self, request: ProjectRequest, queryset: QuerySet[Item]) -> list[str]:
+        """No two items of a version have the same position, and Django's tie-breaker would make the database sort."""
+        return ["position"]
+
     def url_for_result(self, result: Item) -> str:
         dataset, version = _listed(self.request)
         return result.get_absolute_url() + (f"?version={version}" if version < dataset.version else "")
