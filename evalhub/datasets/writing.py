@@ -20,10 +20,10 @@ from django.utils import timezone
 from evalhub.db import among, insert_rows, write_transaction
 from evalhub.db.keyset import Keyset
 from evalhub.masking.masks import dataset_mask_of
-from evalhub.media.references import references_in
+from evalhub.media.references import START, references_in
 from evalhub.media.services import keep_for_items
 
-from .files.limits import MAX_ITEM_SIZE
+from .files.limits import MAX_FILES_PER_ITEM, MAX_ITEM_SIZE
 from .models import CONTENT, HAS_TWO_IDS, MAX_ID_LENGTH, ROWS_PER_STEP, SIZE_PER_STEP, Dataset, Item, fingerprint
 from .schemas import Guard
 
@@ -88,6 +88,8 @@ def _in_steps(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         text = entry.as_json()
         if len(text) > MAX_ITEM_SIZE and len(text.decode()) > MAX_ITEM_SIZE:
             raise ItemError(index, entry.key, "input", f"the item is larger than {MAX_ITEM_SIZE >> 20} MiB")
+        if text.count(START.encode()) > MAX_FILES_PER_ITEM:
+            raise ItemError(index, entry.key, "input", f"the item refers to more than {MAX_FILES_PER_ITEM:,} files")
         if not 0 < len(entry.key) <= MAX_ID_LENGTH:
             raise ItemError(index, entry.key, "key", f"an id has 1 to {MAX_ID_LENGTH} characters")
         step.append(entry)

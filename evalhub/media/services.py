@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sized
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress, islice
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from evalhub.db import among, insert_missing_rows, insert_rows, update_rows, write_transaction
+from evalhub.lib.limits import OverLimitError
 from evalhub.masking.masks import dataset_mask_of, mask_of
 from evalhub.projects.models import Project
 
@@ -21,6 +22,8 @@ from .references import CONTENT_TYPE, UNKNOWN_TYPE, Reference, id_of
 
 MAX_BYTES = 50 * 2**20
 TOO_LARGE = f"A file may have at most {MAX_BYTES >> 20} MiB."
+# In one request. A file is used once by each span or item that refers to it.
+MAX_FILES, MAX_USES = 5000, 50_000
 # The SDKs give up on a request after 5 s.
 _WAIT_SECONDS = 3
 _ROWS_PER_STEP = 500
@@ -47,12 +50,39 @@ def store(project: Project, data: bytes, content_type: str, *, trace_id: str = "
 
     The file stays once a span or a dataset item holds the reference. Raises ValidationError and StorageError.
     """
-    if len(data) > MAX_BYTES:
-        raise ValidationError(TOO_LARGE)
-    upload = masked(project.pk, Upload(usable_type(content_type), data), is_for_item=bool(item_key))
-    reference = Reference(upload.content_type, id_of(upload.data))
-    keep(project.pk, [Wish(reference.media_id, trace_id, item_key)], {reference.media_id: upload})
-    return str(reference)
+    files = Files(project)
+    reference = files.add(data, content_type, trace_id=trace_id, item_key=item_key)
+    files.keep()
+    return reference
+
+
+class Files:
+    """As `store`, for all the files of a request. None is stored before `keep` is called."""
+
+    def __init__(self, project: Project) -> None:
+        self._project_id, self._wishes, self._uploads = project.pk, set[Wish](), dict[str, Upload]()
+
+    def add(self, data: bytes, content_type: str, *, trace_id: str = "", item_key: str = "") -> str:
+        """Raises ValidationError and OverLimitError."""
+        if len(data) > MAX_BYTES:
+            raise ValidationError(TOO_LARGE)
+        upload = masked(self._project_id, Upload(usable_type(content_type), data), is_for_item=bool(item_key))
+        reference = Reference(upload.content_type, id_of(upload.data))
+        self._uploads.setdefault(reference.media_id, upload)
+        self._wishes.add(Wish(reference.media_id, trace_id, item_key))
+        check_counts(self._uploads, self._wishes)
+        return str(reference)
+
+    def keep(self) -> None:
+        keep(self._project_id, self._wishes, self._uploads)
+
+
+def check_counts(uploads: Sized, wishes: Sized) -> None:
+    """Each file is flushed to the disk and each use is a row, so the size of a request does not bound its time."""
+    if len(uploads) > MAX_FILES:
+        raise OverLimitError(f"The request holds more than {MAX_FILES:,} different files. Split it.")
+    if len(wishes) > MAX_USES:
+        raise OverLimitError(f"The request refers to files more than {MAX_USES:,} times. Split it.")
 
 
 def masked(project_id: int, upload: Upload, *, is_for_item: bool) -> Upload:

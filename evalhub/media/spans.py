@@ -12,7 +12,7 @@ from evalhub.traces.ingest.otlp import Span
 
 from .inline import MIN_LENGTH, find_base64, forms_within, next_stretch, read_base64, unescaped
 from .references import Reference, id_of, map_texts, references_in
-from .services import MAX_BYTES, Upload, Wish, keep, usable_type
+from .services import MAX_BYTES, Upload, Wish, check_counts, keep, usable_type
 
 # No shorter text can hold a reference.
 _SHORTEST = len(str(Reference("a/b", "c"))) - 4
@@ -21,7 +21,7 @@ _KEY_LENGTH = 64
 
 
 def take_media_out(project: Project, spans: list[Span]) -> None:
-    """Change the spans in place. Their files are durable when this returns. Raises StorageError."""
+    """Change the spans in place. Their files are durable when this returns. Raises StorageError and OverLimitError."""
     mask = cache(partial(mask_of, project.pk))
     taker = _Taker(lambda data, content_type: mask().file(data, content_type))
     for span in spans:
@@ -59,6 +59,7 @@ class _Taker:
             text = self._without(runs, text, around or text)
         if "@" in text:
             self.wishes.update(Wish(one.media_id, span.trace_id, span.span_id) for one in references_in(text))
+            check_counts(self.uploads, self.wishes)
         return text
 
     def _without(self, runs: list[tuple[int, int, str]], text: str, around: Any) -> str:
@@ -71,6 +72,7 @@ class _Taker:
                 continue
             if (file := self._read(text[start:end], uri_type, content_type)) and fitting(file.form) == file.form:
                 self.uploads.setdefault(file.media_id, Upload(content_type, file.data, is_masked=True))
+                check_counts(self.uploads, self.wishes)
                 pieces += [text[done:start], str(Reference(content_type, file.media_id, len(file.data), file.form))]
                 done = end
         return "".join([*pieces, text[done:]])

@@ -198,7 +198,9 @@ def add_examples(dataset: Dataset, examples: Sequence[Example]) -> None:
 
     def plan() -> list[Entry]:
         new = dict(entries)
-        for item in dataset.project.dataset_items.filter(item_id__in=entries).published():
+        ids, stored = list(entries), dataset.project.dataset_items.published()
+        steps = (ids[start : start + ROWS_PER_STEP] for start in range(0, len(ids), ROWS_PER_STEP))
+        for item in (item for step in steps for item in stored.filter(item_id__in=step)):
             if item.dataset_id != dataset.pk:
                 raise ConflictError(f"The example {item.item_id} already exists, in the dataset “{item.dataset}”.")
             if not item.is_removed and new.pop(item.item_id).as_json() != Entry.of(item).as_json():

@@ -70,7 +70,7 @@ def place(project: Project, spans: Sequence[Span], usual_name: str = "") -> None
         raise OverLimitError(f"The request names more than {_MAX_PROJECTS_PER_REQUEST} projects. Split it.")
     by_name = named_projects(project, wanted)
     examples = {UUID(id) for span in spans if is_uuid(id := str(span.attributes.get(EXAMPLE)))}
-    items = items_of(project, examples).only("item_id", "dataset", "position") if examples else ()
+    items = items_of(project, examples).only("project", "item_id", "dataset", "position") if examples else ()
     item_ids = {example_id(item): item.item_id for item in items}
     for span, id, name in zip(spans, ids, names, strict=True):
         if id in by_id:

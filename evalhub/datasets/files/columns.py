@@ -29,6 +29,15 @@ _TEXTS = ("key", "status", "source_trace_id", "source_span_id")
 Roles = dict[str, str]
 
 
+def column_named(table: Table, name: str) -> str:
+    """The column of this name, or the only one that has it in another case or spacing. Raises FileError."""
+    if name in table.columns:
+        return name
+    if len(alike := [column for column in table.columns if plain_name(column) == plain_name(name)]) != 1:
+        raise FileError(f"The file has no column “{name}”. It has {quoted(table.columns)}.")
+    return alike[0]
+
+
 def guess_roles(table: Table) -> Roles:
     """Other columns become metadata, unless those for it are named. What is left in doubt is added to the table."""
     roles, named = {}, table.named
@@ -36,10 +45,7 @@ def guess_roles(table: Table) -> Roles:
     for role, texts in named.items():
         # A comma separates names, unless the whole text is a column's name.
         for name in (name.strip() for text in texts for name in ([text] if text in plain else text.split(",")) if name):
-            alike = [column for column in plain if plain[column] == plain_name(name)]
-            if name not in plain and len(alike) != 1:
-                raise FileError(f"The file has no column “{name}”. It has {quoted(plain)}.")
-            roles[name if name in plain else alike[0]] = role
+            roles[column_named(table, name)] = role
     for role, tiers in NAMES.items():
         for tier in [] if role in roles.values() else tiers:
             found = [column for column in plain if column not in roles and plain[column] in tier.split()]

@@ -3,6 +3,7 @@
 from evalhub.lib.limits import values_in
 
 MAX_ITEM_SIZE = 4 * 2**20
+MAX_FILES_PER_ITEM = 1000
 MAX_FILE_BYTES = 200 * 2**20
 MAX_UNPACKED_BYTES = 2**30
 MAX_ROWS = 1_000_000

@@ -1,6 +1,7 @@
 """Reads compressed and multipart bodies, within the limits."""
 
 import io
+import re
 import zlib
 from gzip import GzipFile
 from typing import Any, NamedTuple
@@ -11,12 +12,14 @@ from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 
 from evalhub.api.parsers import read_body
-from evalhub.lib.limits import check_values, count_values, limiting_values, load_json
+from evalhub.lib.limits import SMALL_BODY_BYTES, check_values, count_values, limiting_values, load_json
 from evalhub.lib.text import clean, clean_data
 
 _MAX_HEADERS_BYTES = 4096
 # A part takes about as much memory as this many values of JSON.
 _VALUES_PER_PART = 4
+# The SDKs send this for each of a run's parts, and the general parser would take as long as storing the run's row.
+_PLAIN_DISPOSITION = re.compile(r' form-data; name="([\w.-]+)"', re.ASCII)
 
 
 class Part(NamedTuple):
@@ -65,7 +68,7 @@ def request_parts(request: Request) -> list[Part]:
         raise ParseError("The multipart body is cut off: its closing boundary is missing.")
     parts = [_part(piece) for piece in pieces[1:-1]]
     with limiting_values():
-        for part in parts:
+        for part in parts if len(body) > SMALL_BODY_BYTES else ():
             if "attachment" not in part.name.split(".")[:2]:
                 count_values(part.data.decode(errors="replace"))
     return parts
@@ -75,7 +78,9 @@ def _part(piece: bytes) -> Part:
     head, blank_line, data = piece.partition(b"\r\n\r\n")
     lines = (line.partition(":") for line in clean(head[:_MAX_HEADERS_BYTES].decode(errors="replace")).split("\r\n"))
     headers = {name.lower(): value for name, _, value in lines}
-    name = parse_header_parameters(headers.get("content-disposition", ""))[1].get("name")
+    disposition = headers.get("content-disposition", "")
+    plain = _PLAIN_DISPOSITION.fullmatch(disposition)
+    name = plain[1] if plain else parse_header_parameters(disposition)[1].get("name")
     if not blank_line or not name:
         raise ParseError("Each part of a multipart body needs a Content-Disposition with a name.")
     return Part(name, headers.get("content-type", "").partition(";")[0].strip().lower(), data)

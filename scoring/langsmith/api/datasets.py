@@ -1,15 +1,15 @@
 """`/datasets`, with their versions, tags and splits."""
 
-from typing import Literal
+from typing import Literal, cast
 from uuid import UUID
 
-from django.db.models import Count, F, Max, QuerySet
+from django.db.models import Count, F, Max, Q, QuerySet
 from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.api.errors import ConflictError
-from evalhub.datasets.models import Change, Dataset
+from evalhub.datasets.models import Change, Dataset, Item
 from evalhub.datasets.services import delete_dataset, save_dataset
 from evalhub.datasets.writing import DATASETS
 from evalhub.db import write_transaction
@@ -157,7 +157,8 @@ class DatasetViewSet(LangSmithViewSet):
 
     def diff(self, request: Request, id: UUID) -> Response:
         dataset, query = self.dataset(id), self.parameters(DiffQuery)
-        before, after = (_contents(dataset, as_of) for as_of in (query.from_version, query.to_version))
+        old, new = (version_as_of(dataset, as_of) for as_of in (query.from_version, query.to_version))
+        before, after = _only_in(dataset, old, new), _only_in(dataset, new, old)
         return Response(
             {
                 "examples_added": [id for id in after if id not in before],
@@ -174,6 +175,8 @@ def _version(dataset: Dataset, as_of: str) -> tuple[int, Json]:
     return number, versions[0]
 
 
-def _contents(dataset: Dataset, as_of: str) -> dict[str, str]:
-    items = dataset.active_items(version_as_of(dataset, as_of)).order_by("position")
-    return {example_id(item): item.fingerprint for item in items.only("item_id", "dataset", "position", "fingerprint")}
+def _only_in(dataset: Dataset, version: int, other: int) -> dict[str, str]:
+    """By the example's id, the fingerprint of each row that the one version has and the other has not."""
+    items = dataset.active_items(version).filter(Q(added_in__gt=other) | Q(removed_in__lte=other)).order_by("position")
+    rows = items.values_list("item_id", "dataset_id", "position", "fingerprint", named=True)
+    return {example_id(cast(Item, row)): row.fingerprint for row in rows}

@@ -1,18 +1,22 @@
 """`/examples`, and the multipart endpoints of a dataset's examples."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Literal
 from uuid import UUID
 
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalhub.datasets.models import Dataset, Item, ItemQuerySet
 from evalhub.db import among
-from evalhub.media.services import store
+from evalhub.media.services import Files
 
 from .. import examples
 from ..examples import SPLIT, Example
@@ -23,6 +27,8 @@ from .base import LangSmithViewSet, Page
 from .bodies import request_parts
 from .datasets import AsOf
 
+# Many examples have the same metadata, so the answer is kept for this many different ones.
+_REMEMBERED = 1000
 _Field = Literal[
     "id", "dataset_id", "inputs", "outputs", "metadata", "source_run_id", "attachment_urls", "created_at", "modified_at"
 ]
@@ -104,7 +110,7 @@ class ExampleViewSet(LangSmithViewSet):
     def splits(self, request: Request, id: UUID) -> Response:
         dataset = self.dataset(id)
         items = dataset.active_items(examples.version_as_of(dataset, self.parameters(AsOf).as_of))
-        every = items.values_list("metadata", flat=True).iterator()
+        every = items.values_list("metadata", flat=True).distinct().iterator()
         return Response(sorted({name for metadata in every for name in examples.splits_of(metadata)}))
 
     def change_splits(self, request: Request, id: UUID) -> Response:
@@ -122,6 +128,7 @@ class ExampleViewSet(LangSmithViewSet):
         """A part is named by its example's id, and then by the field or the attachment that it holds."""
         fields: dict[str, Json] = defaultdict(dict)
         media: dict[str, dict[str, str]] = defaultdict(dict)
+        files = Files(self.project)
         for part in request_parts(self.request):
             match part.name.split(".", 2):
                 case [id]:
@@ -130,9 +137,10 @@ class ExampleViewSet(LangSmithViewSet):
                     fields[id][field] = part.json()
                 case [id, "attachment", name]:
                     fields.setdefault(id, {})
-                    media[id][name] = store(self.project, part.data, part.content_type, item_key=id[:36])
+                    media[id][name] = files.add(part.data, part.content_type, item_key=id[:36])
                 case _:
                     raise ValidationError(f"An example has no part “{part.name[:100]}”.")
+        files.keep()
         return [read(Example, own | {"id": id, "media": media[id]}) for id, own in fields.items()]
 
     def _add(self, sent: Sequence[Example]) -> list[Json]:
@@ -193,10 +201,14 @@ class ExampleViewSet(LangSmithViewSet):
 def _matching(items: ItemQuerySet, query: ExampleQuery) -> Iterable[int]:
     wanted = json_object(query.metadata or "{}")
     test = examples.example_filter(parse(query.filter)) if query.filter else bool
-    for pk, stored in items.values_list("pk", "metadata").iterator():
-        metadata = examples.shown_metadata(stored)
-        if contains(metadata, wanted) and test(metadata) and (not query.splits or {*query.splits} & {*metadata[SPLIT]}):
-            yield pk
+
+    @lru_cache(maxsize=_REMEMBERED)
+    def matches(stored: str | None) -> bool:
+        metadata = examples.shown_metadata(stored and json.loads(stored))
+        is_in_split = not query.splits or bool({*query.splits} & {*metadata[SPLIT]})
+        return is_in_split and contains(metadata, wanted) and test(metadata)
+
+    return (pk for pk, stored in items.values_list("pk", Cast("metadata", TextField())).iterator() if matches(stored))
 
 
 def _change(dataset: Dataset, sent: Sequence[Example]) -> None:

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from evalhub.lib.limits import check_entries
 from evalhub.lib.text import clean
-from evalhub.media.services import store
+from evalhub.media.services import Files
 from evalhub.projects.authentication import SecretKeyAuthentication
 from evalhub.traces.ingest.api import OtlpViewSet
 
@@ -49,7 +49,7 @@ class SentRunViewSet(LangSmithViewSet):
         """A part is named by what it does, the id of its run or feedback, and the field or attachment that it holds."""
         sent: dict[str, dict[str, Json]] = {"post": defaultdict(dict), "patch": defaultdict(dict), "feedback": {}}
         media: dict[str, dict[str, str]] = defaultdict(dict)
-        problems = []
+        files, problems = Files(self.project), []
         for part in request_parts(request):
             try:
                 match part.name.split(".", 2):
@@ -58,11 +58,12 @@ class SentRunViewSet(LangSmithViewSet):
                     case ["post" | "patch" as kind, id, field]:
                         sent[kind][id] |= {field: part.json(), "id": id}
                     case ["attachment", id, name]:
-                        media[id][name] = store(self.project, part.data, part.content_type)
+                        media[id][name] = files.add(part.data, part.content_type)
                     case _:
                         raise ValidationError("evalhub knows no such part.")
             except ValidationError as error:
                 problems.append(f"Part {part.name[:100]}: {error.messages[0]}")
+        files.keep()
         for id in media.keys() - sent["post"].keys():
             sent["patch"][id]["id"] = id
         posts, patches, feedback = (list(of_kind.values()) for of_kind in sent.values())

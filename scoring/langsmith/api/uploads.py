@@ -8,8 +8,9 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from evalhub.datasets.files.columns import column_named
 from evalhub.datasets.files.limits import MAX_ROWS, TOO_MANY_ROWS, FileError
-from evalhub.datasets.files.tables import Table, quoted, reading
+from evalhub.datasets.files.tables import Table, reading
 from evalhub.datasets.models import Dataset
 from evalhub.datasets.services import delete_dataset
 
@@ -53,16 +54,19 @@ class UploadViewSet(DatasetViewSet):
 
 def _examples(table: Table, inputs: list[str], outputs: list[str]) -> list[Example]:
     """Unlike in an import, even a single column keeps its name. Other columns become metadata. Raises FileError."""
-    if unknown := {*inputs, *outputs}.difference(table.columns):
-        raise FileError(f"The file has no column {quoted(sorted(unknown))}. It has {quoted(table.columns)}.")
+    if table.doubts:
+        raise FileError(f"{' '.join(table.doubts)} This call cannot: edit the file, or use `evalhub dataset import`.")
+    # By the name that the caller's program expects.
+    asked, expected = ({name: column_named(table, name) for name in names} for names in (inputs, outputs))
     if len(records := [record for _, record in islice(table.records(), MAX_ROWS + 1)]) > MAX_ROWS:
         raise FileError(TOO_MANY_ROWS)
-    inputs = inputs or [column for column in table.columns if column not in outputs]
+    asked = asked or {column: column for column in table.columns if column not in expected.values()}
+    named = {*asked.values(), *expected.values()}
     return [
         Example(
-            inputs={column: record.get(column, "") for column in inputs},
-            outputs={column: record.get(column, "") for column in outputs} or None,
-            metadata={column: cell for column, cell in record.items() if column not in (*inputs, *outputs)},
+            inputs={name: record.get(column, "") for name, column in asked.items()},
+            outputs={name: record.get(column, "") for name, column in expected.items()} or None,
+            metadata={column: cell for column, cell in record.items() if column not in named},
         )
         for record in records
     ]

@@ -136,3 +136,20 @@ def test_a_csv_file_becomes_a_dataset_whole_or_not_at_all(smith, project):
     [example] = smith.list_examples(dataset_name="quiz")
     assert (dataset.example_count, example.inputs, example.outputs) == (1, {"q": "Где?"}, {"a": "007"})
     assert example.metadata["level"] == "easy"
+
+
+@pytest.mark.parametrize("header", ["QUESTION;Right Answer", " question ;right_answer"])
+def test_a_csv_files_columns_are_found_in_any_spelling_and_get_the_callers(smith, header):
+    smith.upload_csv(("quiz.csv", io.BytesIO(f"{header}\nWhy?;3,5\n".encode())), ["question"], ["right_answer"])
+
+    [example] = smith.list_examples(dataset_name="quiz")
+    assert (example.inputs, example.outputs) == ({"question": "Why?"}, {"right_answer": "3,5"})
+    assert example.metadata == {"dataset_split": ["base"]}
+
+
+def test_a_csv_file_whose_first_rows_could_be_lost_is_refused(smith, project):
+    text = b"Why?,Because.\nHow?,So.\nWho?,Ann.\n\nquestion,answer\nWhen?,Now.\n"
+
+    with pytest.raises(LangSmithError, match="the rows above it could be data"):
+        smith.upload_csv(("quiz.csv", io.BytesIO(text)), ["question"], ["answer"])
+    assert not project.datasets.exists()
