@@ -34,6 +34,10 @@ class MissingError(SourceError):
     """It has no such endpoint or record."""
 
 
+class ForbiddenError(SourceError):
+    """The keys may not read this."""
+
+
 class HeavyError(SourceError):
     """It could not make the answer, or the answer is too large. A smaller page may succeed."""
 
@@ -144,6 +148,8 @@ def _failure(path: str, answer: httpx2.Response) -> Exception:
     text = f"The source answered {status} to {path}. {said}".strip()
     if status == 401:
         return StoppedError(f"{text} Check the keys, and that the address is that of their region.")
+    if status == 403:
+        return ForbiddenError(text)
     if status in (404, 405, 410, 501):
         return MissingError(text)
     # Langfuse answers 422 to a query that runs out of time or memory.

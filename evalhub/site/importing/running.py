@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any, Protocol
 
 import click
@@ -20,7 +22,7 @@ from ..cli.schema import explaining_failures, refuse_newer_database
 from .copying import Copier, Kind
 from .models import SOURCES, Bookmark, Copy, of_all_sources
 from .paging import Listing, Page
-from .remote import MissingError, Remote, SourceError, StoppedError
+from .remote import ForbiddenError, MissingError, Remote, SourceError, StoppedError
 from .report import print_report
 
 _SECONDS_BETWEEN_LINES = 5
@@ -39,12 +41,14 @@ class Import(Copier):
         # What the source does not offer, and the lists that it failed to give in full.
         self.absent: list[str] = []
         self.failures: list[str] = []
+        # The first answer that the keys may not read something.
+        self.refusal = ""
 
     def read(self, kind: type[Kind], listing: Listing, then: Callable[[list[Any]], object] | None = None) -> None:
         """Copy a long list page by page, from where an earlier attempt has got to. `then` gets each page too."""
         with self._bookmark(kind, listing.path, listing.query) as bookmark:
             count, shown = 0, time.monotonic()
-            for page in _resumed(listing, bookmark) if not bookmark.is_done else ():
+            for page in _one_ahead(_resumed(listing, bookmark)) if not bookmark.is_done else ():
                 self.copy(kind, page.records)
                 if then:
                     then(page.records)
@@ -85,6 +89,7 @@ class Import(Copier):
             self.absent.append(f"The source offers no {kind.name}. {error}")
         except SourceError as error:
             self.failures.append(f"Not all {kind.name} could be read. {error}")
+            self.refusal = self.refusal or (str(error) if isinstance(error, ForbiddenError) else "")
 
     @contextmanager
     def _bookmark(self, kind: type[Kind], *identity: object) -> Iterator[Bookmark]:
@@ -108,6 +113,24 @@ def _resumed(listing: Listing, bookmark: Bookmark) -> Iterator[Page]:
             raise
         pages = listing.pages({})
     yield from pages
+
+
+def _one_ahead(pages: Iterator[Page]) -> Iterator[Page]:
+    """The source makes the next page while the caller writes this one. No exit waits for a page that is on its way."""
+    arriving = SimpleQueue[Page | Exception | None]()
+
+    def fetch() -> None:
+        try:
+            arriving.put(next(pages, None))
+        except Exception as error:  # noqa: BLE001 (it is raised in the caller's thread)
+            arriving.put(error)
+
+    fetch()
+    while (page := arriving.get()) is not None:
+        if isinstance(page, Exception):
+            raise page
+        Thread(target=fetch, daemon=True).start()
+        yield page
 
 
 class Source(Protocol):
@@ -150,6 +173,8 @@ def run(source: Source, slug: str | None, since: datetime) -> None:
             except (StoppedError, StorageError) as error:
                 raise StoppedError(f"{error} {_AGAIN}") from None
             job.bookmarks.delete()
+        if job.refusal and not Copy.objects.filter(project=project, source=job.source).exists():
+            raise StoppedError(f"Nothing was imported. {job.refusal} Use keys that may read.")
         audit.record(project.pk, f"Imported {job.written.total():,} records of “{name}” from {source.remote.address}")
         if job.is_partial:
             job.absent.append(f"Traces, scores and experiments from before {job.since}, which --since leaves out.")

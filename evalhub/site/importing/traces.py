@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 from django.db.models import Q
 
-from evalhub.lib.text import as_text, decode, dump_json
+from evalhub.lib.text import as_text, decode
 from evalhub.media.models import Claim, ItemUse, Media
 from evalhub.media.references import id_of, references_in
 from evalhub.media.services import MAX_BYTES, TOO_LARGE, Upload, Wish, keep, usable_type
@@ -62,7 +63,7 @@ class Files(Kind):
 
 
 def copy_files(copier: Copier, changes: Sequence[Change]) -> None:
-    ids = {one.media_id for change in changes for one in references_in(dump_json(change.record))}
+    ids = {one.media_id for change in changes for one in references_in(msgspec.json.encode(change.record).decode())}
     copier.copy(Files, [{"id": id} for id in sorted(ids)])
 
 

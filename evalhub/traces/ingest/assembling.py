@@ -93,21 +93,18 @@ def assemble(project: Project, pieces: list[Piece], *, imported: bool = False) -
     problems: Problems = {}
     waiting = list(_by_span(pieces).items())
     while waiting:
-        count = _round_size(project, [span_id for span_id, _ in waiting[:_SPANS_PER_ROUND]])
+        known = _known(project, [span_id for span_id, _ in waiting[:_SPANS_PER_ROUND]])
+        # A small update may join a very large span, so only as many are loaded at once as one transaction can write.
+        count = len(next(chunks(known.values(), lambda one: sum(row["size"] for row in one.observations.values()))))
         part, waiting = _by_span([piece for _, own in waiting[:count] for piece in own]), waiting[count:]
         left, deadline = part, None
-        while left := {key: left[key] for key in _try(project, left, problems, imported=imported)}:
+        while left := {key: left[key] for key in _try(project, left, known, problems, imported=imported)}:
             deadline = deadline or time.monotonic() + WRITE_TIMEOUT_SECONDS
             if time.monotonic() > deadline:
                 raise OperationalError("other requests keep changing the same spans")
+            known = _known(project, left)
         waiting += _by_span(_adoptions(project, part, problems)).items()
     return problems
-
-
-def _round_size(project: Project, span_ids: list[str]) -> int:
-    """How many of these spans to load at once. A small update may join a very large span."""
-    sizes = {row["span_id"]: row["size"] for row in same_spans(project=project.pk, spans=span_ids)}
-    return len(next(chunks(span_ids, lambda span_id: sizes.get(span_id, 0))))
 
 
 def _by_span(pieces: list[Piece]) -> dict[str, list[Piece]]:
@@ -152,19 +149,27 @@ def _divide(span_id: str, pieces: list[Piece], known: _Known, problems: Problems
         yield _Work(span_id, trace_id, own, assembly, known.observations.get(trace_id))
 
 
-def _try(project: Project, pieces: dict[str, list[Piece]], problems: Problems, *, imported: bool) -> set[str]:
+def _try(
+    project: Project, pieces: dict[str, list[Piece]], known: dict[str, _Known], problems: Problems, *, imported: bool
+) -> set[str]:
     """Store the pieces of these span ids. Return the ids under which something else was stored meanwhile."""
-    known = _known(project, pieces)
     works = [work for span_id, own in pieces.items() for work in _divide(span_id, own, known[span_id], problems)]
     assemblies = Assembly.objects.filter(among("pk", (w.stored_assembly["id"] for w in works if w.stored_assembly)))
     packed = dict(assemblies.values_list("pk", "packed"))
-    ids = (work.stored_observation["id"] for work in works if work.stored_observation)
-    observations = {row.pk: row for row in Observation.objects.filter(among("pk", ids)).select_related("content")}
+    stored = [(work, work.stored_assembly or {}, work.stored_observation or {}) for work in works]
+    contents = Content.objects.filter(among("pk", (row["id"] for _, assembly, row in stored if assembly and row)))
+    texts = {row["pk"]: row for row in contents.values("pk", "input", "output", "metadata")}
+    earlier = [
+        Merged.unpack(bytes(data), texts.get(row.get("id"))) if (data := packed.get(assembly.get("id"))) else None
+        for _, assembly, row in stored
+    ]
+    # Only a span whose pieces are not kept is loaded whole, to be turned back into one.
+    ids = (row["id"] for (*_, row), merged in zip(stored, earlier, strict=True) if row and merged is None)
+    whole = {row.pk: row for row in Observation.objects.filter(among("pk", ids)).select_related("content")}
     ready = defaultdict(list)
-    for work in works:
-        observation = observations.get(work.stored_observation["id"]) if work.stored_observation else None
+    for (work, _, row), merged in zip(stored, earlier, strict=True):
         try:
-            _merge(project, work, packed.get(work.stored_assembly["id"]) if work.stored_assembly else None, observation)
+            _merge(project, work, merged or _restored(whole.get(row.get("id"))))
         except ValueError as error:
             problems |= {id(piece): f"It cannot be stored: {error}." for piece in work.pieces}
         else:
@@ -178,17 +183,18 @@ def _try(project: Project, pieces: dict[str, list[Piece]], problems: Problems, *
     return stale
 
 
-def _merge(project: Project, work: _Work, packed: bytes | memoryview | None, observation: Observation | None) -> None:
-    """Set what is to be written. Raises ValueError."""
-    merged = Merged.unpack(bytes(packed), vars(observation.content) if observation else None) if packed else None
-    if merged is None:
-        merged = Merged(restore(observation), observation.content_hash) if observation else Merged()
+def _restored(observation: Observation | None) -> Merged:
+    return Merged(restore(observation), observation.content_hash) if observation else Merged()
+
+
+def _merge(project: Project, work: _Work, merged: Merged) -> None:
+    """Add the work's pieces to the earlier ones, and set what is to be written. Raises ValueError."""
     for piece in work.pieces:
         merged.add(piece)
     if merged.base and merged.logs and _has_content(map_span(merged.base)):
         merged.logs = []
     is_whole = merged.base is not None and not merged.values and not merged.logs
-    if is_whole and observation and merged.base_hash == observation.content_hash:
+    if is_whole and work.stored_observation and merged.base_hash == work.stored_observation["content_hash"]:
         return
     span = merged.span(work.trace_id, work.span_id)
     if work.trace_id and (merged.base or merged.values):

@@ -312,3 +312,12 @@ def test_since_takes_a_zone_and_names_what_it_leaves_out(project, langfuse, run_
     assert "Its trace is not here" in done.output
     assert "from before 2024-03-01T01:00:00Z" in done.output
     assert "such as 2026-01-31" in run_import("langfuse", langfuse.url, "--since", "soon", status=2).output
+
+
+def test_keys_that_may_read_nothing_are_named_as_the_cause_once(project, langfuse, run_import):
+    langfuse.before = lambda path, query: path != "projects" and Answer({"message": "This key only sends."}, 403)
+
+    output = run_import("langfuse", langfuse.url, status=1).output
+
+    assert (output.count("This key only sends."), "Use keys that may read" in output) == (1, True)
+    assert "Run the same command again" not in output
