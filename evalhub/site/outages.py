@@ -15,7 +15,7 @@ from evalhub.lib.limits import OverLimitError
 from evalhub.ui.middleware import Handler
 
 # These get a form or a body by POST, but only read. The preview of an import reads a file, which may take long.
-_PREVIEWS = re.compile(r"(?<!/import)/(preview|estimate)/?\Z")
+_READS = re.compile(r"((?<!/import)/(preview|estimate)|/runs/(query|stats)|/langsmith/.*datasets/[^/]+/runs)/?\Z")
 _OVER_LIMIT = "This is more than one request may ask"
 
 
@@ -23,11 +23,11 @@ def limit_and_explain(get_response: Handler) -> Handler:
     """A streamed export is read after this has returned, so it has no limit."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
-        is_preview = request.method == "POST" and bool(_PREVIEWS.search(request.path))
-        with reading_at_most(settings.READ_SECONDS if is_preview or request.method in ("GET", "HEAD") else None):
+        only_reads = request.method == "POST" and bool(_READS.search(request.path))
+        with reading_at_most(settings.READ_SECONDS if only_reads or request.method in ("GET", "HEAD") else None):
             response = get_response(request)
         if failure := getattr(request, "failure", None):
-            is_refusal = failure.title == _OVER_LIMIT or (is_preview and failure is TOO_SLOW)
+            is_refusal = failure.title == _OVER_LIMIT or (only_reads and failure is TOO_SLOW)
             if is_refusal and "HX-Request" in request.headers:
                 # The advice takes the place of the last preview, as a form's problems do.
                 return HttpResponse(render_to_string("components/problems.html", {"problems": [failure.message]}))

@@ -12,6 +12,7 @@ from pytest_django.asserts import assertContains
 
 from evalhub.db import failures
 from evalhub.lib.logs import Formatter, summary
+from evalhub.projects.services import issue_key
 from evalhub.site.cli.serve import pool_for
 from tests.support import postgres
 from tests.support.api import TRACES
@@ -57,6 +58,18 @@ def test_a_slow_preview_or_estimate_is_stopped_too_and_the_advice_takes_its_plac
     assert (answer.status_code, "choose a shorter period" in answer.json()["message"]) == (422, True)
     for panel in panels:
         assertContains(panel, "choose a shorter period")
+
+
+@pytest.mark.parametrize("path", ["runs/query", "api/v1/runs/stats"])
+def test_a_slow_query_of_langsmiths_is_stopped_although_it_is_a_post(api, project, client, settings, path):
+    api.ingest(span())
+    key = {"X-API-Key": issue_key(project, "tests", "full").secret}
+
+    settings.READ_SECONDS = 0.3
+    with connection.execute_wrapper(endless_on_observations):
+        answer = client.post(f"/api/langsmith/{path}", {"is_root": True}, "application/json", headers=key)
+
+    assertContains(answer, "choose a shorter period", status_code=422)
 
 
 def test_a_streamed_export_and_a_write_have_no_time_limit(api, editor, settings, monkeypatch):
