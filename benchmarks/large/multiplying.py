@@ -19,6 +19,8 @@ _NEW_ID = "CASE WHEN {0} = '' THEN '' ELSE left(md5({0} || round), length({0})) 
 _IDS = {name: _NEW_ID.format(name) for name in ("trace_id", "span_id", "parent_span_id", "session_id")}
 _CHANGES = _IDS | {"release": "'2.' || round", "sampling_point": "random()"}
 _TABLES = (*_TIMES, "traces_content", "rules_match", "rules_ruleexecution")
+_SEARCH_TABLES = ("search_passage", "search_occurrence")
+_BLOCK = 4096
 _KEYS = ("id", "observation_id", "execution_id")
 
 # An observation has two passages of ids: its own, and one that its trace shares. These are as the indexer makes them.
@@ -45,17 +47,36 @@ def multiply(url: str, times: int, period: timedelta) -> None:
         # This switches off triggers and the checks of foreign keys.
         database.execute("SET session_replication_role = replica; SET maintenance_work_mem = '2GB'; SET jit = off")
         database.execute("SET work_mem = '256MB'; SET synchronous_commit = off")
-        highest = ", ".join(f"(SELECT max(id) FROM {table})" for table in ("search_passage", *_TIMES))
-        step = database.execute(f"SELECT greatest({highest}) + 1").fetchall()[0][0]
-        with _without_indexes(database, [*_TABLES, "search_passage", "search_occurrence"]):
+        step = _id_step(database)
+        with _without_indexes(database, list(_TABLES)):
             for table in _TABLES:
                 _copy(database, table, times - 1, step, f"interval '{period.total_seconds()} s'")
+        _finish(database, list(_TABLES))
+        _mark_stale(database)
+        with _without_indexes(database, list(_SEARCH_TABLES)):
             for statement in _INDEX_COPIES:
                 database.execute(statement.format(step=step, rounds=times - 1))
-        for table in {*_TABLES, "search_passage"} - {"traces_content"}:
-            database.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
         database.execute("ALTER INDEX passage_grams ALTER COLUMN 1 SET STATISTICS 0")
-        database.execute("VACUUM ANALYZE")
+        _finish(database, list(_SEARCH_TABLES))
+
+
+def _id_step(database: psycopg.Connection) -> int:
+    """By how much the ids of each round are higher. It is a whole number of the summaries' blocks."""
+    highest = ", ".join(f"(SELECT max(id) FROM {table})" for table in ("search_passage", *_TIMES))
+    return (database.execute(f"SELECT greatest({highest})").fetchall()[0][0] // _BLOCK + 1) * _BLOCK
+
+
+def _finish(database: psycopg.Connection, tables: list[str]) -> None:
+    for table in set(tables) - {"traces_content", "search_occurrence"}:
+        database.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
+    database.execute(f"VACUUM ANALYZE {', '.join(tables)}")
+
+
+def _mark_stale(database: psycopg.Connection) -> None:
+    """At its next start, evalhub installs the missing triggers, and has all summaries and roll-ups made anew."""
+    database.execute("DROP FUNCTION mark_scoring_score_insert, summarize_traces_observation_insert CASCADE")
+    summaries = ("mark", "filling", "posting", "tracesummary", "sessionsummary", "hoursum")
+    database.execute(f"TRUNCATE {', '.join(f'traces_{name}' for name in summaries)}")
 
 
 def _copy(database: psycopg.Connection, table: str, rounds: int, step: int, period: str) -> None:
