@@ -50,7 +50,7 @@ def _search(project_id: int, text: str, within: Q, *, newest_first: bool, may_be
     else:
         read = waiting.search_all(project_id, needle, within)
     listed, test = indexed.search(project_id, needle, within, newest_first=newest_first)
-    found = read.found | set(listed).difference(read.waiting)
+    found = sorted(read.found | set(listed).difference(read.waiting))
     if test is None:
         return Search(among("pk", found), is_behind=read.is_partial)
     condition = among("pk", found) | (test & ~among("pk", read.waiting))

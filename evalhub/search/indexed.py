@@ -11,16 +11,20 @@ from django.db.models import BooleanField, Q
 from evalhub.db import among
 from evalhub.traces.filters.expressions import ByVendor
 from evalhub.traces.models import Observation
-from evalhub.traces.summaries.matches import Matches
 
 from . import grams
 from .indexing import newest_id
 
-# So few matches are always listed, and more than so many never are.
-_FEW, _MOST = 10_000, 300_000
-# Whether a text is common is judged by every so many of the newest observations, and by the newest within a filter.
-_NEWEST, _EVERY, _FILTERED = 30_000, 59, 2000
-# From this share of matches on, testing is faster than listing for the newest of them.
+# Listing so few matches is tried before anything else.
+_FEW = 2000
+# So many are listed for a reader of the newest, and so many for any other.
+_LISTED, _MOST = 8000, 300_000
+# A filter may leave out all matches, as the roots do with a system prompt, and then each of its rows would be tested.
+# So with a filter, even a common text is listed if it has no more matches than this.
+_LISTED_WITHIN = 80_000
+# Whether a text is common is judged by every so many of the newest observations.
+_NEWEST, _EVERY = 30_000, 59
+# From this share of matches on, testing rows soon finds the newest.
 _COMMON = 0.02
 # These fill the first pages.
 _ENOUGH = 300
@@ -46,15 +50,13 @@ class _HasText(ByVendor):
 def search(project_id: int, needle: str, within: Q, *, newest_first: bool) -> Found:
     if (few := grams.few_holders(project_id, needle, _FEW)) is not None:
         return Found(few)
+    affordable = _MOST if not newest_first else _LISTED_WITHIN if within else 0
     beyond_all = newest_id() + 1
-    share, test = _share(project_id, needle, beyond_all), Q(_HasText("pk", str(beyond_all), needle))
-    if share * beyond_all > _MOST and share >= _COMMON:
-        return Found([], test)
-    if newest_first and share >= _COMMON and (not within or _is_soon_found(project_id, within, test)):
-        return Found([], test)
+    if (share := _share(project_id, needle, beyond_all)) >= _COMMON and share * beyond_all >= affordable:
+        return Found([], Q(_HasText("pk", str(beyond_all), needle)))
     ids = grams.holders(project_id, needle, _MOST + 1)
-    has_enough = newest_first and len(ids) > _FEW and _count(project_id, within & among("pk", ids[:_FEW])) >= _ENOUGH
-    listed = ids[: _FEW if has_enough else _MOST]
+    is_cut = newest_first and len(ids) > _LISTED and (not within or _are_enough(project_id, within, ids[:_LISTED]))
+    listed = ids[: _LISTED if is_cut else _MOST]
     # The older ones are tested only by a reader who gets that far.
     return Found(listed, Q(_HasText("pk", str(listed[-1]), needle)) if len(listed) < len(ids) else None)
 
@@ -71,11 +73,5 @@ def _share(project_id: int, needle: str, beyond_all: int) -> float:
         return cursor.fetchone()[0] * _EVERY / _NEWEST
 
 
-def _is_soon_found(project_id: int, within: Q, test: Q) -> bool:
-    """A common text may be rare within a filter, as a system prompt is among the roots."""
-    newest = Matches(Observation.objects.filter(within, project=project_id)).keys(0, _FILTERED)
-    return len(newest) < _FILTERED or _count(project_id, among("pk", newest) & test) >= _COMMON * _FILTERED
-
-
-def _count(project_id: int, condition: Q) -> int:
-    return Observation.objects.filter(condition, project=project_id)[:_ENOUGH].count()
+def _are_enough(project_id: int, within: Q, ids: list[int]) -> bool:
+    return Observation.objects.filter(within, among("pk", ids), project=project_id)[:_ENOUGH].count() == _ENOUGH

@@ -16,8 +16,8 @@ class Pace(NamedTuple):
 
 
 FULL = Pace(1000, 150_000, 0)
-BESIDE_LIVE_WORK = Pace(50, 40_000, 3)
-BESIDE_BULK_WORK = Pace(25, 20_000, 20)
+BESIDE_LIVE_WORK = Pace(100, 40_000, 3)
+BESIDE_BULK_WORK = Pace(50, 20_000, 20)
 
 
 def choose_pace(*, is_flooded: bool) -> Pace:

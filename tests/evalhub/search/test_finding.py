@@ -67,7 +67,7 @@ def test_words_are_found_in_any_script_before_and_after_indexing(api, index, fou
 WAYS = {
     "each row is tested": {"_FEW": 0, "_COMMON": 0},
     "the matches are listed": {},
-    "the newest are listed and the others tested": {"_FEW": 2, "_ENOUGH": 2, "_MOST": 3},
+    "the newest are listed and the others tested": {"_FEW": 1, "_LISTED": 2},
 }
 
 
@@ -95,9 +95,9 @@ def test_a_search_agrees_with_a_plain_reference(api, api_of, index, found, monke
             index()
 
 
-@pytest.mark.parametrize("most", [1, 100], ids=["too many to list", "listed"])
-def test_a_common_text_is_found_within_a_filter(api, project, index, monkeypatch, most):
-    for name, value in {"_FEW": 1, "_EVERY": 1, "_NEWEST": 6, "_FILTERED": 2, "_MOST": most}.items():
+@pytest.mark.parametrize("most", [2, 100], ids=["too many to list", "listed"])
+def test_many_matches_are_found_within_a_filter(api, project, index, monkeypatch, most):
+    for name, value in {"_FEW": 1, "_ENOUGH": 1, "_LISTED": 1, "_MOST": most}.items():
         monkeypatch.setattr(indexed, name, value)
     for start, name in enumerate("abcdef"):
         api.ingest(span(name, output="word" if name in "adef" else "other", start=1e9 + start))
