@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from evalhub.traces.summaries.bitmaps import BLOCK_SIZE
+from tests.support.api import eventually
 from tests.support.pages import signed_in
 from tests.support.server import Server
 from tests.support.spans import span, where
@@ -15,7 +17,7 @@ from .analytics import connected
 from .steps import Figure, fresh_server, median_ms, page_ms
 
 SIZES = [int(size) for size in os.environ.get("EVALHUB_BENCHMARK_SPANS", "1000,100000").split(",")]
-_DAYS = 30
+_DAYS, _HOUR = 30, 3600
 _TRACE = "CAST(1000000000 + {} * 2654435761 % 4294967296 AS text) || 'aaaaaaaaaaaaaaaaaaaaaa'"
 
 
@@ -106,4 +108,10 @@ def _fill(server: Server, size: int) -> None:
             database.execute(
                 f"{numbers} INSERT INTO {table} SELECT {values} FROM numbers, (SELECT * FROM {table} LIMIT 1) AS one"
             )
+        if not is_sqlite:
+            # That setting has switched off the trigger that marks new blocks too.
+            blocks = f"SELECT DISTINCT project_id, id / {BLOCK_SIZE} FROM traces_observation ORDER BY 2"
+            database.execute(f"INSERT INTO traces_mark (project_id, block) {blocks}")
+        unsummarized = "SELECT count(DISTINCT block) FROM traces_mark"
+        eventually(lambda: database.execute(unsummarized).fetchall() == [(1,)], _HOUR)
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)" if is_sqlite else "VACUUM ANALYZE")

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from evalhub.traces.filters import Entry
 from tests.support.api import Api
 from tests.support.spans import where
 
@@ -21,7 +20,7 @@ _TEXTS = {
 }
 
 
-def _both_filters(middle: datetime, time: str) -> dict[str, list[Entry]]:
+def _both_filters(middle: datetime, time: str) -> dict[str, list[dict[str, Any]]]:
     """Those that observations and traces have in common."""
     return {
         **{f"{name} is {value}": [where(name, "=", value)] for name, values in _TEXTS.items() for value in values},
@@ -40,7 +39,7 @@ def _both_filters(middle: datetime, time: str) -> dict[str, list[Entry]]:
     }
 
 
-def _observation_filters(middle: datetime) -> dict[str, list[Entry]]:
+def _observation_filters(middle: datetime) -> dict[str, list[dict[str, Any]]]:
     return _both_filters(middle, "startTime") | {
         "model is o3": [where("providedModelName", "=", "o3")],
         "tokens above 4,000": [where("totalTokens", ">", 4000)],

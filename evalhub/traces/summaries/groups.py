@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Count, F, Max, Min, Q, QuerySet
+from django.db.models import Count, F, Func, Max, Min, Q, QuerySet, Subquery
 from django.db.models.expressions import Combinable
+from django.db.models.functions import Coalesce
 
 from evalhub.db.planner import of_project, one_of
 
@@ -18,6 +20,13 @@ from .stale import MAX_GROUPS, GroupColumn, stale_ids
 # The value that a group is sorted by, and its id.
 _Keyed = tuple[Any, str]
 _MODELS: dict[str, type[TraceSummary | SessionSummary]] = {"trace_id": TraceSummary, "session_id": SessionSummary}
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+class _Earliest(Func):
+    """Unlike `Min`, this groups by nothing. The COALESCE keeps planners from going along the index of times for it."""
+
+    template = "MIN(COALESCE(%(expressions)s, NULL))"
 
 
 @dataclass
@@ -25,6 +34,7 @@ class SummarizedGroups:
     """It is counted and sliced as `Groups` is, with the same answers."""
 
     summaries: QuerySet[GroupSummary]
+    is_filtered: bool
     column: GroupColumn
     order: Edge | Combinable
     descending: bool
@@ -47,9 +57,10 @@ class SummarizedGroups:
     @cached_property
     def _found(self) -> dict[str, Any]:
         """How many summaries match, and between which times, so that no page looks beyond those."""
-        time = "last" if self.order == "last" else "first"
-        found = self.summaries.aggregate(count=Count("*"), low=Min(time), high=Max(time))
-        return found | {"bounds": Q((f"{time}__range", (found["low"], found["high"])))}
+        if not (self.is_filtered and isinstance(self.order, str)):
+            return {"count": self.summaries.count(), "bounds": Q()}
+        found = self.summaries.aggregate(count=Count("*"), low=Min(self.order), high=Max(self.order))
+        return found | {"bounds": Q((f"{self.order}__range", (found["low"], found["high"])))}
 
     def _read(self, start: int, stop: int, descending: bool) -> list[str]:
         # Each of the others that comes before the page moves it one summary earlier.
@@ -83,6 +94,10 @@ def find_groups(
     if ids is None or len(ids) > MAX_GROUPS:
         return plainly(None)
     others = plainly(ids)
-    period = [(f"first__{lookup}", moment) for lookup, moment in others.period]
-    summaries = summaries.filter(condition(), *map(Q, period)).exclude(one_of(column, ids))
-    return SummarizedGroups(summaries, column, order or others.order, others.descending, others.keyed() if ids else [])
+    period, chosen = [Q((f"first__{lookup}", moment)) for lookup, moment in others.period], condition()
+    # Comparing times is quicker than looking an id up, and nearly all summaries are older than any that is left out.
+    earliest = summaries.filter(one_of(column, ids)).values(time=_Earliest("first"))
+    is_left_out = Q(first__gte=Coalesce(Subquery(earliest), _NEVER)) & one_of(column, ids)
+    summaries = summaries.filter(chosen, *period, ~is_left_out if ids else Q())
+    keyed = others.keyed() if ids else []
+    return SummarizedGroups(summaries, bool(chosen), column, order or others.order, others.descending, keyed)

@@ -13,7 +13,7 @@ from evalhub.db import among
 
 from ..filters.expressions import InCodeOrder
 from ..models import Observation
-from .bitmaps import Ids, listed
+from .bitmaps import Ids, ids_of, listed
 from .postings import NUMBERS, START, TEXTS, as_float
 from .sifting import Sieve
 from .stale import looked_up, marked_blocks
@@ -66,8 +66,8 @@ class Matches:
 
     @property
     def is_slow(self) -> bool:
-        """Whether the project is large, and most of its rows have to be tested one by one."""
-        return bool(self._plan) and not self._is_sifted
+        """Whether the project is large, and finding each further match takes tests of rows."""
+        return bool(plan := self._plan) and (plan.sieve.has_named or not self._is_sifted)
 
     @property
     def _is_sifted(self) -> bool:
@@ -75,10 +75,11 @@ class Matches:
         return bool(plan := self._plan) and plan.unsure.size <= max(plan.sieve.everything.size // 2, _FEW)
 
     def count(self, at_most: int | None = None) -> int:
-        if not (plan := self._plan) or not self._is_sifted:
+        if not (plan := self._plan) or not (self._is_sifted or (at_most and plan.sieve.has_named)):
             return self._count_plainly(at_most)
         count = plan.sure.size
-        for _, ids in _batches([_Part((), *part) for part in sorted(plan.unsure.items(), reverse=True)], _PER_QUERY):
+        newest_first = [_Part((), *part) for part in sorted(plan.unsure.items(), reverse=True)]
+        for _, ids in _batches(newest_first, at_most or _PER_QUERY):
             if at_most is not None and count >= at_most:
                 break
             count += plan.rows.filter(among("pk", ids)).values("pk")[: at_most and at_most - count].count()
@@ -115,6 +116,13 @@ class Matches:
     def _is_by_time(self) -> bool:
         return self._order[0].lstrip("-") == START
 
+    def _goes_by_ids(self, plan: _Plan) -> bool:
+        """Whether the first rows are best sought by their ids. Otherwise the index of times gives them sooner.
+
+        For a subquery and no ids, PostgreSQL would read all of the subquery's rows before it tests the first.
+        """
+        return self._is_sifted or plan.sieve.has_named or not self._is_by_time
+
     def _count_plainly(self, at_most: int | None) -> int:
         if at_most is None:
             return self._rows.count()
@@ -138,7 +146,7 @@ class Matches:
 
     def _keys(self, start: int, stop: int) -> list[int]:
         plan, names = self._plan, [name.lstrip("-") for name in self._order]
-        if not plan or stop > _FEW or names[0] not in (*NUMBERS, *TEXTS) or (self._is_by_time and not self._is_sifted):
+        if not plan or stop > _FEW or names[0] not in (*NUMBERS, *TEXTS) or not self._goes_by_ids(plan):
             return list(self._sorted(self._rows).values_list("pk", flat=True)[start:stop])
         found: list[tuple[_Rank, int]] = []
         for best, ids in _batches(sorted(self._parts(plan)), stop):
@@ -150,7 +158,7 @@ class Matches:
 
     def _parts(self, plan: _Plan) -> Iterator[_Part]:
         """The rows that may match, in parts that are each close together in the order."""
-        field, times = self._order[0].lstrip("-"), plan.sieve.times
+        field = self._order[0].lstrip("-")
         candidates = (plan.sure + plan.unsure) - plan.sieve.stale
         yield from (_Part((), *part) for part in plan.sieve.stale.items())
         bounds: Iterable[tuple[str | float | None, int, int]]
@@ -161,8 +169,9 @@ class Matches:
             bounds = ((high if is_descending else low, *part) for low, high, *part in plan.sieve.ranges(field))  # type: ignore[misc]
         for bound, block, bits in bounds:
             if bits := bits & candidates.get(block, 0):
-                latest = [times[block].high] if self._order[1:2] == [f"-{START}"] else []
-                yield _Part(() if bound is None else self._rank([bound, *latest]), block, bits)
+                # The admin breaks ties by the highest id.
+                highest = [ids_of(block).stop] if self._order[1:2] == ["-pk"] else []
+                yield _Part(() if bound is None else self._rank([bound, *highest]), block, bits)
 
     def _cut(self, plan: _Plan, start: int) -> tuple[datetime, str, str] | None:
         """A time that nearly `start` rows come before, with the lookups for those and for the others."""

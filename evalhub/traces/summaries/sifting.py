@@ -23,7 +23,7 @@ from .postings import METADATA, NUMBERS, START, TEXTS, Kind, as_float, field_of_
 
 # A condition that more postings than this satisfy holds for so many rows that those are quicker to test.
 _MAX_POSTINGS = 40_000
-_MAX_NAMED = 10_000
+_MAX_NAMED = 5000
 _ORDERINGS: dict[str | None, Callable[[float, float], bool]] = {
     name: getattr(operator, name.replace("te", "e")) for name in ("gt", "gte", "lt", "lte")
 }
@@ -49,6 +49,8 @@ class Sieve:
         self._project_id = project_id
         self._postings = Posting.objects.filter(of_project(project_id))
         self._ranges: dict[str, list[Range]] = {}
+        # Whether a condition looks into other rows, which makes testing a row slow.
+        self.has_named = False
         self.stale = Ids.of_blocks(stale)
         self.times = {one.block: one for one in self.ranges(START) if one.block not in stale}
         self.everything = _ids(list(self.times.values()))
@@ -92,6 +94,7 @@ class Sieve:
         return None
 
     def _judge_named(self, condition: NamedBy, outcome: bool) -> Verdict | None:
+        self.has_named = True
         if len(names := list(condition.names(self._project_id)[: _MAX_NAMED + 1])) > _MAX_NAMED:
             return None
         spans, traces = {span for _, span in names if span}, {trace for trace, span in names if not span}

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from django.db.models import Case, F, Q, QuerySet, Sum, Value, When
+from django.db.models.functions import Coalesce
 
 from evalhub.db import among, insert_rows
 from evalhub.db.planner import of_project
@@ -70,7 +71,9 @@ def divide(project_id: int, edges: Sequence[datetime]) -> tuple[QuerySet[HourSum
     if len(blocks) > _MAX_UNSUMMED:
         return None
     whole = sums.filter(first__gte=edges[0], first__lt=edges[-1])
-    rest = rows_in(project_id, blocks).filter(start_time__gte=edges[0], start_time__lt=edges[-1], is_stand_in=None)
+    # Given the bare column, SQLite would walk the whole period's index instead of the blocks.
+    rest = rows_in(project_id, blocks).alias(began=Coalesce("start_time", "end_time"))
+    rest = rest.filter(began__gte=edges[0], began__lt=edges[-1], is_stand_in=None)
     return whole.filter(~among("block", (ids_of(block).start for block in blocks))), rest
 
 

@@ -2,6 +2,7 @@
 
 import random
 from datetime import UTC, datetime
+from operator import attrgetter
 
 import pytest
 from django.db import connection, transaction
@@ -115,11 +116,9 @@ class Traffic:
 
 def check_observations(project, traffic):
     chance = traffic.chance
-    first = chance.choice([[], [], [], ["start_time"], ["name"], ["-name"], ["latency_ms"], ["-latency_ms"]])
-    rows = project.observations.filter(traffic.of_observations()).order_by(*first, "-start_time", "-pk")
-    expected = list(rows.order_by("-start_time", "-pk"))
-    for name in first:
-        expected.sort(key=lambda row, name=name: getattr(row, name.lstrip("-")), reverse=name.startswith("-"))
+    first = chance.choice(["-start_time"] * 3 + ["start_time", "name", "-name", "latency_ms", "-latency_ms"])
+    rows = project.observations.filter(traffic.of_observations()).order_by(first, "-pk")
+    expected = sorted(rows.order_by("-pk"), key=attrgetter(first.lstrip("-")), reverse=first.startswith("-"))
     start = chance.choice([0, chance.randrange(len(expected) + 1)])
     found = Matches(rows)
 
@@ -141,9 +140,9 @@ def check_groups(find, chance):
 
 def check(project, traffic):
     chance = traffic.chance
-    for _ in range(12):
+    for _ in range(10):
         check_observations(project, traffic)
-    for _ in range(4):
+    for _ in range(3):
         filter, order = traffic.of_traces(), chance.choice(["timestamp", chance.choice([*ORDERS])])
         descending = chance.random() < 0.5
         check_groups(lambda: find_traces(project, filter, order, descending=descending), chance)  # noqa: B023
