@@ -74,8 +74,6 @@ def _write(path: Path, *, with_media: bool) -> None:
             # One read transaction, so it is consistent, and writers go on meanwhile.
             connection.connection.backup(writer)
         _leave_wal_mode(file)
-        # Free pages may hold deleted text. A file that 0.1.0 made can drop them only by a rewrite.
-        copy.executescript("PRAGMA incremental_vacuum")
         if copy.execute("PRAGMA freelist_count").fetchone()[0]:
             _rewrite(copy, path.parent)
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
