@@ -55,18 +55,18 @@ def find_sessions(
     """
     having = None if having is None else narrowed(having)
 
-    def has_one(own: Q) -> Q:
+    def has_one(ids: Collection[str] | None) -> Q:
+        own = Q() if ids is None else one_of("session_id", ids)
         return Q() if having is None else Q(session_id__in=having.filter(own).values("session_id"))
 
     def plainly(ids: Collection[str] | None) -> Groups:
         # With `in_sessions`, SQLite would take the index of sessions even where the one of times gives the order.
-        own = ~Q(session_id="") if ids is None else one_of("session_id", ids)
-        rows = project.observations.filter(own)
+        rows = project.observations.filter(~Q(session_id="") if ids is None else one_of("session_id", ids))
         condition = Q(session_id__in=rows.filter(labelled).values("session_id")) if labelled else Q()
-        return Groups(rows, "session_id", condition & has_one(own), period or [], order)
+        return Groups(rows, "session_id", condition & has_one(ids), period or [], order)
 
     labels = labelled.referenced_base_fields - {"session_id"}
-    return find_groups(project.pk, "session_id", plainly, lambda: labelled & has_one(Q()), labels)
+    return find_groups(project.pk, "session_id", plainly, lambda ids: labelled & has_one(ids), labels)
 
 
 def read_sessions(project: Project, ids: list[str]) -> list[Session]:

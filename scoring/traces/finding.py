@@ -35,7 +35,7 @@ def find_traces(project: Project, filter: Filter, order: str, *, descending: boo
     since = max((one.value for one in times if ">" in one.operator), default=None)
     predate = partial(timestamp_of, project.pk) if stated_times(project.pk).exists() else None
 
-    def conditions(ids: Collection[str] | None = None) -> list[Condition]:
+    def conditions(ids: Collection[str] | None) -> list[Condition]:
         columns = scored_trace_columns(project.pk, since, ids)
         return [replace(one, column=columns[one.column.name]) for one in filter.conditions if one not in times]
 
@@ -44,6 +44,9 @@ def find_traces(project: Project, filter: Filter, order: str, *, descending: boo
         condition = Q(*(one.q() for one in conditions(ids)))
         return Groups(rows, "trace_id", condition, period, ORDERS[order], descending, predate)
 
+    def summarily(ids: Collection[str] | None) -> Q:
+        return Q(*map(on_summary, conditions(ids)))
+
     labels = {TEXTS[name] for name in (order, *(one.column.name for one in filter.conditions)) if name in TEXTS}
     by_label = InCodeOrder(TEXTS[order]) if order in TEXTS else None
-    return find_groups(project.pk, "trace_id", plainly, lambda: Q(*map(on_summary, conditions())), labels, by_label)
+    return find_groups(project.pk, "trace_id", plainly, summarily, labels, by_label)

@@ -20,6 +20,10 @@ from .stale import MAX_GROUPS, GroupColumn, stale_ids
 # The value that a group is sorted by, and its id.
 _Keyed = tuple[Any, str]
 _MODELS: dict[str, type[TraceSummary | SessionSummary]] = {"trace_id": TraceSummary, "session_id": SessionSummary}
+# A condition on the groups with some ids, or with None on all of them.
+_Condition = Callable[[Collection[str] | None], Q]
+# An early page is first sought among this many groups, so that a subquery need not be run for the whole project again.
+_NEAR = 1000
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
@@ -33,8 +37,9 @@ class _Earliest(Func):
 class SummarizedGroups:
     """It is counted and sliced as `Groups` is, with the same answers."""
 
+    # Those that hold, and began in the period.
     summaries: QuerySet[GroupSummary]
-    is_filtered: bool
+    condition: _Condition
     column: GroupColumn
     order: Edge | Combinable
     descending: bool
@@ -55,20 +60,36 @@ class SummarizedGroups:
         return self._read(total - stop, total - start, not self.descending)[::-1]
 
     @cached_property
+    def _chosen(self) -> Q:
+        return self.condition(None)
+
+    @cached_property
     def _found(self) -> dict[str, Any]:
         """How many summaries match, and between which times, so that no page looks beyond those."""
-        if not (self.is_filtered and isinstance(self.order, str)):
-            return {"count": self.summaries.count(), "bounds": Q()}
-        found = self.summaries.aggregate(count=Count("*"), low=Min(self.order), high=Max(self.order))
+        rows = self.summaries.filter(self._chosen)
+        if not (self._chosen and isinstance(self.order, str)):
+            return {"count": rows.count(), "bounds": Q()}
+        found = rows.aggregate(count=Count("*"), low=Min(self.order), high=Max(self.order))
         return found | {"bounds": Q((f"{self.order}__range", (found["low"], found["high"])))}
+
+    def _in_order(self, part: slice, descending: bool) -> list[_Keyed]:
+        """Some of the summaries that match."""
+        if not (count := self._found["count"]):
+            return []
+        rows, sign = self.summaries.filter(self._found["bounds"]), "-" if descending else ""
+        rows = rows.annotate(key=F(self.order) if isinstance(self.order, str) else self.order)
+        keyed = rows.alias(tie=InCodeOrder(self.column)).order_by(f"{sign}key", f"{sign}tie")
+        if self._found["bounds"] and part.stop < _NEAR < count:
+            near = list(keyed.values_list(self.column, flat=True)[:_NEAR])
+            found = keyed.filter(one_of(self.column, near), self.condition(near)).values_list("key", self.column)
+            if len(read := list(found[part])) == part.stop - part.start:
+                return read
+        return list(keyed.filter(self._chosen).values_list("key", self.column)[part])
 
     def _read(self, start: int, stop: int, descending: bool) -> list[str]:
         # Each of the others that comes before the page moves it one summary earlier.
-        skipped, sign = max(start - len(self.others), 0), "-" if descending else ""
-        rows = self.summaries.filter(self._found["bounds"]) if self._found["count"] else self.summaries.none()
-        rows = rows.annotate(key=F(self.order) if isinstance(self.order, str) else self.order)
-        rows = rows.alias(tie=InCodeOrder(self.column)).order_by(f"{sign}key", f"{sign}tie")
-        read = list(rows.values_list("key", self.column)[skipped:stop])
+        skipped = max(start - len(self.others), 0)
+        read = self._in_order(slice(skipped, stop), descending)
         # The others before the first that was read are not at their places here, but they are before the page.
         merged = sorted([*read, *self.others], reverse=descending)
         return [id for _, id in merged[start - skipped : stop - skipped]]
@@ -78,7 +99,7 @@ def find_groups(
     project_id: int,
     column: GroupColumn,
     plainly: Callable[[Collection[str] | None], Groups],
-    condition: Callable[[], Q],
+    condition: _Condition,
     labels: Collection[str] = (),
     order: Combinable | None = None,
 ) -> Groups | SummarizedGroups:
@@ -94,10 +115,10 @@ def find_groups(
     if ids is None or len(ids) > MAX_GROUPS:
         return plainly(None)
     others = plainly(ids)
-    period, chosen = [Q((f"first__{lookup}", moment)) for lookup, moment in others.period], condition()
+    period = [Q((f"first__{lookup}", moment)) for lookup, moment in others.period]
     # Comparing times is quicker than looking an id up, and nearly all summaries are older than any that is left out.
     earliest = summaries.filter(one_of(column, ids)).values(time=_Earliest("first"))
     is_left_out = Q(first__gte=Coalesce(Subquery(earliest), _NEVER)) & one_of(column, ids)
-    summaries = summaries.filter(chosen, *period, ~is_left_out if ids else Q())
+    summaries = summaries.filter(*period, ~is_left_out if ids else Q())
     keyed = others.keyed() if ids else []
-    return SummarizedGroups(summaries, bool(chosen), column, order or others.order, others.descending, keyed)
+    return SummarizedGroups(summaries, condition, column, order or others.order, others.descending, keyed)

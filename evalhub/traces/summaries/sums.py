@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from django.db.models import Case, F, Q, QuerySet, Sum, Value, When
+from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce
 
 from evalhub.db import among, insert_rows
@@ -24,7 +25,10 @@ LABELS = (
     *("type", "name", "level", "environment", "model", "trace_name", "release", "version", "prompt_name"),
     "is_root",
 )
-_NUMBERS = {"latency": LATENCY_MS, **{one: F(one) for one in ("input_tokens", "output_tokens", "total_tokens", "cost")}}
+_NUMBERS: dict[str, Combinable] = {
+    "latency": LATENCY_MS,
+    **{name: F(name) for name in ("input_tokens", "output_tokens", "total_tokens", "cost")},
+}
 # With more blocks to read than this, the index of times is the better way to a period's rows.
 _MAX_UNSUMMED = 60
 

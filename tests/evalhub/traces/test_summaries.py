@@ -14,7 +14,7 @@ from evalhub.traces.filters.columns import LIST_COLUMNS
 from evalhub.traces.models import Observation
 from evalhub.traces.services import delete_traces
 from evalhub.traces.sessions import find_sessions
-from evalhub.traces.summaries import filling, matches, postings
+from evalhub.traces.summaries import filling, groups, matches, postings
 from evalhub.traces.summaries.bitmaps import BLOCK_SIZE
 from evalhub.traces.summaries.matches import Matches
 from evalhub.traces.summaries.models import SUMMARIES, Filling, Mark
@@ -157,6 +157,7 @@ def test_summaries_give_the_answers_of_the_observations(api, api_of, project, wo
     monkeypatch.setattr(postings, "_MAX_TEXTS", 4)
     monkeypatch.setattr(postings, "_MAX_KEYS", 2)
     monkeypatch.setattr(matches, "_EARLY", 0)
+    monkeypatch.setattr(groups, "_NEAR", 6)
     traffic, other = Traffic(seed), api_of(create_project("Other", None))
 
     def send():
