@@ -60,7 +60,7 @@ class Snapshots:
         evaluators = {pk: (self._names.get(pk, ""), pk in tried) for pk in evaluator_ids}
         return _Circumstances(self._assignment_ids[experiment_id], evaluators)
 
-    def _if_it_holds(self, experiment_id: int, packed: bytes) -> _Head | None:
+    def _if_it_holds(self, experiment_id: int, packed: bytes | memoryview) -> _Head | None:
         head = msgspec.msgpack.decode(packed, type=_Head)
         return head if head.circumstances == self.circumstances(experiment_id, head.circumstances.evaluators) else None
 

@@ -154,22 +154,10 @@ def _try(
 ) -> set[str]:
     """Store the pieces of these span ids. Return the ids under which something else was stored meanwhile."""
     works = [work for span_id, own in pieces.items() for work in _divide(span_id, own, known[span_id], problems)]
-    assemblies = Assembly.objects.filter(among("pk", (w.stored_assembly["id"] for w in works if w.stored_assembly)))
-    packed = dict(assemblies.values_list("pk", "packed"))
-    stored = [(work, work.stored_assembly or {}, work.stored_observation or {}) for work in works]
-    contents = Content.objects.filter(among("pk", (row["id"] for _, assembly, row in stored if assembly and row)))
-    texts = {row["pk"]: row for row in contents.values("pk", "input", "output", "metadata")}
-    earlier = [
-        Merged.unpack(bytes(data), texts.get(row.get("id"))) if (data := packed.get(assembly.get("id"))) else None
-        for _, assembly, row in stored
-    ]
-    # Only a span whose pieces are not kept is loaded whole, to be turned back into one.
-    ids = (row["id"] for (*_, row), merged in zip(stored, earlier, strict=True) if row and merged is None)
-    whole = {row.pk: row for row in Observation.objects.filter(among("pk", ids)).select_related("content")}
     ready = defaultdict(list)
-    for (work, _, row), merged in zip(stored, earlier, strict=True):
+    for work, merged in zip(works, _earlier_pieces(works), strict=True):
         try:
-            _merge(project, work, merged or _restored(whole.get(row.get("id"))))
+            _merge(project, work, merged)
         except ValueError as error:
             problems |= {id(piece): f"It cannot be stored: {error}." for piece in work.pieces}
         else:
@@ -183,8 +171,16 @@ def _try(
     return stale
 
 
-def _restored(observation: Observation | None) -> Merged:
-    return Merged(restore(observation), observation.content_hash) if observation else Merged()
+def _earlier_pieces(works: list[_Work]) -> list[Merged]:
+    """Only a span whose pieces were not kept is loaded whole, to be turned back into one."""
+    ids = [[row["id"] if row else 0 for row in (one.stored_assembly, one.stored_observation)] for one in works]
+    packed = dict(Assembly.objects.filter(among("pk", (own for own, _ in ids if own))).values_list("pk", "packed"))
+    contents = Content.objects.filter(among("pk", (pk for own, pk in ids if own and pk)))
+    texts = {row["pk"]: dict(row) for row in contents.values("pk", "input", "output", "metadata")}
+    found = [(Merged.unpack(bytes(packed[own]), texts.get(pk)) if own in packed else None, pk) for own, pk in ids]
+    rows = Observation.objects.filter(among("pk", (pk for merged, pk in found if pk and not merged)))
+    restored = {row.pk: Merged(restore(row), row.content_hash) for row in rows.select_related("content")}
+    return [merged or restored.get(pk) or Merged() for merged, pk in found]
 
 
 def _merge(project: Project, work: _Work, merged: Merged) -> None:
