@@ -6,7 +6,7 @@ were there read it from the table's definition, and new rows never use it, since
 
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.backends.sqlite3 import schema
-from django.db.models import Field, Model
+from django.db.models import NOT_PROVIDED, Field, Model
 
 
 class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
@@ -22,5 +22,5 @@ class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
     def _can_add_in_place(self, field: Field) -> bool:
         """A default such as the present time would give each database a definition of its own."""
         is_constant = field.has_default() and (not callable(field.default) or field.default in (dict, list))
-        is_plain = not (field.null or field.unique or field.is_relation or field.has_db_default())
+        is_plain = not (field.null or field.unique or field.is_relation or field.db_default is not NOT_PROVIDED)
         return is_constant and is_plain and self.effective_default(field) is not None
