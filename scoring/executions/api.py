@@ -13,7 +13,7 @@ from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evaluators.contract.results import Status
-from evaluators.models import Evaluator, Version
+from evaluators.models import Evaluator
 from scoring.models import Batch, Execution, JudgeCall
 
 from .finding import of_batch, of_evaluator, with_status
@@ -33,7 +33,7 @@ class _LongPages(CursorPages):
 
 
 class ExecutionViewSet(mixins.ListModelMixin, ProjectViewSet):
-    queryset = Execution.objects.prefetch_related("observation", Prefetch("version", Version.objects.defer("source")))
+    queryset = Execution.objects.select_related("version").defer("version__source").prefetch_related("observation")
     serializer_class = ExecutionSerializer
     pagination_class = _LongPages
     query_class = ExecutionQuery

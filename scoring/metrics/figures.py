@@ -144,7 +144,7 @@ def _totals(metric: Metric, measures: Mapping[str, Measure | Summed]) -> dict[st
     """What the database must give for a metric. That is nothing for one that needs every value."""
     plain: dict[str, Aggregate]
     if isinstance(measure := measures[metric.measure], Summed):
-        plain = {"sum": Sum(measure.total), "count": Sum(measure.count)}
+        plain = {"sum": Sum(measure.total), "count": Sum(measure.n)}
     elif measure.is_id or metric.aggregation == "uniq":
         return {metric.name: Count(measure.value, distinct=True)}
     else:

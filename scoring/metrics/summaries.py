@@ -26,7 +26,7 @@ class Summed(NamedTuple):
     """A measure of rows that each stand for many. The total is scaled as the view's own measure is."""
 
     total: Combinable
-    count: Combinable
+    n: Combinable
     # The field that has all the values, as doubles.
     packed: str | None = None
 
@@ -101,7 +101,8 @@ def _of_scores(name: str) -> Summary:
             return None
         return rollups, [asked.rows.filter(during(gap)) for gap in coverage.gaps]
 
-    dimensions = _shared(VIEWS[name], ("name", "source", "data_type")) | {
+    dimensions: dict[str, Combinable] = {
+        **_shared(VIEWS[name], ("name", "source", "data_type")),
         "environment": F("value"),
         "stringValue": F("label"),
         "timestampMonth": Start("began", "month"),

@@ -63,8 +63,8 @@ def test_of_two_workers_that_find_a_periodic_job_due_one_does_it(project, django
     [first], [second] = housekeeping.due_projects(), housekeeping.due_projects()
     housekeeping.run_upkeep(first)
 
-    # It looks for repricing to do and media to delete, and fails to claim the rest.
-    with django_assert_num_queries(3):
+    # It looks for repricing to do, and for traces and media to delete, and fails to claim the rest.
+    with django_assert_num_queries(4):
         housekeeping.run_upkeep(second)
 
 
@@ -105,6 +105,6 @@ def test_a_project_is_closed_at_once_and_deleted_whole(api, api_of, member, ever
         if model.__module__.startswith(("evalhub", "evaluators", "scoring", "rules"))
     ]
     assert {model.__name__: count for model in ours if (count := model.objects.count())} == dict.fromkeys(
-        ["Project", "ApiKey", "AuditEntry", "Observation", "Content"], 1
-    ) | {"Passage": 2, "Occurrence": 2}
+        ["Project", "ApiKey", "AuditEntry", "Observation", "Content", "Mark"], 1
+    ) | {"Passage": 3, "Occurrence": 3}
     assert Project.objects.get().name == "Other"
