@@ -22,10 +22,11 @@ _HOLDERS = {
     "CROSS JOIN search_passage AS passage ON passage.id = search_grams.rowid "
     "CROSS JOIN search_occurrence ON passage_id = passage.id "
     "WHERE search_grams MATCH %(grams)s AND instr(text, %(needle)s) LIMIT %(in_all)s)",
-    "postgresql": "SELECT array_to_json(ARRAY(SELECT observation_id "
-    "FROM search_passages(%(grams)s::tsquery, %(needle)s, %(in_all)s) AS found, LATERAL (SELECT observation_id "
-    "FROM search_occurrence WHERE passage_id = found ORDER BY observation_id DESC LIMIT %(newest)s) AS holders "
-    "LIMIT %(in_all)s))::text",
+    # Each passage counts towards the limit, even one that no observation has.
+    "postgresql": "SELECT array_to_json(ARRAY(SELECT coalesce(observation_id, 0) "
+    "FROM search_passages(%(grams)s::tsquery, %(needle)s, %(in_all)s) AS found LEFT JOIN LATERAL "
+    "(SELECT observation_id FROM search_occurrence WHERE passage_id = found "
+    "ORDER BY observation_id DESC LIMIT %(newest)s) AS holders ON true LIMIT %(in_all)s))::text",
 }
 
 
@@ -96,9 +97,11 @@ def few_holders(project_id: int, needle: str, few: int) -> list[int] | None:
 
 
 def _read_holders(project_id: int, needle: str, newest: int, in_all: int) -> list[int]:
-    parameters = {"grams": _query(project_id, needle), "needle": needle, "newest": newest, "in_all": in_all}
+    query = _query(project_id, needle)
     with connection.cursor() as cursor:
-        cursor.execute(_HOLDERS[connection.vendor], parameters)
+        cursor.execute(
+            _HOLDERS[connection.vendor], {"grams": query, "needle": needle, "newest": newest, "in_all": in_all}
+        )
         return msgspec.json.decode(cursor.fetchone()[0], type=list[int])
 
 

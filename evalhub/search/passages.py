@@ -121,7 +121,8 @@ def _values(value: Any, *, in_chat: bool = False) -> Iterator[str]:
 
 def _passages(*texts: str) -> list[str]:
     """A search has no line break, so it never matches across two texts."""
-    passages, short = [], {}
+    passages: list[str] = []
+    short: dict[str, None] = {}
     for text in filter(None, texts):
         if len(folded := fold(clean(_without_files(text)))) >= _LONG_VALUE:
             passages += _cut(folded)

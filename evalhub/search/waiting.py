@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Collection
 from typing import NamedTuple
 
-from django.db.models import F, Func, Q, QuerySet, TextField
-from django.db.models.expressions import Combinable
+from django.db.models import Func, Q, QuerySet, TextField, Value
+from django.db.models.functions import Coalesce
 
 from evalhub.db import among
 from evalhub.lib.limits import OverLimitError
@@ -95,7 +95,7 @@ def _as_stored(text: str) -> Q:
     """Compare with the stored JSON, in the usual spellings of the text."""
     forms = {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
     spellings = {form.replace(*swap) for form in forms for swap in (("'", "\u2019"), ("\u2019", "'"))} | forms
+    content = [Coalesce(f"content__{field}", Value(""), output_field=TextField()) for field in CONTENT_FIELDS]
     # Concat would nest its parts more deeply than SQLite can parse.
-    short = Func(*ID_FIELDS, *LABEL_FIELDS, function="", arg_joiner=" || '\n' || ", output_field=TextField())
-    texts: list[Combinable] = [short, *(F(f"content__{field}") for field in CONTENT_FIELDS)]
-    return any_of([search(stored, spelling) for spelling in sorted(spellings) for stored in texts])
+    stored = Func(*ID_FIELDS, *LABEL_FIELDS, *content, function="", arg_joiner=" || '\n' || ", output_field=TextField())
+    return any_of([search(stored, spelling) for spelling in sorted(spellings)])
