@@ -22,10 +22,15 @@ class Mentions(models.Lookup):
         text, word = Cast(self.lhs, models.TextField()), self.rhs
         if all(one not in _ESCAPED and (one.isascii() or one.lower() == one.upper()) for one in word):
             return compiler.compile(IContains(text, word))
-        return compiler.compile(Regex(text, "".join(map(_spellings, word))))
+        spellings = list(map(_spellings, word))
+        if connection.vendor == "sqlite" and all(len(one) == 1 for own in spellings for one in own):
+            # Its regular expressions are Python's, and take several times as long.
+            sql, parameters = compiler.compile(text)
+            pattern = "".join(own[0] if own == ["^"] else f"[{''.join(own)}]" for own in spellings)
+            return f"{sql} GLOB %s", [*parameters, f"*{pattern}*"]
+        return compiler.compile(Regex(text, "".join(f"(?:{'|'.join(map(re.escape, own))})" for own in spellings)))
 
 
-def _spellings(character: str) -> str:
+def _spellings(character: str) -> list[str]:
     spelled = {character, character.lower(), character.upper(), character.upper().lower()}
-    spelled |= {f"\\{character}"} if character in _ESCAPED else set()
-    return f"(?:{'|'.join(map(re.escape, sorted(spelled)))})"
+    return sorted(spelled | ({f"\\{character}"} if character in _ESCAPED else set()))

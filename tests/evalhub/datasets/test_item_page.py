@@ -20,11 +20,20 @@ def test_the_message_names_an_item_by_its_input(add):
 
 @pytest.mark.parametrize(
     ("query", "count"),
-    [("заказ", 1), ("ÉCOLE 注文", 1), ('"мой заказ"', 1), ('"заказ мой"', 0), ("c:\\temp", 1), ("100%", 0)],
+    [
+        ("заказ", 1),
+        ("ÉCOLE 注文", 1),
+        ('"мой заказ"', 1),
+        ('"заказ мой"', 0),
+        ("c:\\temp", 1),
+        ("100%", 0),
+        ("Я[^*]?-", 1),
+        ("я*?", 0),
+    ],
 )
 def test_items_are_found_in_any_letter_case_of_any_script(add, editor, project, query, count):
     add()
-    add(input="Где мой ЗАКАЗ? école, 注文, C:\\Temp, 1000")
+    add(input="Где мой ЗАКАЗ? école, 注文, C:\\Temp, 1000 я[^*]?-")
 
     page = editor.get("/project/shop/datasets/item/", {"dataset": project.datasets.get().pk, "q": query})
 
