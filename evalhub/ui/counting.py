@@ -27,7 +27,7 @@ class BoundedPaginator(Paginator):
         return found if self.bound is None or found <= self.bound else AtLeast(self.bound)
 
     def count_up_to(self, limit: int | None) -> int:
-        return self._rows.count() if limit is None else self._rows.values("pk")[:limit].count()
+        return self._rows.count() if limit is None else self._rows.order_by().values("pk")[:limit].count()
 
     @property
     def has_more(self) -> bool:

@@ -61,5 +61,5 @@ def pack(ids: Iterable[int]) -> bytes:
     return packer.compress(bits) + packer.flush()
 
 
-def unpack(packed: bytes) -> int:
+def unpack(packed: bytes | memoryview) -> int:
     return int.from_bytes(zlib.decompress(packed, -9, BLOCK_SIZE // 8), "little")

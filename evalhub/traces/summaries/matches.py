@@ -67,12 +67,12 @@ class Matches:
     @property
     def is_slow(self) -> bool:
         """Whether the project is large, and finding each further match takes tests of rows."""
-        return bool(plan := self._plan) and (plan.sieve.has_named or not self._is_sifted)
+        return (plan := self._plan) is not None and (plan.sieve.has_named or not self._is_sifted)
 
     @property
     def _is_sifted(self) -> bool:
         """Whether postings decide most rows, so that a count is quick."""
-        return bool(plan := self._plan) and plan.unsure.size <= max(plan.sieve.everything.size // 2, _FEW)
+        return (plan := self._plan) is not None and plan.unsure.size <= max(plan.sieve.everything.size // 2, _FEW)
 
     def count(self, at_most: int | None = None) -> int:
         if not (plan := self._plan) or not (self._is_sifted or (at_most and plan.sieve.has_named)):

@@ -130,7 +130,7 @@ class Sieve:
         found = self._judge_text(field, present, subject, lookup, outcome)
         return found and Verdict(found.sure, found.possible + (self.everything - present))
 
-    def _judge_text(self, field: str, rows: Ids, subject: Any, lookup: Lookup[Any], outcome: bool) -> Verdict | None:
+    def _judge_text(self, field: str, rows: Ids, subject: Any, lookup: Any, outcome: bool) -> Verdict | None:
         """The database tests the listed texts by the very condition that it would test the rows by."""
         on_value = lookup.replace_expressions({subject: Posting.value.field.get_col(Posting._meta.db_table)})
         texts = _constants(lookup) if lookup.lookup_name in ("exact", "in") and lookup.lhs == subject else []

@@ -206,6 +206,21 @@ def test_a_filter_reads_only_the_blocks_that_may_match(project, summarized):
     assert [row.user_id for row in found[0:9]] == ["user-3", "user-0"]
 
 
+def test_extreme_values_are_summarized(api, project, work):
+    odd = {"metadata": {"k" * 300: "\x00", "ключ": "\ud800", "n": 1e308}, "user": "会" * 2000, "tags": ["\n", "\x00"]}
+    spent = {"type": "generation", "usage": {"input": 2**62}, "cost": {"input": 1e308}, "attributes": {"a": "\x00"}}
+    for start in (1, START + 1):
+        api.ingest(*(span(trace="a" * 32, start=start, seconds=1e-6, **odd, **spent) for _ in range(3)))
+        begin_block()
+    api.ingest(span())
+
+    work(summarizer)
+
+    assert Mark.objects.values("block").distinct().count() == 1
+    assert find_traces(project, Filter(), "userId", descending=True)[0:1] == ["a" * 32]
+    assert Matches(project.observations.filter(start_time__lt=at(0))).count() == 3
+
+
 def test_nothing_of_a_deleted_trace_stays_in_the_summaries(project, summarized):
     def kept():
         return str([list(model.objects.values()) for model in SUMMARIES])
