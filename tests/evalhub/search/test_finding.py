@@ -12,6 +12,8 @@ from evalhub.search import indexed, waiting
 from evalhub.search.finding import find, text_search
 from evalhub.search.folding import fold
 from evalhub.search.models import Change
+from evalhub.traces.summaries import filling
+from tests.evalhub.traces.test_summaries import begin_block
 from tests.support.spans import span, with_output
 
 BASE64 = base64.b64encode(random.Random(1).randbytes(150)).decode()
@@ -95,17 +97,27 @@ def test_a_search_agrees_with_a_plain_reference(api, api_of, index, found, monke
             index()
 
 
-@pytest.mark.parametrize("most", [2, 100], ids=["too many to list", "listed"])
-def test_many_matches_are_found_within_a_filter(api, project, index, monkeypatch, most):
-    for name, value in {"_FEW": 1, "_ENOUGH": 1, "_LISTED": 1, "_MOST": most}.items():
-        monkeypatch.setattr(indexed, name, value)
-    for start, name in enumerate("abcdef"):
+def test_many_matches_are_found_within_a_filter(api, project, index, monkeypatch):
+    for start, name in enumerate("abcdefg"):
+        if name == "f":
+            begin_block()
         api.ingest(span(name, output="word" if name in "adef" else "other", start=1e9 + start))
     index()
+    list(filling.catch_up(project.pk))
+    usual = {"_FEW": 1, "_ENOUGH": 1, "_LISTED": 1, "_TESTED": 1, "_EVERY": 1, "_NEWEST": 7, "_COMMON": 2}
+    common = {"_COMMON": 0.1, "_MOST": 10**9, "_READ": 10**9}
 
-    for names, expected in (("abc", "a"), ("bc", ""), ("f", "f"), ("cdef", "def")):
-        rows = project.observations.filter(within := Q(name__in=list(names)), text_search(project.pk, "word", within))
-        assert sorted(row.name for row in rows) == list(expected)
+    for limits in (usual, {"_MOST": 2}, {"_READ": 1}, common):
+        for name, value in limits.items():
+            monkeypatch.setattr(indexed, name, value)
+        for names, expected in (("abc", "a"), ("bcg", ""), ("f", "f"), ("cdef", "def")):
+            within = Q(name__in=list(names))
+            for condition in (text_search(project.pk, "word", within), find(project.pk, "word", within).condition):
+                assert sorted(row.name for row in project.observations.filter(within, condition)) == list(expected)
+    # Those that the summaries rule out are not even listed.
+    assert indexed.search(project.pk, "word", Q(name="b"), newest_first=False).listed == [
+        project.observations.get(name="f").pk
+    ]
 
 
 @pytest.fixture
