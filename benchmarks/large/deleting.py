@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from tests.support.api import RULES, Api, eventually
+from tests.support.api import RULES, TRACES, Api, eventually
 from tests.support.pages import Pages, signed_in
 from tests.support.server import Server
-from tests.support.spans import span
+from tests.support.spans import export, span
 
 from ..analytics import connected
 from ..steps import Figure, seconds
@@ -91,7 +91,14 @@ class _Arrivals(threading.Thread):
 
     def run(self) -> None:
         while not self._is_over.wait(0.2) or not self.waits:
-            self.waits.append(seconds(lambda: self._api.ingest(span(environment="beside-deletions"))))
+            self.waits.append(seconds(self._send))
+
+    def _send(self) -> None:
+        """An exporter tries again after a 503, and that counts as waiting."""
+        body = export(span(environment="beside-deletions"))
+        while (answer := self._api.post(TRACES, json=body)).status_code == 503:
+            pass
+        answer.raise_for_status()
 
     def __enter__(self) -> "_Arrivals":
         self.start()

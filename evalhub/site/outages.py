@@ -15,7 +15,10 @@ from evalhub.lib.limits import OverLimitError
 from evalhub.ui.middleware import Handler
 
 # These get a form or a body by POST, but only read. The preview of an import reads a file, which may take long.
-_READS = re.compile(r"((?<!/import)/(preview|estimate)|/runs/(query|stats)|/langsmith/.*datasets/[^/]+/runs)/?\Z")
+# The page of a pairwise judging makes its estimate before it stores anything.
+_READS = re.compile(
+    r"((?<!/import)/(preview|estimate)|/experiments/pairwise|/runs/(query|stats)|/langsmith/.*datasets/[^/]+/runs)/?\Z"
+)
 _OVER_LIMIT = "This is more than one request may ask"
 
 

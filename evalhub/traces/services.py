@@ -1,3 +1,4 @@
+import time
 from array import array
 from itertools import islice
 
@@ -12,6 +13,8 @@ from .models import Observation
 from .signals import deleting_traces
 
 _TRACES_PER_STEP = 25
+# Between two steps, so that SQLite's other writers get their turn.
+_PAUSE_SECONDS = 0.02
 # A request deletes the traces of this many observations itself. A worker takes on more, in parts of this size.
 _AT_ONCE = 1000
 _PARTS_PER_TRANSACTION = 200
@@ -21,6 +24,7 @@ def delete_traces(project: Project, observations: QuerySet[Observation]) -> int:
     """Delete the traces of these observations whole, with all that refers to them. Return how many there were."""
     trace_ids = list(dict.fromkeys(observations.order_by().values_list("trace_id", flat=True).iterator()))
     for start in range(0, len(trace_ids), _TRACES_PER_STEP):
+        time.sleep(_PAUSE_SECONDS if start else 0)
         with write_transaction(project.pk, OBSERVATIONS, SCORES):
             delete_whole(project, set(trace_ids[start : start + _TRACES_PER_STEP]))
     return len(trace_ids)

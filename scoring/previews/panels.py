@@ -81,12 +81,18 @@ def samples(request: ProjectRequest) -> HttpResponse:
     chosen = parse_id(request.GET.get("observation"))
     if chosen not in ids:
         ids = [*request.project.observations.filter(pk=chosen).values_list("pk", flat=True), *ids]
-    context = {
-        "samples": with_previews(ids),
-        "chosen": chosen if chosen in ids else ids and ids[0],
-        "selection": selection,
-    }
+    found = with_previews(ids)
+    context = {"samples": found, "chosen": chosen if chosen in ids else _likeliest(found), "selection": selection}
     return render(request, "previews/samples.html", context)
+
+
+def _likeliest(newest_first: list[Observation]) -> int | None:
+    """A first test should have something to score: an output, and by preference a model's."""
+
+    def rank(one: Observation) -> tuple[bool, bool]:
+        return bool(one.output_excerpt), bool(one.output_excerpt) and one.type == Observation.Type.GENERATION
+
+    return max(newest_first, key=rank).pk if newest_first else None
 
 
 @_with_draft

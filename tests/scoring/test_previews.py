@@ -19,3 +19,13 @@ def test_the_impact_is_counted_on_exactly_what_the_rule_has_scored(api, work, la
     scored = {execution["observationId"] for execution in api.executions(status="COMPLETED")}
     assert 0 < len(scored) < 30
     assert {change["observationId"] for change in impact["changes"]} == scored
+
+
+def test_the_first_sample_is_one_with_an_output_and_by_preference_a_generation(api, editor, project):
+    def first():
+        return project.observations.get(pk=editor.get("/project/shop/evaluators/evaluator/samples/").context["chosen"])
+
+    api.ingest(span("older", start=2, output="a"), span("answer", start=3, output="b"), span("empty", start=4))
+    assert first().name == "answer"
+    api.ingest(span("call", start=1, type="generation", output="c"))
+    assert first().name == "call"
