@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django.db.models import Count, F, Q, QuerySet, Sum
@@ -13,6 +13,8 @@ from evalhub.traces.filters.columns import Number, by_name
 from evalhub.traces.filters.of_traces import among, trace_columns
 from scoring.models import Score
 from scoring.scores.models import SUM_SCALE
+
+_ALL_TIME = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +29,8 @@ class _Mean(_OfScores):
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
         scores = self.scores.filter(Q(name=key) if key else Q(), data_type__in=["NUMERIC", "BOOLEAN"])
+        # Without a range of times, SQLite would read the scores of every name, in the order of their traces.
+        scores = scores.filter(timestamp__range=_ALL_TIME) if key else scores
         means = scores.values("trace_id").annotate(mean=Sum(F("number") * SUM_SCALE) / Count("*"))
         return among(means.filter(Number("", "", "mean").q(type, operator, value * SUM_SCALE, key)))
 

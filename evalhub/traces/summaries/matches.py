@@ -166,7 +166,8 @@ class Matches:
             bounds = plan.sieve.texts(field)
         else:
             is_descending = self._order[0].startswith("-")
-            bounds = ((high if is_descending else low, *part) for low, high, *part in plan.sieve.ranges(field))  # type: ignore[misc]
+            ranges = plan.sieve.times.values() if field == START else plan.sieve.ranges(field)
+            bounds = ((high if is_descending else low, *part) for low, high, *part in ranges)  # type: ignore[misc]
         for bound, block, bits in bounds:
             if bits := bits & candidates.get(block, 0):
                 # The admin breaks ties by the highest id.

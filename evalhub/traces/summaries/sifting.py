@@ -48,18 +48,15 @@ class Sieve:
     def __init__(self, project_id: int, stale: set[int]) -> None:
         self._project_id = project_id
         self._postings = Posting.objects.filter(of_project(project_id))
-        self._ranges: dict[str, list[Range]] = {}
         # Whether a condition looks into other rows, which makes testing a row slow.
         self.has_named = False
         self.stale = Ids.of_blocks(stale)
         self.times = {one.block: one for one in self.ranges(START) if one.block not in stale}
         self.everything = _ids(list(self.times.values()))
 
-    def ranges(self, field: str) -> list[Range]:
-        if field not in self._ranges:
-            rows = self._postings.filter(field=field, kind=Kind.RANGE).values_list(*Range._fields)
-            self._ranges[field] = [Range(low, high, block, unpack(bits)) for low, high, block, bits in rows]
-        return self._ranges[field]
+    def ranges(self, field: str, *conditions: Q) -> list[Range]:
+        rows = self._postings.filter(*conditions, field=field, kind=Kind.RANGE).values_list(*Range._fields)
+        return [Range(low, high, block, unpack(bits)) for low, high, block, bits in rows]
 
     def texts(self, field: str) -> list[tuple[str | None, int, int]]:
         """Each text with a block and its bits. None stands for the texts that are not listed."""
@@ -103,13 +100,17 @@ class Sieve:
         return Verdict(Ids(), named) if outcome else _opposite(Verdict(Ids(), named), self.everything)
 
     def _judge_number(self, field: str, lookup: Lookup[Any], outcome: bool) -> Verdict | None:
-        ranges, name = self.ranges(field), lookup.lookup_name
-        if name == "isnull":
-            found = self.everything - _ids(ranges) if lookup.rhs == outcome else _ids(ranges)
+        if (name := lookup.lookup_name) == "isnull":
+            present = self._read(field, Kind.RANGE)
+            found = self.everything - present if lookup.rhs == outcome else present
             return Verdict(found, found)
         if not (given := _constants(lookup)) or not all(isinstance(one, int | float | datetime) for one in given):
             return None
         values = [as_float(one) for one in given]
+        # Only the ranges that reach the values are read, unless the rows that fail are asked for.
+        above, below = Q(high__gte=min(values)), Q(low__lte=max(values))
+        reach = {"gt": above, "gte": above, "lt": below, "lte": below}.get(str(name), above & below)
+        ranges = list(self.times.values()) if field == START else self.ranges(field, reach if outcome else Q())
         if holds := _ORDERINGS.get(name):
             sure = [one for one in ranges if holds(one.low, values[0]) and holds(one.high, values[0])]
             possible = [one for one in ranges if holds(one.low, values[0]) or holds(one.high, values[0])]
