@@ -14,6 +14,7 @@ from .importing import moving_in
 from .ingestion import ingestion_memory, small_requests
 from .langfuse_api import langfuse_endpoints
 from .langsmith import langsmith
+from .large.projects import million, ten_million
 from .masking import masking
 from .mcp_tools import mcp_tools
 from .media import media
@@ -63,6 +64,8 @@ _ON_REQUEST = (
     moving_in,
     heavy,
     search,
+    million,
+    ten_million,
 )
 _ALL = {function.__name__: function for function in (*_USUAL, *_ON_REQUEST)}
 

@@ -12,8 +12,10 @@ from tests.support.server import Server
 from ..analytics import connected
 from ..steps import Figure, fresh_server, seconds, send
 from .agents import Agents
+from .deleting import deletions
 from .filling import add_rule, fill, score_newest, send_and_wait, send_feedback
 from .multiplying import multiply
+from .runs import runs
 from .timing import time_requests
 from .upgrading import install_first_release, upgrade
 
@@ -36,6 +38,8 @@ def million() -> Iterator[Figure]:
         yield from upgrade(server)
         yield Figure("The worker's indexing and summing after it", seconds(lambda: catch_up(server)), "s")
         yield from time_requests(server, 300)
+        yield from runs(server)
+        yield from deletions(server)
 
 
 def ten_million() -> Iterator[Figure]:
