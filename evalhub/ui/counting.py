@@ -7,9 +7,14 @@ from django.utils.functional import cached_property
 COUNTED_AHEAD = 2000
 
 
-class AtLeast(int):
-    """The admin's templates print a list's count as it is, so this one says itself that there are more."""
+class _Count(int):
+    """The admin's templates print a list's count as it is, so it formats itself."""
 
+    def __str__(self) -> str:
+        return f"{self:,}"
+
+
+class AtLeast(_Count):
     def __str__(self) -> str:
         return f"{self:,}+"
 
@@ -24,7 +29,7 @@ class BoundedPaginator(Paginator):
     @cached_property
     def count(self) -> int:
         found = self.count_up_to(None if self.bound is None else self.bound + 1)
-        return found if self.bound is None or found <= self.bound else AtLeast(self.bound)
+        return _Count(found) if self.bound is None or found <= self.bound else AtLeast(self.bound)
 
     def count_up_to(self, limit: int | None) -> int:
         return self._rows.count() if limit is None else self._rows.order_by().values("pk")[:limit].count()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .models import Experiment, ExperimentQuerySet
 
-_NEWEST = 30
+_NEWEST, _SUGGESTED = 30, 5
 
 
 class Match(NamedTuple):
@@ -42,7 +42,7 @@ def find_runs(runs: ExperimentQuerySet, name: str, baseline_name: str | None) ->
         return [run for rows in (local, newest.exclude(pk__in=local)) for run in rows.filter(name=wanted)[:_NEWEST]]
 
     if not (all_named := named(name)):
-        return Found(problem=f"There is no run “{name}”.")
+        return _missing(name, newest)
     preferred = [run for run in all_named if run.is_local] or [run for run in all_named if run.dataset] or all_named
     suites: list[Experiment] = []
     for run in preferred:
@@ -50,7 +50,7 @@ def find_runs(runs: ExperimentQuerySet, name: str, baseline_name: str | None) ->
     matches = [Match(run, None) for run in suites]
     if baseline_name is not None:
         if not (baselines := named(baseline_name)):
-            return Found(problem=f"There is no run “{baseline_name}”.")
+            return _missing(baseline_name, newest)
         matches = []
         for run in suites:
             if beside := [one for one in baselines if _place(one) == _place(run)]:
@@ -64,6 +64,12 @@ def find_runs(runs: ExperimentQuerySet, name: str, baseline_name: str | None) ->
     return Found(
         matches, notes=[f"A run “{name}” on {others} was left out. Name its dataset to judge it."] if others else []
     )
+
+
+def _missing(name: str, newest: ExperimentQuerySet) -> Found:
+    names = list(dict.fromkeys(newest.values_list("name", flat=True)[:_NEWEST]))[:_SUGGESTED]
+    hint = f" The newest are: {', '.join(f'“{one}”' for one in names)}." if names else ""
+    return Found(problem=f"There is no run “{name}”.{hint}")
 
 
 def _place(run: Experiment) -> tuple[int | None, bool, str]:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import click
 from django.conf import settings
+from django.db import connection
 
 from evalhub.datasets.models import fingerprint
 from evalhub.media.errors import StorageError
@@ -43,6 +44,8 @@ class Import(Copier):
         self.failures: list[str] = []
         # The first answer that the keys may not read something.
         self.refusal = ""
+        # The count of each kind that the progress has shown last.
+        self._shown: dict[str, int] = {}
 
     def read(self, kind: type[Kind], listing: Listing, then: Callable[[list[Any]], object] | None = None) -> None:
         """Copy a long list page by page, from where an earlier attempt has got to. `then` gets each page too."""
@@ -98,9 +101,10 @@ class Import(Copier):
             yield self.bookmarks.filter(key=key).first() or Bookmark(project=self.project, source=self.source, key=key)
 
     def _show_progress(self, kind: type[Kind]) -> None:
-        if count := self.copies(kind).count():
+        if (count := self.copies(kind).count()) > self._shown.get(kind.name, 0):
             total = f" of {total:,}" if (total := self.totals.get(kind.name, 0)) >= count else ""
-            click.echo(f"Read {count:,}{total} {kind.name}.", err=True)
+            click.echo(f"{kind.name.capitalize()} read: {count:,}{total}", err=True)
+            self._shown[kind.name] = count
 
 
 def _resumed(listing: Listing, bookmark: Bookmark) -> Iterator[Page]:
@@ -154,7 +158,10 @@ def run(source: Source, slug: str | None, since: datetime) -> None:
     """Raises ClickException."""
     with explaining_failures():
         if refuse_newer_database():
-            raise StoppedError("The database is not up to date. Start `evalhub serve` once, and then import.")
+            raise StoppedError(
+                f"The database {connection.settings_dict['NAME']} is empty or not up to date. If the server uses another, "
+                "set EVALHUB_DATA_DIR or DATABASE_URL as for the server. Otherwise start `evalhub serve` once."
+            )
         project = _project(slug)
         try:
             id, name = source.identify()
@@ -172,6 +179,8 @@ def run(source: Source, slug: str | None, since: datetime) -> None:
                 source.copy(job)
             except (StoppedError, StorageError) as error:
                 raise StoppedError(f"{error} {_AGAIN}") from None
+            except KeyboardInterrupt:
+                raise StoppedError(f"The import was interrupted. {_AGAIN}") from None
             job.bookmarks.delete()
         if job.refusal and not Copy.objects.filter(project=project, source=job.source).exists():
             raise StoppedError(f"Nothing was imported. {job.refusal} Use keys that may read.")

@@ -44,7 +44,7 @@ def test_the_gate_passes_fails_or_cannot_tell(server, provider):
         (["fine", "--baseline", "good", "--pairwise", "Better?"], 0, "| pairwise: Better? | 0 | 0 | 10 |"),
         (["fine", "--baseline", "good", "--pairwise", ""], 2, "It is empty"),
         (["good", "--baseline", "bad|<b>", "--lower-is-better", "right"], 1, "On quiz."),
-        (["absent"], 2, "no run “absent”"),
+        (["absent"], 2, "no run “absent”. The newest are: “"),
         (["good", "--min", "typo=1"], 2, "no number for “typo”"),
         (["broken", "--min", "right=0.5"], 2, "1 of 10 items failed"),
         (["partial", "--timeout", "0"], 2, "5 of 10"),

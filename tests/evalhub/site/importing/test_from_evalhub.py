@@ -117,6 +117,8 @@ def test_an_import_that_is_killed_halfway_ends_with_equal_counts(api, work, sour
 
     assert second.returncode == 0, second.stderr
     assert "Going on" in second.stderr
+    progress = [line for line in second.stderr.splitlines() if " read: " in line]
+    assert len(progress) == len(set(progress)) > 0
     counts = counts_in(second.stdout)
     assert all(there == copied > 0 for there, copied in counts.values()), second.stdout
     assert (counts["Observations"], counts["Experiment results"], counts["Files"]) == ((528, 528), (6, 6), (1, 1))
@@ -213,3 +215,13 @@ def test_totals_numbers_and_version_counts_are_the_source_s(api, api_of, project
     assert [(one["items"]["total"], one["items"]["missing"]) for one in other.rows("/api/v1/experiments")] == [(2, 0)]
     theirs, ours = (side.call("GET", "/api/public/v2/scores/s") for side in (api, other))
     assert (ours["value"], ours["createdAt"]) == (4, theirs["createdAt"])
+
+
+@pytest.mark.without_database
+def test_an_import_into_another_data_folder_names_it(server, listener):
+    keys = ["--public-key", "pk", "--secret-key", "sk"]
+    server.environment |= {"EVALHUB_DATA_DIR": str(server.folder / "other"), "DATABASE_URL": ""}
+
+    code, output = server.run("import", "langfuse", "--base-url", listener.url, *keys)
+
+    assert (code, str(server.folder / "other") in output, "EVALHUB_DATA_DIR" in output) == (1, True, True)
