@@ -159,8 +159,8 @@ def run(source: Source, slug: str | None, since: datetime) -> None:
     with explaining_failures():
         if refuse_newer_database():
             raise StoppedError(
-                f"The database {connection.settings_dict['NAME']} is empty or not up to date. If the server uses another, "
-                "set EVALHUB_DATA_DIR or DATABASE_URL as for the server. Otherwise start `evalhub serve` once."
+                f"The database {connection.settings_dict['NAME']} is empty or not up to date. If the server uses "
+                "another, set EVALHUB_DATA_DIR or DATABASE_URL as for it. Otherwise start `evalhub serve` once."
             )
         project = _project(slug)
         try:

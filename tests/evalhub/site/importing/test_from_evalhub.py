@@ -103,6 +103,8 @@ def test_an_import_that_is_killed_halfway_ends_with_equal_counts(api, work, sour
 
     def relay(request):
         if is_first and "v2/observations" in request.path and "cursor" in request.path:
+            # The next page is fetched while the first is still being written.
+            eventually(here.observations)
             first.kill()
         answer = client.get(request.path)
         return Answer(answer.text, answer.status_code, {"Content-Type": "application/json"})
