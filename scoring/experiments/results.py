@@ -15,6 +15,7 @@ from evaluators.contract.results import Status
 from evaluators.contract.values import DataType
 from scoring.scores.summaries import Distribution
 
+from .arrivals import arriving_items
 from .contents import Contents, Result, Unfinished, by_item, read_contents
 from .measures import Measure, Reliability, Ruler
 from .models import Experiment, Judging
@@ -47,6 +48,9 @@ class Results(Overview):
         self, experiment: Experiment, stated_lower: Collection[str] = (), restored: Sequence[Result] = ()
     ) -> None:
         self.experiment, self.stated_lower = experiment, stated_lower
+        self.arriving = (
+            arriving_items(experiment.project_id).filter(observation__experiment_id=experiment.public_id).count()
+        )
         if restored:
             self._hold(read_contents(experiment, trials_of([experiment])[experiment.pk], restored))
         elif stored := (snapshots := Snapshots([experiment])).whole(experiment):
@@ -165,6 +169,10 @@ class Results(Overview):
     def of_all(self) -> str:
         """The words that follow a count of some of its results."""
         return f"of {self.counts['total']} {'results' if self.is_repeated or self.repetitions > 1 else 'items'}"
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self.arriving) or super().is_running
 
     @property
     def is_mid_round(self) -> bool:

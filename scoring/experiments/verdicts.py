@@ -163,6 +163,8 @@ def _check_whole(verdict: Verdict, run: Results) -> None:
     name, counts, of_all = f"“{run.experiment}”", run.counts, run.of_all
     gaps = _GAPS | {"pending": "are pending"} | ({"unscored": "have no score"} if run.scores else {})
     verdict.doubts += [f"In {name}, {n} {of_all} {gaps[state]}." for state, n in counts.items() if n and state in gaps]
+    if run.arriving:
+        verdict.doubts.append(f"In {name}, {run.arriving} new results still wait for a worker.")
     verdict.doubts += [
         f"In {name}, “{evaluator}” did not score {n} {of_all}: {reason[:300]}"
         for (evaluator, reason), n in run.problems.most_common(3)

@@ -3,7 +3,6 @@
 from typing import cast
 
 from django.urls import path
-from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -14,10 +13,10 @@ from evalhub.api.routers import Router
 from evalhub.api.serializers import Serializer
 from evalhub.api.viewsets import ProjectViewSet, describe
 from evalhub.datasets.models import Dataset
-from evalhub.traces.models import Arrival
 from scoring.executions.assignments import load_assignments
 from scoring.executions.serializers import Assignments
 
+from ..arrivals import arriving_items
 from ..comparison import Comparison
 from ..finding import find_runs
 from ..limits import Kind, Limit, lower_scores
@@ -81,9 +80,7 @@ class ExperimentResultsViewSet(ProjectViewSet):
     query_class = ExperimentResultsQuery
 
     def _is_behind(self) -> bool:
-        """This is asked first, so that every item that it does not find has been linked before the runs are read."""
-        arrived = Arrival.objects.filter(project=self.project, due_at__lte=timezone.now())
-        return arrived.filter(observation__is_item_root=True).exists()
+        return arriving_items(self.project.pk).exists()
 
     def _runs(self) -> ExperimentQuerySet:
         runs = cast(ExperimentQuerySet, self.get_queryset())

@@ -40,6 +40,21 @@ def test_empty_replies_cannot_tell_where_they_could_change_the_verdict(api, prov
     says(alone(api, "a", min=f"{name}=0.7"), "passed", "“judge” skipped 1 of 4 items")
 
 
+def test_no_verdict_is_final_while_results_of_its_runs_wait_for_a_worker(api, work):
+    dataset = make_dataset(api, 10, api.evaluator(MATCHES))
+    for run in ("main", "a", "b"):
+        send_run(api, dataset, run, "1" * 10, process="old", start=NOW)
+    work()
+    send_run(api, dataset, "a", "0" * 10, process="new", start=NOW + 10)
+
+    for found in (compare(api, "main", "a"), compare(api, "a", "b"), alone(api, "a", min="right=1")):
+        says(found, "cannot tell", "In “a”, 10 new results still wait for a worker")
+        assert not found["isFinal"]
+    says(compare(api, "main", "b"), "passed", "")
+    work()
+    says(compare(api, "main", "a"), "failed", "“right” is worse")
+
+
 def test_skipping_more_than_the_baseline_cannot_tell_and_skipping_by_design_passes(api, work):
     dataset = make_dataset(api, 16, api.evaluator(SKIPS))
     for run, skipped in {"main": 2, "same": 3, "more": 9}.items():
