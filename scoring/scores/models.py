@@ -168,7 +168,7 @@ class _Join(models.ForeignObject):
 
         PostgreSQL takes a project that its statistics do not know to have one row, and reads all of it for each score.
         """
-        own, other = (model._meta.get_field("project") for model in (self.model, self.related_model))
+        own, other = next(pair for pair in super().get_joining_fields() if pair[0].name == "project")
         return Exact(other.get_col(alias), own.get_col(related_alias, models.BigIntegerField()) + 0)
 
 
