@@ -32,6 +32,7 @@ class Turn:
 @receiver(showing, sender=Session)
 def _attach(project: Project, rows: Sequence[Session], **_: object) -> None:
     scores = project.scores.current().on_sessions().filter(session_id__in=[row.session_id for row in rows])
+    scores = scores.order_by("name", "variant", "pk")
     for row in rows:
         vars(row)["scores"] = [score for score in scores if score.session_id == row.session_id]
 
