@@ -1,4 +1,4 @@
-"""A project with a million observations over a week, and as many scores."""
+"""Rates and memory while a project grows to a million observations, and a batch scores them all."""
 
 import os
 import threading
@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from urllib.parse import urlencode
 
 import psutil
-import psycopg
 
 from evalhub.lib.text import dump_json
 from tests.support.api import eventually
@@ -16,7 +15,7 @@ from tests.support.server import Server
 from tests.support.spans import where
 
 from .data import PYTHON, Traffic
-from .steps import Figure, fresh_server, page_ms, seconds, send
+from .steps import Figure, disk_bytes, fresh_server, page_ms, seconds, send
 
 _SPANS = int(os.environ.get("EVALHUB_BENCHMARK_SPANS", 1_000_000))
 _TENTH = _SPANS // 10
@@ -34,7 +33,7 @@ def scale() -> Iterator[Figure]:
         eventually(lambda: not api.call("GET", "/api/public/health")["oldestJobSeconds"], 600)
         yield Figure("Spans stored, the first 100,000", rates[0], "per second")
         yield Figure("Spans stored, the last 100,000 of a million", rates[-1], "per second")
-        before, evaluator = _disk_bytes(server), api.evaluator(PYTHON)
+        before, evaluator = disk_bytes(server), api.evaluator(PYTHON)
         peaks.append(_batch(server, evaluator, _SPANS))
         found = api.call("GET", "/api/v1/score-analytics", name="confident")
         assert (found["n"], found["distribution"][0]["count"]) == (_SPANS, sum(traffic.expected.values())), (
@@ -43,44 +42,35 @@ def scale() -> Iterator[Figure]:
         for size, (rate, memory) in zip(("100,000", "a million"), peaks, strict=True):
             yield Figure(f"Python evaluations stored, in a batch of {size}", rate, "per second")
             yield Figure(f"The worker's peak memory (RSS) in a batch of {size}", memory, "MB")
-        per_execution = (_disk_bytes(server) - before) / _SPANS
+        per_execution = (disk_bytes(server) - before) / _SPANS
         yield Figure("Disk per observation with 4 KB of text", (before - per_execution * _TENTH) / _SPANS, "bytes")
         yield Figure("Disk per execution with its score", per_execution, "bytes")
-        yield from pages_at_scale(server, evaluator)
+        yield from _pages_beside_a_batch(server, evaluator)
 
 
-def pages_at_scale(server: Server, evaluator: str) -> Iterator[Figure]:
+def _pages_beside_a_batch(server: Server, evaluator: str) -> Iterator[Figure]:
     api, pages = server.api, signed_in(server)
     newest = api.call("GET", "/api/public/v2/observations", limit=1)["data"][0]
 
     def listed(*conditions: object, **others: str) -> str:
         return "traces/observation/?" + urlencode({"filter": dump_json(conditions)} | others)
 
-    everyday = {
-        "Observations": listed(),
-        "Observations by name, last 24 hours": listed(where("name", "any of", ["generate"]), period="24h"),
-        "Observations by metadata": listed(where("metadata", "=", "pro", key="plan")),
-        "Observations by score": listed(where("scores", "=", 0, key="confident")),
-        "Traces": listed(roots="on"),
-        "A trace": f"traces/{newest['traceId']}",
-        "Execution log": "scoring/execution/",
-        "An evaluator": f"evaluators/evaluator/{evaluator}/change/",
-    }
-    others = {
-        "Observations by a name that none has": listed(where("name", "any of", ["absent"])),
-        "Failed executions": "scoring/execution/?status__exact=ERROR",
-        "Overview": "",
-        "Analytics": "analytics/?name=confident",
-        "Analytics, split by model": "analytics/?name=confident&split=model",
-    }
-    for name, path in (everyday | others).items():
-        yield Figure(f"Page: {name}", page_ms(pages, path), "ms")
+    everyday = [
+        listed(),
+        listed(where("name", "any of", ["generate"]), period="24h"),
+        listed(where("metadata", "=", "pro", key="plan")),
+        listed(where("scores", "=", 0, key="confident")),
+        listed(roots="on"),
+        f"traces/{newest['traceId']}",
+        "scoring/execution/",
+        f"evaluators/evaluator/{evaluator}/change/",
+    ]
     batch = api.batch(api.evaluator(PYTHON.replace("confident", "beside"), active=False))
     time.sleep(2)
-    slowest = max(page_ms(pages, path) for path in everyday.values())
+    slowest = max(page_ms(pages, path) for path in everyday)
     assert api.progress(batch)["status"] == "RUNNING", "The batch ended before the measurement did."
     api.call("POST", f"/api/v1/batches/{batch}/cancel")
-    yield Figure(f"The slowest of the first {len(everyday)} pages while a batch runs", slowest, "ms")
+    yield Figure(f"The slowest of {len(everyday)} everyday pages while a batch runs", slowest, "ms")
 
 
 def _batch(server: Server, evaluator: str, size: int) -> tuple[float, float]:
@@ -99,10 +89,3 @@ def _batch(server: Server, evaluator: str, size: int) -> tuple[float, float]:
         return size / seconds(run), max(sizes) / 1e6
     finally:
         ended.set()
-
-
-def _disk_bytes(server: Server) -> int:
-    if url := server.environment.get("DATABASE_URL"):
-        with psycopg.connect(url) as connection:
-            return connection.execute("SELECT pg_database_size(current_database())").fetchall()[0][0]
-    return (server.folder / "data" / "evalhub.sqlite3").stat().st_size

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import psycopg
+
 from tests.support.api import TRACES, Api
 from tests.support.pages import Pages
 from tests.support.server import KEYS, Server
@@ -41,6 +43,13 @@ def median_ms(action: Callable[[], Any], times: int) -> float:
 
 def page_ms(pages: Pages, path: str) -> float:
     return median_ms(lambda: pages.get(path).raise_for_status(), 5)
+
+
+def disk_bytes(server: Server) -> int:
+    if url := server.environment.get("DATABASE_URL"):
+        with psycopg.connect(url) as connection:
+            return connection.execute("SELECT pg_database_size(current_database())").fetchall()[0][0]
+    return (server.folder / "data" / "evalhub.sqlite3").stat().st_size
 
 
 def send(api: Api, bodies: Iterable[bytes]) -> None:

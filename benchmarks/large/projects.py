@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.support.server import Server
 
 from ..analytics import connected
-from ..steps import Figure, fresh_server, seconds, send
+from ..steps import Figure, disk_bytes, fresh_server, seconds, send
 from .agents import Agents
 from .deleting import deletions
 from .filling import add_rule, fill, score_newest, send_and_wait, send_feedback
@@ -37,6 +37,7 @@ def million() -> Iterator[Figure]:
         stop(server)
         yield from upgrade(server)
         yield Figure("The worker's indexing and summing after it", seconds(lambda: catch_up(server)), "s")
+        yield Figure("The database", disk_bytes(server) / 1e9, "GB")
         yield from time_requests(server, 300)
         yield from runs(server)
         yield from deletions(server)
@@ -53,6 +54,7 @@ def ten_million() -> Iterator[Figure]:
         stop(server)
         multiply(server.environment["DATABASE_URL"], _COPIES, _PERIOD)
         catch_up(server.start())
+        yield Figure("The database", disk_bytes(server) / 1e9, "GB")
         yield from rates(server, "ten million")
         send_feedback(server.api, _SPANS // 200)
         catch_up(server)
