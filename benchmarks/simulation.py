@@ -32,7 +32,7 @@ class _InventedRun(Results):
         self.experiment = Experiment(pk=pk, name=str(pk), expected_items=items)
         self.all = [Result(n, str(n), "", n, "", "", False, None, is_scored=True) for n in range(items)]
         self.items = {one.item_id: [one] for one in self.all}
-        vars(self).update(lower_is_better=set(), replaced=0, run_scores=[])
+        vars(self).update(lower_is_better=set(), replaced=0, arriving=0, run_scores=[])
 
     def draw(self, random: np.random.Generator, chances: np.ndarray, repetitions: int) -> None:
         self.scores = {}

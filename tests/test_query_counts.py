@@ -10,8 +10,8 @@ from evalhub.site.schedulers import SCHEDULERS
 from tests.support.spans import span
 
 PAGES = {
-    "": 40,
-    "traces/observation/": 13,
+    "": 41,
+    "traces/observation/": 14,
     "traces/{trace}": 31,
     "scoring/execution/": 19,
     "evaluators/evaluator/": 16,
@@ -62,4 +62,4 @@ def test_one_chunk_of_live_traffic(api, work):
     count_for(1)
 
     # Storing, routing, scoring, rolling up.
-    assert count_for(2) == count_for(30) == [10, 17, 16, 14]
+    assert count_for(2) == count_for(30) == [10, 18, 16, 14]

@@ -58,7 +58,7 @@ class Engine(RuleBasedStateMachine):
         self.api, self.project, self.editor, self.work, self.evaluators = api, project, editor, work, evaluators
         self.rule = Rule.objects.get(pk=rule_id)
         self.spans, self.outputs, self.batches, self.versions = [], {}, [], Counter(dict.fromkeys(evaluators, 1))
-        self.origins, self.skew = {}, timedelta()
+        self.origins, self.routed, self.skew = {}, {}, timedelta()
         self.savepoint = transaction.savepoint()
         real_now = timezone.now
         self.clock = mock.patch.object(timezone, "now", lambda: real_now() + self.skew)
@@ -219,9 +219,11 @@ class Engine(RuleBasedStateMachine):
     def the_rule_counts_each_target_once_for_each_evaluator(self):
         page = self.editor.get(f"/project/shop/rules/rule/{self.rule.pk}/counts/").text
         shown = {label: int(n) for label, n in re.findall(r"<dt>(\w+)</dt><dd><a [^>]+>(\d+)<", page)}
+        # A span's earlier content counts, as its scores do, until the rules have seen the new one.
+        self.routed |= self.project.observations.filter(arrivals=None).values_list("pk", "revision")
         standing = Counter()
-        for row in Execution.objects.filter(is_live=True, later_status="").select_related("observation"):
-            if not row.saw_other_content and row.skip_cause != "cancelled":
+        for row in Execution.objects.filter(is_live=True, later_status=""):
+            if row.revision >= self.routed.get(row.observation_id, 0) and row.skip_cause != "cancelled":
                 standing[row.status if row.wanted_by == "batches" else row.shown_status] += 1
         labels = {"Completed": "COMPLETED", "Skipped": "SKIPPED", "Failed": "ERROR", "Pending": "PENDING"}
         assert shown == {label: standing[status] for label, status in labels.items()}

@@ -100,11 +100,12 @@ def test_an_import_that_is_killed_halfway_ends_with_equal_counts(api, work, sour
     variables = {"LANGFUSE_BASE_URL": listener.url, "LANGFUSE_PUBLIC_KEY": keys[0], "LANGFUSE_SECRET_KEY": keys[1]}
     command = {"args": [server.command, "import", "langfuse"], "env": server.environment | variables}
     is_first = True
+    positions = "print(*Bookmark.objects.filter(is_done=False).values_list('position'))"
 
     def relay(request):
         if is_first and "v2/observations" in request.path and "cursor" in request.path:
             # The next page is fetched while the first is still being written.
-            eventually(here.observations)
+            eventually(lambda: "cursor" in server.run("manage", "shell", "-c", positions)[1])
             first.kill()
         answer = client.get(request.path)
         return Answer(answer.text, answer.status_code, {"Content-Type": "application/json"})
