@@ -62,7 +62,7 @@ def migrate(alias: str = DEFAULT_DB_ALIAS) -> None:
             return
         if MigrationRecorder(connection).has_table():
             click.echo(
-                "Upgrading the database, which takes about a minute for each million observations. "
+                "Upgrading the database, which takes up to a minute for each million observations. "
                 "If this is stopped, the data stays as it was.",
                 err=True,
             )
