@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import F, Q, QuerySet
 
+from evalhub.db.planner import one_of
 from evalhub.projects.models import Project
 from evaluators.contract.results import Status
 from evaluators.contract.values import DataType
@@ -98,9 +99,9 @@ class Calibration:
     def of(cls, project: Project, reference: ScoreSelection, candidate: ScoreSelection) -> "Calibration":
         is_swapped = size_of(reference) > size_of(candidate)
         few, many = map(comparable, (candidate, reference) if is_swapped else (reference, candidate))
-        # Both queries start from the side that has fewer scores.
-        sides = [few.filter(Exists(many.filter(trace_id=OuterRef("trace_id")))), beside(many, few)]
-        return cls.between(project, *map(values_of, sides[::-1] if is_swapped else sides))
+        of_many = values_of(beside(many, few))
+        of_few = values_of(few.filter(one_of("trace_id", {trace_id for trace_id, _, _ in of_many})))
+        return cls.between(project, *((of_many, of_few) if is_swapped else (of_few, of_many)))
 
     @classmethod
     def between(cls, project: Project, reference: Values, candidate: Values) -> "Calibration":
@@ -152,7 +153,14 @@ class Calibration:
 
 
 def beside(scores: QuerySet[Score], others: QuerySet[Score]) -> QuerySet[Score]:
-    return scores.filter(trace_id__in=others.values("trace_id"))
+    """The scores in the traces that the others are in.
+
+    PostgreSQL expects one score of a name that is newer than its statistics. To join two such names, it would read all
+    of one for each score of the other. So it gets the traces as a list, unless they are too many to hold.
+    """
+    traces = others.order_by().values_list("trace_id", flat=True)
+    listed = list(traces[:MAX_TARGETS])
+    return scores.filter(one_of("trace_id", set(listed)) if len(listed) < MAX_TARGETS else Q(trace_id__in=traces))
 
 
 def by_version(evaluator: Evaluator, name: str, reference: str) -> Iterable[tuple[int, str, Calibration]]:
@@ -177,7 +185,7 @@ def check_agreement(
 ) -> tuple[Calibration, Summary]:
     """On the newest observations that have the reference. A result's only score counts, whatever its name."""
     given = comparable(chosen(project, reference, as_truth=True)).filter(session_id="")
-    scored = project.scores.current().filter(evaluator=saved, trace_id__in=given.values("trace_id")).exclude(span_id="")
+    scored = beside(project.scores.current().filter(evaluator=saved), given).exclude(span_id="")
     truth = aligned(project, values_of(given), values_of(scored) if saved else {})
     keys = list(truth)[: MAX_JUDGED if draft.program.is_paid else _MAX_RUN]
     rows = project.observations.filter(span_id__in=[key[1] for key in keys]).values_list("trace_id", "span_id", "pk")

@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import cached_property
 
 from django.core.exceptions import ValidationError
-from django.db.models import Count, Exists, Max, Min, OuterRef, Q, QuerySet
+from django.db.models import Count, Max, Min, Q, QuerySet
 from django.template.defaultfilters import pluralize
 
 from evalhub.db import among, write_transaction
@@ -42,7 +42,7 @@ def questions_for(project: Project, judged: ScoreSelection) -> list[str]:
     fits = Q(data_type=DataType.BOOLEAN) | Q(data_type=DataType.NUMERIC, number__in=(0, 1))
     if judged.data_type == DataType.CATEGORICAL:
         fits = Q(name=judged.name)
-    given = project.scores.current().filter(_shares_a_trace_with(judged), source=_PEOPLE)
+    given = _sharing_a_trace(project.scores.current().filter(source=_PEOPLE), judged)
     counts = given.values_list("name").annotate(n=Count("*"), fitting=Count("pk", filter=fits))
     answered = {name: n for name, n, fitting in counts if n == fitting}
     configs = project.score_configs.filter(is_archived=False, data_type=DataType.BOOLEAN)
@@ -53,8 +53,11 @@ def questions_for(project: Project, judged: ScoreSelection) -> list[str]:
     )
 
 
-def _shares_a_trace_with(judged: ScoreSelection) -> Exists:
-    return Exists(judged.scores().filter(trace_id=OuterRef("trace_id"), session_id=OuterRef("session_id")))
+def _sharing_a_trace(labels: QuerySet[Score], judged: ScoreSelection) -> QuerySet[Score]:
+    """A session's label needs a score of that session."""
+    shared = set(beside(judged.scores(), labels).values_list("trace_id", "session_id"))
+    rows = labels.values_list("pk", "trace_id", "session_id")
+    return labels.filter(among("id", [pk for pk, trace_id, session_id in rows if (trace_id, session_id) in shared]))
 
 
 def _labels_of(judged: ScoreSelection) -> list[str]:
@@ -268,7 +271,7 @@ class TrueRate:
     def _skewed(self) -> list[int]:
         """The ids of the labels whose items are no random sample of a verdict."""
         verdicts = [self._having(verdict) for verdict, n in self._sizes.items() if n]
-        labels = comparable(self.truth).filter(_shares_a_trace_with(self.judged))
+        labels = _sharing_a_trace(comparable(self.truth), self.judged)
         return Fairness(self.judged, verdicts).unfair(labels) if verdicts else []
 
     @property
