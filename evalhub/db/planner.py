@@ -40,13 +40,14 @@ _VALUES = {
 _PARTIAL_SHARE = 100
 
 
-class _Hidden(models.Func):
-    template = "(SELECT %(expressions)s)"
+def hidden(value: int | str) -> models.Func:
+    """PostgreSQL plans for this as for an average value. It expects no rows for one newer than its statistics."""
+    return models.Func(models.Value(value), template="(SELECT %(expressions)s)")
 
 
 def of_project(project_id: int) -> models.Q:
-    """Shown the id, PostgreSQL takes a project that is newer than its statistics for empty, and reads all of it."""
-    return models.Q(project=_Hidden(models.Value(project_id)))
+    """Shown a new project's id, PostgreSQL takes the project for empty, and reads all of it."""
+    return models.Q(project=hidden(project_id))
 
 
 @models.TextField.register_lookup

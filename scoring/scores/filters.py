@@ -11,6 +11,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Lower
 
+from evalhub.db.planner import hidden
 from evalhub.projects.models import Project
 from evalhub.traces.filters import Column, columns
 from evalhub.traces.filters.columns import COMPARISONS, RECENT_ROWS, Text, any_of
@@ -38,15 +39,17 @@ def stands_for_trace() -> Q:
     return Q(is_root=True) | Q(~Exists(same_trace.roots()), ~Exists(same_trace.filter(is_earlier)))
 
 
-def _named(key: str) -> Q:
+def _named(key: str, *, of_target: bool = False) -> Q:
     """The scores that a filter's key names. A variant follows its name in brackets, as lists show it.
 
     The bare name means the evaluator's defaults. Only a target that has no such score goes by its variants.
+    `of_target` hides the name from the planner, which would otherwise read all scores of a new name for each target.
     """
     target = {field: OuterRef(field) for field in ("project", "trace_id", "span_id", "name")}
     is_main = Q(variant="") | ~Exists(Score.objects.current().filter(**target, variant=""))
     splits = [(key[: found.start()], key[found.end() : -1]) for found in re.finditer(r" \(", key) if key.endswith(")")]
-    return any_of([Q(is_main, name=key), *(Q(name=name, variant=variant) for name, variant in splits[:_MAX_BRACKETS])])
+    names = [(key, is_main), *((name, Q(variant=variant)) for name, variant in splits[:_MAX_BRACKETS])]
+    return any_of([Q(variant, name=hidden(name) if of_target else name) for name, variant in names])
 
 
 def _displays(text: str) -> Q:
@@ -84,19 +87,19 @@ class Scores(Column):
 
     def q(self, type: str, operator: str, value: Any, key: str) -> Q:
         of_traces = Score.objects.filter(project=OuterRef("project"), trace_id=OuterRef("trace_id"))
-        scores = self._matching(of_traces, type, operator, value, key)
+        scores = self._matching(of_traces.filter(_named(key, of_target=True)), type, operator, value)
         of_trace = Q(Exists(scores.filter(span_id="")), stands_for_trace())
 
         def names(project_id: int) -> QuerySet[Score, tuple[str, str]]:
-            own = self._matching(Score.objects.filter(project=project_id), type, operator, value, key)
+            own = self._matching(Score.objects.filter(_named(key), project=project_id), type, operator, value)
             return own.values_list("trace_id", "span_id")
 
         found = Q(NamedBy(Q(Exists(scores.filter(span_id=OuterRef("span_id")))) | of_trace, names))
         return ~found if operator == "is not set" else found
 
-    def _matching(self, scores: ScoreQuerySet, type: str, operator: str, value: Any, key: str) -> ScoreQuerySet:
-        """Those of the scores that have the name and the value. For "is not set", those that have the name."""
-        scores = scores.current().filter(_named(key))
+    def _matching(self, scores: ScoreQuerySet, type: str, operator: str, value: Any) -> ScoreQuerySet:
+        """Those of the scores that have the value. For "is set" and "is not set", any value does."""
+        scores = scores.current()
         scores = scores.of_production(self.production_of) if self.production_of else scores
         if type == "numberObject":
             scores = scores.filter(**{f"number__{COMPARISONS[operator].lookup_name}": value})
