@@ -164,7 +164,8 @@ class TrueRate:
         if not self.estimate:
             return ""
         scores = self.judged.scores()
-        times = beside(scores, self._labels).aggregate(first=Min("timestamp"), last=Max("timestamp"))
+        # Without the count, PostgreSQL would read the scores in the order of time until it meets a labelled one.
+        times = beside(scores, self._labels).aggregate(Count("pk"), first=Min("timestamp"), last=Max("timestamp"))
         first, last = (scores.order_by(by).values_list("timestamp", flat=True)[0] for by in ("timestamp", "-timestamp"))
         if times["last"] - times["first"] > (last - first) * 0.75:
             return ""
