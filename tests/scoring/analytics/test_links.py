@@ -125,6 +125,8 @@ def test_every_point_split_and_bar_lists_what_it_counted(api, project, work, mon
     monkeypatch.setattr(reading, "_MAX_STRETCHES", 6)
     world, evaluator = World(api, seed), api.evaluator()
     api.rule(evaluator)
+    # How the other scores fall into hours depends on the time of day. This one's hour is always sparse.
+    api.call("POST", SCORES, {"name": "level", "value": 1, "traceId": "t", "timestamp": iso(world.now - 12 * HOUR)})
 
     def edit_and_score_again():
         api.call("PATCH", f"{EVALUATORS}/{evaluator}", {"sourceCode": IS_OK + "\n"})
