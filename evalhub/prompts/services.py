@@ -38,7 +38,7 @@ def add_version(prompt: Prompt, tags: list[str] | None = None, *, is_new_text: b
     The tags replace those of all versions. Without any, it has its own or else those of the earlier ones.
     New text may have no malformed include tag. A version that is copied from elsewhere is kept as it was.
     """
-    _check(prompt)
+    check_content(prompt)
     if is_new_text:
         refuse_malformed_tags(prompt)
     with _changing(prompt.project_id, prompt.name):
@@ -99,7 +99,7 @@ def _move(prompt: Prompt, labels: list[str]) -> None:
             version.save(update_fields=["labels", "updated_at"])
 
 
-def _check(prompt: Prompt) -> None:
+def check_content(prompt: Prompt) -> None:
     content = prompt.content
     if len(dump_json([content, prompt.config])) > MAX_SIZE:
         raise ValidationError("A prompt has at most 1 MiB.")

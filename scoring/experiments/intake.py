@@ -192,7 +192,7 @@ def _take_in(experiment: Experiment, pairs: list[Pair]) -> None:
     """Store one run's results, drop those that they replace, and queue the evaluators."""
     sent = [(one, row) for one, row in pairs if not one.pk or (one.is_linked and not one.observation_id)]
     targets = _meet_senders(experiment, sent) if sent else []
-    _find_sources(experiment, [(one, row) for one, row in sent if not one.pk])
+    find_sources(experiment, [(one, row) for one, row in sent if not one.pk])
     _attach_spans(pairs)
     replaced = replace_earlier(experiment, {one.item_id for one, _ in sent}) if sent else set()
     Experiment.objects.filter(pk=experiment.pk).update(updated_at=timezone.now())
@@ -238,7 +238,7 @@ def _renew(experiment: Experiment, dataset: Dataset, run_item: RunItem, row: Obs
     _assign(experiment, None)
 
 
-def _find_sources(experiment: Experiment, pairs: list[Pair]) -> None:
+def find_sources(experiment: Experiment, pairs: list[Pair]) -> None:
     """Each result's item is that of the run's version, unless the span shows that it ran on another version of it."""
     if not pairs or not (dataset := experiment.dataset):
         return

@@ -2,7 +2,10 @@
 
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any
+
+from django.utils import timezone
 
 from evalhub.datasets.models import Dataset, Item
 from evalhub.datasets.services import save_dataset
@@ -23,6 +26,7 @@ _SETTINGS = {
     "input_schema": "inputSchema",
     "expected_output_schema": "expectedOutputSchema",
 }
+_COPIED = "Copied from the source:"
 
 
 class Datasets(Kind):
@@ -75,7 +79,7 @@ class Items(Kind):
         number = self.copier.local_number(Datasets, changes[0].record["datasetId"])
         if (dataset := self.project.datasets.filter(pk=number).first()) is None:
             raise ValueError("Its dataset is not here.")
-        dates = {change.local_id: date_of(change.record, "createdAt") for change in changes}
+        dates = {change.local_id: _dates(change.record) for change in changes}
         copy_files(self.copier, changes)
         entries, items = list(map(self.entry, changes)), self.project.dataset_items.filter(item_id__in=dates)
         if other := items.exclude(dataset=dataset).first():
@@ -85,9 +89,22 @@ class Items(Kind):
             stored = {item.item_id: Entry.of(item).as_json() for item in items.current()}
             return [entry for entry in entries if stored.get(entry.key) != entry.as_json()]
 
-        write_examples(dataset, "Imported", plan)
+        write_examples(dataset, _COPIED, plan)
         with write_transaction(self.project.pk, DATASETS):
-            update_rows(Item, [{"id": pk, "created_at": dates[id]} for pk, id in items.values_list("pk", "item_id")])
+            update_rows(Item, [{"id": pk} | dates[id] for pk, id in items.current().values_list("pk", "item_id")])
+            _date_newest_version(dataset, max(own["updated_at"] for own in dates.values()))
+
+
+def _dates(record: Json) -> dict[str, datetime]:
+    return {"created_at": date_of(record, "createdAt"), "updated_at": date_of(record, "updatedAt", "createdAt")}
+
+
+def _date_newest_version(dataset: Dataset, moment: datetime) -> None:
+    """The SDKs ask for a version by its time at the source. A dataset that was also changed here keeps its times."""
+    newest = dataset.changes.order_by("-number")
+    if not newest.exclude(summary__startswith=_COPIED).exists():
+        earlier = newest.values_list("created_at", flat=True)[1:2]
+        newest.filter(number=dataset.version).update(created_at=max([min(moment, timezone.now()), *earlier]))
 
 
 def oldest_first(records: Iterable[Any], field: str, *, is_newest_first: bool) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """Experiments and their results, from records in the shapes of Langfuse's `/experiments` and `/experiment-items`."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from math import ceil
 
 from django.db.models import Count, Q
@@ -12,7 +13,7 @@ from evalhub.traces.ids import stored_id
 from evalhub.traces.ingest.otlp import Span
 from evalhub.traces.ingest.pieces import Piece
 from evalhub.traces.models import Observation
-from scoring.experiments.intake import link_experiment_items, open_experiment
+from scoring.experiments.intake import find_sources, link_experiment_items, open_experiment
 from scoring.experiments.models import Experiment, RunItem
 
 from .copying import Change, Copier, Kind, date_of, owner_among
@@ -31,6 +32,11 @@ class Experiments(Kind):
 
     name = "experiments"
     volatile = ("updatedAt", "startTime", "endTime", "itemCount")
+
+    @staticmethod
+    def moment_of_items(given: Json) -> datetime:
+        """A time at which the dataset's items were as the experiment saw them. Raises ValueError."""
+        return date_of(given, "createdAt", "startTime")
 
     def states(self, local_ids: Collection[str]) -> dict[str, object]:
         rows = self.project.experiments.filter(public_id__in=local_ids)
@@ -96,8 +102,6 @@ class Results(Kind):
         places = [decode(change.local_id) for change in changes]
         runs = self.project.experiments.filter(public_id__in={place[0] for place in places})
         experiments = {one.public_id: one for one in runs}
-        items = self.project.dataset_items.filter(item_id__in={place[1] for place in places}).current()
-        sources = {(dataset, id): pk for pk, dataset, id in items.values_list("pk", "dataset", "item_id")}
         # An attempt at a larger group may have stored some of them.
         present = self.states([change.local_id for change in changes])
         spans, new, described, pieces = self._spans(places), [], [], []
@@ -109,15 +113,16 @@ class Results(Kind):
             if change.local_id not in present:
                 result = RunItem(project=self.project, experiment=experiment, item_id=item_id, is_linked=True)
                 result.trace_id, result.span_id, result.observation = trace_id, span.span_id, span
-                result.source_id = sources.get((experiment.dataset_id or 0, item_id))
                 result.queued_at, result.started_at = date_of(change.record, "createdAt", "startTime"), span.start_time
-                new.append(result)
+                new.append((result, span))
             said = {key: as_text(change.record.get(name)) for name, key in _OF_ITEM.items()}
             if any(said.values()) and span.is_imported and not span.is_stand_in:
                 described.append(change)
                 pieces.append(Piece(Span(trace_id, span.span_id, attributes=said), Piece.Kind.UPDATE))
+        for run in experiments.values():
+            find_sources(run, [(one, row) for one, row in new if one.experiment == run])
         with write_transaction(self.project.pk, OBSERVATIONS, SCORES):
-            RunItem.objects.bulk_create(new)
+            RunItem.objects.bulk_create(one for one, _ in new)
         copy_files(self.copier, described)
         store_imported(self, described, pieces)
         link_experiment_items(self.project.pk, {span.pk for span in spans.values()})

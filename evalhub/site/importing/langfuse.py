@@ -4,7 +4,8 @@ import base64
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from datetime import datetime
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -14,6 +15,7 @@ from rules.older_api import OlderEvaluatorBody
 from .datasets import Datasets, Items, oldest_first
 from .evaluation import Evaluators, Modules, Rules, validated
 from .experiments import Experiments, Results, expect_as_many
+from .item_versions import ItemVersions
 from .paging import ByCursor, ByNumber, Listing
 from .prompts import Prompts
 from .remote import Json, Remote, SourceError
@@ -26,6 +28,7 @@ _OBSERVATION_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,trace_cont
 # Langfuse cuts a value of an observation's metadata off at this length, unless it is asked for by its key.
 _CUT_LENGTH = 200
 _MAX_REMEMBERED_KEYS = 50
+_ALL_EXPERIMENTS = {"fromStartTime": BEGINNING, "fields": "core,metadata"}
 _OF_EXPERIMENTS = {"column": "isExperimentItemRootSpan", "type": "boolean", "operator": "=", "value": True}
 
 
@@ -88,6 +91,10 @@ def _recent(job: Import, experiments: list[Json]) -> list[Json]:
     return [one for one in experiments if max(str(one.get(name) or "") for name in names) >= job.since.rstrip("Z")]
 
 
+def _runs_path(dataset: Json) -> str:
+    return f"datasets/{quote(str(dataset.get('name')), safe='')}/runs"
+
+
 class Langfuse:
     settings_path = "/api/langsmith/settings"
     command = "langfuse"
@@ -108,11 +115,13 @@ class Langfuse:
         job.read_whole(Prompts, self._numbered("v2/prompts"), in_rounds=True)
         datasets = job.each(Datasets, self._numbered("v2/datasets"))
         job.read_whole(Datasets, datasets)
+        experiments = self._experiments(job, datasets)
         for dataset in datasets:
-            items = self._numbered("dataset-items", datasetName=dataset.get("name"))
-            job.read_whole(Items, oldest_first(items, "createdAt", is_newest_first=True), dataset["id"])
+            own = [one for one in experiments if one.get("datasetId") == dataset["id"]]
+            ItemVersions(job, Items, dataset["id"], partial(self._items, dataset)).copy(Experiments, own)
         self._copy_traces(job)
-        self._copy_experiments(job, datasets)
+        job.read_whole(Experiments, experiments)
+        self._copy_results(job, experiments, datasets)
         if self._is_evalhub:
             self._copy_totals(job)
         self._copy_scores(job)
@@ -158,24 +167,33 @@ class Langfuse:
         if self._count(job, Traces.name, traces) or self.remote.offers(traces.path, **query):
             job.read(Traces, traces)
 
-    def _copy_experiments(self, job: Import, datasets: list[Json]) -> None:
+    def _items(self, dataset: Json, moment: datetime | None) -> Iterator[Any]:
+        version = {"version": moment.isoformat()} if moment else {}
+        items = self._numbered("dataset-items", None, datasetName=dataset.get("name"), **version)
+        return oldest_first(items, "createdAt", is_newest_first=True)
+
+    @cached_property
+    def _has_experiments(self) -> bool:
+        """Older servers have only each dataset's runs."""
+        return self.remote.offers(f"{_API}/experiments", **_ALL_EXPERIMENTS)
+
+    def _experiments(self, job: Import, datasets: list[Json]) -> list[Json]:
+        if self._has_experiments:
+            found = job.each(Experiments, self._cursored("experiments", **_ALL_EXPERIMENTS))
+        else:
+            found = [run for one in datasets for run in job.each(Experiments, self._numbered(_runs_path(one)))]
+        return _recent(job, found) if job.is_partial else found
+
+    def _copy_results(self, job: Import, experiments: list[Json], datasets: list[Json]) -> None:
         """The source dates a result by its trace, which may be older than the experiment."""
-        experiments = self._cursored("experiments", fromStartTime=BEGINNING, fields="core,metadata")
-        if self.remote.offers(experiments.path, **experiments.query):
+        if self._has_experiments:
             query = {"fromStartTime": BEGINNING, "fields": "core,io,itemMetadata"}
-            if job.is_partial:
-                job.read_whole(Experiments, runs := _recent(job, job.each(Experiments, experiments)))
-            else:
-                job.read(Experiments, experiments)
-            for scope in [{"experimentId": run["id"]} for run in runs] if job.is_partial else [{}]:
+            for scope in [{"experimentId": run["id"]} for run in experiments] if job.is_partial else [{}]:
                 job.read(Results, self._cursored("experiment-items", **query, **scope))
             return
         for dataset in datasets:
-            path = f"datasets/{quote(str(dataset.get('name')), safe='')}/runs"
-            runs = _recent(job, job.each(Experiments, self._numbered(path)))
-            job.read_whole(Experiments, runs, path)
-            for run in runs:
-                job.read_whole(_RunResults, self._run_items(path, run), run["id"])
+            for run in (one for one in experiments if one.get("datasetId") == dataset["id"]):
+                job.read_whole(_RunResults, self._run_items(_runs_path(dataset), run), run["id"])
 
     def _copy_totals(self, job: Import) -> None:
         """Only an evalhub knows how many results an experiment should have had."""

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -15,6 +17,7 @@ from . import langsmith_hub as hub
 from . import langsmith_records as records
 from .datasets import oldest_first
 from .experiments import Results
+from .item_versions import ItemVersions
 from .paging import ByCursor, ByOffset, Listing
 from .remote import Json, Remote, SourceError
 from .running import Import
@@ -70,8 +73,9 @@ class LangSmith:
         datasets = job.each(records.Datasets, self._listed("/datasets"))
         job.read_whole(records.Datasets, datasets)
         for dataset in datasets:
-            examples = self._listed("/examples", dataset=dataset["id"], select=records.EXAMPLE_FIELDS)
-            job.read_whole(records.Examples, oldest_first(examples, "created_at", is_newest_first=False), dataset["id"])
+            own = [one for one in sessions if one.get("reference_dataset_id") == dataset["id"]]
+            versions = ItemVersions(job, records.Examples, dataset["id"], partial(self._examples, dataset))
+            versions.copy(records.ExperimentSessions, own)
         job.read_whole(records.Sessions, [one for one in sessions if not one.get("reference_dataset_id")])
         job.read_whole(records.ExperimentSessions, [one for one in sessions if one.get("reference_dataset_id")])
 
@@ -93,6 +97,11 @@ class LangSmith:
 
     def _listed(self, path: str, **query: Any) -> Listing:
         return ByOffset(self.remote, path, query)
+
+    def _examples(self, dataset: Json, moment: datetime | None) -> Iterator[Any]:
+        as_of = {"as_of": moment.isoformat()} if moment else {}
+        examples = self._listed("/examples", dataset=dataset["id"], select=records.EXAMPLE_FIELDS, **as_of)
+        return oldest_first(examples, "created_at", is_newest_first=False)
 
     def _chosen(self, sessions: list[Json]) -> list[Json]:
         """Experiments always come, with their datasets."""

@@ -1,6 +1,8 @@
 """LangSmith's projects, runs, feedback, datasets and examples, stored as its SDKs would have sent them here."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 from uuid import UUID, uuid5
 
@@ -28,7 +30,7 @@ from scoring.langsmith.tracing_projects import (
 )
 
 from . import datasets
-from .copying import IMPORTS, KEPT, Change, Copier, Kind, owner_among, reason
+from .copying import IMPORTS, KEPT, Change, Copier, Kind, date_of, owner_among, reason
 from .experiments import Experiments, expect, settle
 from .models import span_key
 from .remote import Json, SourceError
@@ -85,7 +87,8 @@ class Datasets(datasets.Datasets):
 
 class Examples(datasets.Items):
     def read(self, given: Json) -> Json:
-        return given | {"datasetId": given["dataset_id"], "createdAt": given.get("created_at")}
+        dates = {"createdAt": given.get("created_at"), "updatedAt": given.get("modified_at")}
+        return given | dates | {"datasetId": given["dataset_id"]}
 
     def find(self, record: Json) -> str:
         return _own_id(self, IdKind.EXAMPLE, self.key(record))
@@ -140,6 +143,13 @@ class Sessions(Kind):
 
 class ExperimentSessions(Sessions, Experiments):
     name = Experiments.name
+
+    @staticmethod
+    def moment_of_items(given: Json) -> datetime:
+        """`evaluate` notes the latest change among the examples that it ran on."""
+        with suppress(LookupError, TypeError, ValueError):
+            return read_time(given["extra"]["metadata"]["dataset_version"])
+        return date_of(given, "start_time")
 
     def find(self, record: Json) -> str:
         return str(UUID(record["id"]))

@@ -8,8 +8,9 @@ from django.core.exceptions import ValidationError
 
 from evalhub.db import write_transaction
 from evalhub.lib.text import dump_json
+from evalhub.prompts.including import references_of, resolved
 from evalhub.prompts.models import LATEST, Prompt
-from evalhub.prompts.services import add_version, locking_labels, set_labels
+from evalhub.prompts.services import add_version, check_content, locking_labels, set_labels
 
 from .copying import IMPORTS, Change, Copier, Kind, date_of, first_number, reason, states_by_number
 from .models import Copy, short_key
@@ -46,9 +47,10 @@ class Prompts(Kind):
 
     def version(self, record: Json, number: int) -> Json:
         """With the tags that include other prompts left in it."""
-        return self.remote.get(
-            f"/api/public/v2/prompts/{quote(record['name'], safe='')}", version=number, resolve=False
-        )
+        return self._get(record["name"], version=number, resolve=False)
+
+    def _get(self, name: str, **query: object) -> Json:
+        return self.remote.get(f"/api/public/v2/prompts/{quote(name, safe='')}", **query)
 
     def write_one(self, change: Change) -> str:
         if len(name := change.local_id) > _MAX_NAME_LENGTH:
@@ -62,6 +64,10 @@ class Prompts(Kind):
 
     def _write_version(self, name: str, number: int, given: Json) -> None:
         versions, tags = self.project.prompts.filter(name=name), given.get("tags") or []
+        if not versions.filter(version=number).exists():
+            self._refuse_other_includes(
+                Prompt(project=self.project, name=name, version=number, content=given["prompt"])
+            )
         with write_transaction(self.project.pk, IMPORTS):
             if (prompt := versions.filter(version=number).first()) is None:
                 note, config = given.get("commitMessage") or "", given.get("config")
@@ -78,6 +84,14 @@ class Prompts(Kind):
                 versions.exclude(tags=tags).update(tags=tags)
         if given.get("id"):
             self.copier.copy(PromptIds, [{"id": given["id"], "name": name, "version": number}])
+
+    def _refuse_other_includes(self, prompt: Prompt) -> None:
+        """A tag may name a version or a label that this project has given to another text."""
+        check_content(prompt)
+        if references_of(prompt):
+            here, there = resolved(prompt).content, self._get(prompt.name, version=prompt.version)["prompt"]
+            if dump_json(here) != dump_json(there):
+                raise ValueError("It includes a prompt that has another text here than at the source.")
 
 
 def count_versions(copier: Copier) -> int:

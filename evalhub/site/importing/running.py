@@ -65,12 +65,23 @@ class Import(Copier):
                     shown = time.monotonic()
 
     def read_whole(
-        self, kind: type[Kind], records: Iterable[Any], part: object = "", *, in_rounds: bool = False
+        self,
+        kind: type[Kind],
+        records: Iterable[Any],
+        part: object = "",
+        *,
+        in_rounds: bool = False,
+        then: Callable[[], object] | None = None,
     ) -> None:
-        """Copy records that are read from their start at each attempt. `part` tells apart the lists of one kind."""
+        """Copy records that are read from their start at each attempt. `part` tells apart the lists of one kind.
+
+        `then` is called once all have been read.
+        """
         with self._bookmark(kind, part) as bookmark:
             if not bookmark.is_done:
                 (self.copy_in_rounds if in_rounds else self.copy)(kind, records)
+                if then:
+                    then()
                 bookmark.is_done = True
                 bookmark.save()
                 self._show_progress(kind)

@@ -4,9 +4,17 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
+from evalhub.projects.services import issue_key
 from evalhub.site.cli import startup
 from evalhub.site.cli.importing import import_
 from evalhub.site.importing import remote
+
+
+@pytest.fixture
+def source(live_server, project):
+    """The address and the keys of the project, served from this process."""
+    issued = issue_key(project, "moving", "full")
+    return live_server.url.replace("localhost", "127.0.0.1"), (issued.key.public_key, issued.secret)
 
 
 @pytest.fixture

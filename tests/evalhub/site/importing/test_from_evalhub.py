@@ -9,7 +9,7 @@ import httpx
 import pytest
 from django.urls import reverse
 
-from evalhub.projects.services import create_project, issue_key
+from evalhub.projects.services import create_project
 from tests.support.api import EVALUATORS, IS_OK, RULES, eventually
 from tests.support.experiments import ITEMS, MATCHES, make_dataset, send_run
 from tests.support.listener import Answer
@@ -19,13 +19,6 @@ from tests.support.spans import span, where
 
 PROMPTS, SMITH = "/api/public/v2/prompts", "/api/langsmith"
 IMAGE, INLINE = png(), png(5000)
-
-
-@pytest.fixture
-def source(live_server, project):
-    """The address and the keys of the project, served from this process."""
-    issued = issue_key(project, "moving", "full")
-    return live_server.url.replace("localhost", "127.0.0.1"), (issued.key.public_key, issued.secret)
 
 
 def fill(api, work):
@@ -218,6 +211,23 @@ def test_totals_numbers_and_version_counts_are_the_source_s(api, api_of, project
     assert [(one["items"]["total"], one["items"]["missing"]) for one in other.rows("/api/v1/experiments")] == [(2, 0)]
     theirs, ours = (side.call("GET", "/api/public/v2/scores/s") for side in (api, other))
     assert (ours["value"], ours["createdAt"]) == (4, theirs["createdAt"])
+
+
+def test_a_prompt_is_held_back_if_what_it_includes_differs_here(api, api_of, source, run_import):
+    address, keys = source
+    other = api_of(create_project("Other", None))
+    api.call("POST", PROMPTS, {"name": "tone", "prompt": "Be kind."})
+    run_import("langfuse", address, "--project", "other", keys=keys)
+    for side, text in ((api, "Be brief."), (other, "Be rude.")):
+        side.call("POST", PROMPTS, {"name": "tone", "prompt": text})
+    for number in (1, 2):
+        tag = f"@@@langfusePrompt:name=tone|version={number}@@@"
+        api.call("POST", PROMPTS, {"name": f"main-{number}", "prompt": tag})
+
+    done = run_import("langfuse", address, "--project", "other", keys=keys)
+
+    assert "Prompts (main-2): Version 1 is missing. It includes a prompt that has another text here" in done.output
+    assert {one["name"] for one in other.call("GET", PROMPTS)["data"]} == {"tone", "main-1"}
 
 
 @pytest.mark.without_database
