@@ -13,6 +13,7 @@ _IDS = frozenset({"source_run_id", "target_run_id", "sourceRunId", "targetRunId"
 _DETAILS = frozenset(
     {"metadata", "extra", "correction", "evaluator_info", "evaluatorInfo", "feedback_config", "feedbackConfig"}
 )
+_NO_FEEDBACK = "The evaluator returned no feedback."
 
 
 def read_feedback(returned: Any, name: str) -> tuple[list[dict[str, Any]], str]:
@@ -22,9 +23,10 @@ def read_feedback(returned: Any, name: str) -> tuple[list[dict[str, Any]], str]:
     if isinstance(returned, list):
         feedback = [_listed(each) for each in returned]
     elif isinstance(returned, dict):
-        if not _is_one_feedback(returned) and returned:
-            return [{"name": key, "value": value} for key, value in returned.items()], ""
-        feedback = [returned] if returned else []
+        if not _is_one_feedback(returned):
+            scores = [{"name": key, "value": value} for key, value in returned.items() if value is not None]
+            return scores, "" if scores else _NO_FEEDBACK
+        feedback = [returned]
     elif returned is None or returned == "":
         raise ValueError(f'perform_eval returned {describe(returned)}. It must return scores, as in {{"correct": 1}}.')
     else:
@@ -33,7 +35,7 @@ def read_feedback(returned: Any, name: str) -> tuple[list[dict[str, Any]], str]:
     if scores := [score for score in read if score["value"] is not None]:
         return scores, ""
     comments = (score["comment"] for score in read if isinstance(score["comment"], str))
-    return [], clean(" ".join(comments).strip()) or "The evaluator returned no feedback."
+    return [], clean(" ".join(comments).strip()) or _NO_FEEDBACK
 
 
 def _is_one_feedback(given: dict[str, Any]) -> bool:

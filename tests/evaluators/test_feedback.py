@@ -25,6 +25,7 @@ def result_of(returned):
         ({"key": "k", "value": {"é": 1}}, [("k", '{"é": 1}', "", None)]),
         ({"results": [{"key": "a", "score": 1}, {"key": "b", "value": "x"}]}, [("a", 1, "", None), ("b", "x", "", None)]),
         ([{"key": "a", "score": False}, {"key": "b", "score": None}], [("a", False, "", None)]),
+        ({"a": 1, "b": None}, [("a", 1, "", None)]),
         (False, [("own", False, "", None)]),
         ("polite", [("own", "polite", "", None)]),
         ({"value": 1, "extra": 2}, [("value", 1, "", None), ("extra", 2, "", None)]),
@@ -37,7 +38,7 @@ def test_feedback_is_read_as_langsmiths_sdk_reads_it(returned, scores):
 
 def test_feedback_without_a_value_is_a_skip():
     assert result_of({"key": "k", "score": None, "comment": "No reference."}).skip_reason == "No reference."
-    assert result_of({"results": []}).status == "SKIPPED"
+    assert {result_of(returned).status for returned in ({"results": []}, {}, {"b": None})} == {"SKIPPED"}
 
 
 @pytest.mark.parametrize("returned", [None, "", {"key": "k"}, [1], [{"score": 1}], {"key": "k", "score": [1]}])
