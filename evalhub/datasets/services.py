@@ -13,6 +13,7 @@ from django.utils import timezone
 from evalhub.db import delete_in_steps, write_transaction
 from evalhub.db.keyset import Keyset
 from evalhub.lib.text import decode
+from evalhub.masking.masks import dataset_mask_of
 from evalhub.media.models import ItemUse
 from evalhub.media.sweeping import check_soon
 from evalhub.projects.models import Project
@@ -33,6 +34,8 @@ def save_dataset(dataset: Dataset) -> Dataset:
 
 def store_dataset(dataset: Dataset) -> Dataset:
     """Save a dataset whose `clean` has passed."""
+    mask = dataset_mask_of(dataset.project_id)
+    dataset.description, dataset.metadata = mask.text(dataset.description), mask.data(dataset.metadata)
     dataset.updated_at = timezone.now()
     with write_transaction(dataset.project_id, DATASETS):
         if dataset.project.datasets.filter(name=dataset.name).exclude(pk=dataset.pk).exists():

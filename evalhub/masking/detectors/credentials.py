@@ -4,12 +4,17 @@ from collections.abc import Iterator
 from .reading import Finding
 
 # What stands between a name and its value, in a setting or in a sentence.
-IS = r"""(?i:["'*`]{0,3} ?(?:[:=]|(?:is|ist|lautet|es|est)\b ?:?|[はが是为는은]:?)[\s"'*`]{0,6})"""
+IS = r"""(?i:["'*`]{0,3} ?(?:[:=]|(?:is|ist|lautet|es|est)\b ?:?|(?:[はが是为는은é—]|هي):?)[\s"'*`]{0,6})"""
 CREDENTIAL_NAME = (
     r"(?i:(?:api|access|secret|account)[ _-]?key|secret|(?:access|auth|api|refresh)[ _-]?token"
     r"|api ?(?:キー|密钥|키)|clave(?: de)? api|clé (?:d')?api|api-schlüssel)"
 )
-PASSWORD_WORD = r"(?i:passw(?:or[dt]|d)|passphrase|contraseña|mot de passe|パスワード|密码|비밀번호)"
+# With re.ASCII, only ASCII letters match in either case.
+PASSWORD_WORD = (
+    r"(?i:passw(?:or[dt]|d)|passphrase|kennwort|wachtwoord|contrase[ñÑ]a|mot de passe|(?:\b|_)senha|(?-i:Senha)"
+    r"|has[łŁ]o|l[öÖ]senord|[şŞ]ifre|kata sandi|mật khẩu|[пП]ароль|ПАРОЛЬ|كلمة (?:ال)?(?:مرور|سر)|סיסמה|पासवर्ड|รหัสผ่าน"
+    r"|パスワード|密[码碼]|비밀번호)"
+)
 PASSWORD_NAME = rf"(?:{PASSWORD_WORD}|(?i:[_-](?:pass|pwd)))"
 # Quotes say where a password ends, so it may be of any make.
 QUOTED_PASSWORD = rf"""{PASSWORD_WORD}["']? ?[:=] ?(["'])((?:(?!\1).){{4,200}})\1(?!\w)"""

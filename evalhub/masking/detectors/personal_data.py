@@ -10,12 +10,13 @@ from .reading import Finding
 PHONE_LABEL = (
     r"(?i)(?:phone|\b(?:tel\b|tél|tel[eé]f|cell|mobil|fax|whatsapp|ll[aá]m|m[oó]vil|appelez|handy|ruf)"
     r"|\b(?:telefo|bel\b|ring\b|ligue|chiam|celular|gsm|тел\b|телефон|(?:по)?звон|моб\b)"
-    r"|τηλ|โทร|هاتف|اتصل|טלפון|điện thoại"
+    r"|τηλ|โทร|هاتف|جوال|موبايل|اتصل|טלפון|điện thoại"
     r"|\b(?:my|your|his|her|their|our|mi|su|mon|son|meine|ihre) n[uú]m(?:ber|[eé]ro|mer)"
+    r"|\b(?:мой|ваш|наш|его|е[её]) номер"
     r"|電話|携帯|連絡|电话|手机|手機|联系|拨打|致电|전화|연락|휴대|फ़?ोन)\D{0,24}$"
     r"|\b(?:call|text|dial|reach|contact)(?:\D{0,20}\b(?:at|on|us|me|her|him|them))?\W{1,6}$"
 )
-NEXT_TO_LABEL = r"(?i)(?:\bphone|tel[eé]?f?|telefon[eo]?|телефон|\bbel|mobile?|電話|电话|전화)\W{0,5}$"
+NEXT_TO_LABEL = r"(?i)(?:\bphone|tel[eé]?f?|telefon[eo]?|телефон|номер|\bbel|mobile?|電話|电话|전화)\W{0,5}$"
 # A chat link holds a number with its country code, but without the plus.
 CHAT_LINK = r"(?i)(?:wa\.me/|whatsapp\S{0,12}send/?\?phone=)$"
 # Seconds or milliseconds since 1970, after a word that announces a time.
@@ -65,9 +66,11 @@ GROUPED = (
     r"0\d{1,4}[ (./-]|\(\d\d|(0[1789]\d{9}|1\d\d[ -]\d{4}[ -]\d{4}|\d{3} \d{3} \d{4}|\d{5} \d{5}|\d{3}( \d\d){3})$"
 )
 CARD = r"""(?ax) (?=\d) (?<![^\W_])
-    (?= ( \d{13,19} | (?<!\b\d{4}[ +-]) \d{4} ([\s.+-]{1,3}) (?: \d{4}[\s.+-]{1,3}\d{4}\2\d{4} | \d{6}\2\d{4,5} ) )
+    (?= ( \d{13,19} | \d{4} ([\s.+-]{1,3}) (?: \d{4}[\s.+-]{1,3}\d{4}\2\d{4} | \d{6}\2\d{4,5} ) )
         ( \2\d{3} )? (?![^\W_]) )
 """
+# After two groups of four digits, or the first of a USPS tracking number, more groups belong to the same number.
+LONG_NUMBER_BEFORE = r"(?a)\b(?:\d{4}[ +-]\d{4}|9[1-5]\d\d)[ +-]$"
 QUERY_VALUE = r"([?&][\w.-]{1,40}=\+?)([A-Z\d()-]++(?:\+[A-Z\d()-]++)++)"
 IBAN = r"(?ai)\b(?=([a-z]{2}\d\d(?:[ -]?[a-z\d]){11,31}))"
 ISSUED = r"4\d{12}|[46]\d{15}(\d{3})?|(5[0-8]|2[2-7]|35)\d{14}|3[47]\d{13}|3[0689]\d{12}"
@@ -100,11 +103,7 @@ def numbers_in(text: str, look_up: Callable[[str, int], Places]) -> Iterator[Fin
     # In an address's query, a plus is a space.
     text = re.sub(QUERY_VALUE, lambda found: found[1] + found[2].replace("+", " "), text)
     text = re.sub(LOOK_ALIKES, lambda found: "~" * len(found[0]), text)
-    for found in re.finditer(CARD, text):
-        if is_card(found[1] + (found[3] or "")):
-            yield Finding("card", found.start(), max(found.end(1), found.end(3)))
-        elif is_card(found[1]):
-            yield Finding("card", *found.span(1))
+    yield from cards_in(text)
     for found in re.finditer(IBAN, text):
         # Other words may follow it, and look like more of its groups.
         for end in [group.end() for group in re.finditer(r"\w+", found[1]) if group.end() >= 15]:
@@ -123,7 +122,28 @@ def numbers_in(text: str, look_up: Callable[[str, int], Places]) -> Iterator[Fin
                 yield Finding("phone", start + a + is_bracketed, start + b)
 
 
+def cards_in(text: str) -> Iterator[Finding]:
+    end = 0
+    for found in re.finditer(CARD, text):
+        start = found.start()
+        if found[2] and re.compile(LONG_NUMBER_BEFORE).search(text, max(start - 10, end), start):
+            continue
+        if is_card(found[1] + (found[3] or "")):
+            yield Finding("card", start, end := max(found.end(1), found.end(3)))
+        elif is_card(found[1]):
+            yield Finding("card", start, end := found.end(1))
+
+
 def phone_numbers_in(before: str, number: str, after: str, look_up: Callable[[str, int], Places]) -> Places:
+    """Other digits may follow a phone number, as in "24 hours a day", so its shorter beginnings are tried too."""
+    beginnings = [number[: gap.start()] for gap in re.finditer(r"(?<=\d)[ /(]", number)]
+    for candidate in [number, *(one for one in reversed(beginnings) if 9 <= count_digits(one) <= 15)]:
+        if places := as_phone_numbers(before, candidate, after, look_up):
+            return places
+    return []
+
+
+def as_phone_numbers(before: str, number: str, after: str, look_up: Callable[[str, int], Places]) -> Places:
     # Shorter numbers are valid somewhere too often to mean anything.
     is_long = count_digits(number) >= 9
     if "+" in number:

@@ -46,6 +46,8 @@ def places(text):
         ("bo\u200bb@exam\u00adple.com patel1985@example.com", "<email> <email>"),
         ("https://x.test?to=bob@example.com&cc=ann%40example.com", "https://x.test?to=<email>&cc=<email>"),
         ("(415-555-2671) or +44 20 7946 0958. 2 more, 415-555-2671 24 hours", "(<phone>) or <phone>. 2 more, <phone> 24 hours"),
+        ("Call +44 20 7946 0958 24/7. Tel. 0171 2345678 0172 3456789", "Call <phone> 24/7. Tel. <phone>"),
+        ("Zimmer 1042 4242 4242 4242 4242, 4111-1111-1111-1111 5555-5555-5555-4444", "Zimmer 1042 <card>, <card> <card>"),
         ("फ़ोन ९८७६५ ४३२१० है", "फ़ोन <phone> है"),
         ("**4012** **8888** **8888** **1881**, GB82 WEST 1234 5698 7654 32 is mine", "**<card>**, <iban> is mine"),
         ("/s?c=4111+1111+1111+1111&to=%2B44+20+7946+0958&n=1+2", "/s?c=<card>&to=<phone>&n=1+2"),

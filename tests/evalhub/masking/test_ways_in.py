@@ -149,7 +149,7 @@ def test_test_runs(api, provider):
 
 
 def test_dataset_items_unless_the_owner_leaves_them_out(api, project):
-    api.call("POST", DATASETS, {"name": "d"})
+    api.call("POST", DATASETS, {"name": "d", "description": SAID, "metadata": DATA})
     item = {"datasetName": "d", "input": DATA, "expectedOutput": SAID, "metadata": DATA}
     api.call("POST", ITEMS, item)
     for _ in range(2):
