@@ -43,7 +43,7 @@ def print_report(copier: Copier, totals: Mapping[str, int], notes: Sequence[str]
     for line in left:
         click.echo(f"- {''.join(one if one.isprintable() else ' ' for one in line)}")
     if copier.copies(Rules).exclude(local_id="").exists():
-        click.echo("\nImported rules are switched off. Switch on those that should score new traces.")
+        click.echo("\nImported rules arrive switched off. Switch on those that should score new traces.")
 
 
 def _count_here(copier: Copier, kind: type[Kind]) -> tuple[int, int]:
