@@ -136,7 +136,9 @@ def cards_in(text: str) -> Iterator[Finding]:
 
 def phone_numbers_in(before: str, number: str, after: str, look_up: Callable[[str, int], Places]) -> Places:
     """Other digits may follow a phone number, as in "24 hours a day", so its shorter beginnings are tried too."""
-    beginnings = [number[: gap.start()] for gap in re.finditer(r"(?<=\d)[ /(]", number)]
+    # Even groups of four are one long code.
+    gaps = () if re.fullmatch(r"\d{4}(?: \d{4})+", number) else re.finditer(r"(?<=\d)[ /(]", number)
+    beginnings = [number[: gap.start()] for gap in gaps]
     for candidate in [number, *(one for one in reversed(beginnings) if 9 <= count_digits(one) <= 15)]:
         if places := as_phone_numbers(before, candidate, after, look_up):
             return places
