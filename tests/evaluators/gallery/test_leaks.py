@@ -58,7 +58,7 @@ CLEAN = {
         *["37.774929, -122.419416", "Boston, MA 02134-1234", "〒100-0001", "4111 1111 1111 1112", "DE89370400440532013001"],
         *["100 200 3000", "1 2 3 4 5 6 7 8 9 10", "10000 20000", "12+3456789012", "**** **** **** 1111", "09:00-17:00", "0900-1700"],
         *["The API call returned 2147483648 bytes", "Call us about order 2125551234.", "9400 4111 1111 1111 1111 77"],
-        *["1000 2000 4111 1111 1111 1111", "Call 100 200 300 400 500", "Phone voucher 0171 2345 6789 1234 5678"],
+        *["1000 2000 4111 1111 1111 1111", "Call 100 200 300 400 500", "Phone voucher 0171 2345 6789 1234 5670"],
         *["Smartphone sales reached 1 200 000 000 units", "ssh deploy@web01.internal.net", "scp -i key.pem app.tar deploy@web01.example.com:/srv"],
         *["y = W@x.weight + a@self.proj", "The phone was bought at 1767225600", "Lottery: 03 12 25 33 41", "Winning numbers: 03 12 25 33 41"],
         *["react@18.2.0", "logo@2x.png", "git@github.com:shop/app.git", "Ask @bob.smith", "https://app:pw@db.example.com"],
