@@ -89,10 +89,12 @@ class Items(Kind):
             stored = {item.item_id: Entry.of(item).as_json() for item in items.current()}
             return [entry for entry in entries if stored.get(entry.key) != entry.as_json()]
 
+        version_before = dataset.version
         write_examples(dataset, _COPIED, plan)
         with write_transaction(self.project.pk, DATASETS):
             update_rows(Item, [{"id": pk} | dates[id] for pk, id in items.current().values_list("pk", "item_id")])
-            _date_newest_version(dataset, max(own["updated_at"] for own in dates.values()))
+            if dataset.version != version_before:
+                _date_newest_version(dataset, max(own["updated_at"] for own in dates.values()))
 
 
 def _dates(record: Json) -> dict[str, datetime]:

@@ -104,3 +104,15 @@ def test_an_item_is_archived_and_restored_as_at_the_source_unless_it_was_edited_
     put(api, 0, status="ACTIVE")
     run()
     assert contents(here)[0] == (IDS[0], {"q": 0}, {"a": 0})
+
+
+def test_an_edit_that_was_undone_at_the_source_leaves_the_version_s_time(api, evaluate, moving):
+    here, run = moving
+    first = evaluate("first")
+    run()
+    put(api, 0, expectedOutput={"a": "new"})
+    put(api, 0, expectedOutput={"a": 0})
+
+    run()
+
+    assert contents(here, version=first.version) == contents(api, version=first.version) != []
