@@ -13,29 +13,31 @@ _IDS = frozenset({"source_run_id", "target_run_id", "sourceRunId", "targetRunId"
 _DETAILS = frozenset(
     {"metadata", "extra", "correction", "evaluator_info", "evaluatorInfo", "feedback_config", "feedbackConfig"}
 )
-_NO_FEEDBACK = "The evaluator returned no feedback."
 
 
 def read_feedback(returned: Any, name: str) -> tuple[list[dict[str, Any]], str]:
     """Return the scores, or the reason to skip. `name` is the evaluator's. Raises ValueError."""
+    read = _scores_in(returned, name)
+    if scores := [score for score in read if score["value"] is not None]:
+        return scores, ""
+    comments = (score["comment"] for score in read if isinstance(score.get("comment"), str))
+    return [], clean(" ".join(comments).strip()) or "The evaluator returned no feedback."
+
+
+def _scores_in(returned: Any, name: str) -> list[dict[str, Any]]:
     if isinstance(returned, dict) and isinstance(returned.get("results"), list):
         returned = returned["results"]
     if isinstance(returned, list):
         feedback = [_listed(each) for each in returned]
     elif isinstance(returned, dict):
         if not _is_one_feedback(returned):
-            scores = [{"name": key, "value": value} for key, value in returned.items() if value is not None]
-            return scores, "" if scores else _NO_FEEDBACK
+            return [{"name": key, "value": value} for key, value in returned.items()]
         feedback = [returned]
     elif returned is None or returned == "":
         raise ValueError(f'perform_eval returned {describe(returned)}. It must return scores, as in {{"correct": 1}}.')
     else:
         feedback = [{"score": returned}]
-    read = [_score(each, name) for each in feedback]
-    if scores := [score for score in read if score["value"] is not None]:
-        return scores, ""
-    comments = (score["comment"] for score in read if isinstance(score["comment"], str))
-    return [], clean(" ".join(comments).strip()) or _NO_FEEDBACK
+    return [_score(each, name) for each in feedback]
 
 
 def _is_one_feedback(given: dict[str, Any]) -> bool:
